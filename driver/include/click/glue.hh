@@ -1,0 +1,4 @@
+// Click's home for click_chatter().
+#pragma once
+
+#include <click/error.hh>
