@@ -23,6 +23,23 @@ class Wiring;
 /// something upstream dropped a packet and may have more.
 inline uint64_t pulled_packets = 0;
 
+/// Turns a packet that circles the graph for ever into an error, before the stack overflows.
+class CallDepth {
+  public:
+    CallDepth(const Element* callee, Packet* packet) {
+        if (++depth > max_depth)
+            fail(callee, packet);
+    }
+    CallDepth(const CallDepth&) = delete;
+    CallDepth& operator=(const CallDepth&) = delete;
+    ~CallDepth() { --depth; }
+
+  private:
+    [[noreturn]] static void fail(const Element* callee, Packet* packet);
+    static constexpr int max_depth = 1000;
+    static inline int depth = 0;
+};
+
 } // namespace driver
 
 class Element {
@@ -34,8 +51,12 @@ class Element {
         Element* element() const { return _element; }
         int port() const { return _port; }
 
-        void push(Packet* packet) const { _element->push(_port, packet); }
+        void push(Packet* packet) const {
+            const driver::CallDepth depth(_element, packet);
+            _element->push(_port, packet);
+        }
         Packet* pull() const {
+            const driver::CallDepth depth(_element, nullptr);
             Packet* packet = _element->pull(_port);
             driver::pulled_packets += packet ? 1 : 0;
             return packet;

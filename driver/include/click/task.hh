@@ -29,4 +29,5 @@ class Task {
     Element* _element;
     driver::EventLoop* _loop = nullptr;
     State _state = State::idle;
+    uint64_t _last_run = 0; // the loop's count of events when this task last ran
 };

@@ -1,0 +1,37 @@
+#include "registry.hh"
+
+#include <click/element.hh>
+
+#include <map>
+#include <memory>
+#include <vector>
+
+namespace driver {
+namespace {
+
+std::vector<ElementFactory>& factories() {
+    static std::vector<ElementFactory> all;
+    return all;
+}
+
+std::map<std::string, ElementFactory> factories_by_name() {
+    std::map<std::string, ElementFactory> classes;
+    for (const ElementFactory factory : factories())
+        classes[std::unique_ptr<Element>(factory())->class_name()] = factory;
+    return classes;
+}
+
+} // namespace
+
+ElementExport::ElementExport(ElementFactory factory) {
+    factories().push_back(factory);
+}
+
+ElementFactory find_element_class(const std::string& name) {
+    // Only an instance knows its class's name, and none may be built before main() starts.
+    static const std::map<std::string, ElementFactory> classes = factories_by_name();
+    const auto found = classes.find(name);
+    return found == classes.end() ? nullptr : found->second;
+}
+
+} // namespace driver

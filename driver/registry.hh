@@ -1,0 +1,13 @@
+// The element classes that EXPORT_ELEMENT has made known.
+#pragma once
+
+#include <click/config.h>
+
+#include <string>
+
+namespace driver {
+
+/// Null if there is no such class.
+ElementFactory find_element_class(const std::string& name);
+
+} // namespace driver
