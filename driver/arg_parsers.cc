@@ -75,11 +75,12 @@ bool BoolArg::parse(const String& text, bool& result, const ArgContext&) {
 }
 
 bool DoubleArg::parse(const String& text, double& result, const ArgContext&) {
-    std::string_view rest = view(text);
-    const std::optional<long double> value = take_real(rest);
-    if (!value || !rest.empty() || std::fabs(*value) > std::numeric_limits<double>::max())
+    char* end = nullptr;
+    errno = 0;
+    const double value = std::strtod(text.c_str(), &end);
+    if (text.empty() || is_space(text[0]) || end != text.end() || errno == ERANGE)
         return false;
-    result = static_cast<double>(*value);
+    result = value;
     return true;
 }
 

@@ -9,7 +9,7 @@ namespace driver::limits {
 constexpr size_t file_bytes = 16 << 20;     ///< One file, and one expanded configuration string.
 constexpr size_t expanded_bytes = 64 << 20; ///< All configuration strings and names together.
 constexpr size_t libraries = 256;
-constexpr int nesting = 64;         ///< Of compounds, of libraries, and of variables in variables.
+constexpr int nesting = 64;         ///< Of compounds, of libraries, and of defaults in defaults.
 constexpr size_t elements = 65'536; ///< Compounds included.
 constexpr size_t connections = 1 << 20;
 constexpr int ports = 4096; ///< On one side of one element.

@@ -56,7 +56,7 @@ void add_operand(Options& options, const std::string& text) {
         return set_source(options, options.file, text);
     const std::string name(text.begin(), end);
     if (!options.definitions.emplace(name, std::string(end + 1, text.end())).second)
-        throw std::invalid_argument("parameter '" + name + "' multiply defined");
+        click_chatter("parameter '%s' multiply defined", name.c_str()); // the first value stands
 }
 
 Timestamp simulated_start(const char* text) {

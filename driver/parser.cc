@@ -399,11 +399,11 @@ class Parser {
         if (pairwise) {
             spread(left, &Mention::outputs, from, to.size());
             spread(right, &Mention::inputs, to, from.size());
-            if (from.size() != to.size())
-                throw ConfigError(place, "'=>' needs as many outputs as inputs");
-        } else if (from.size() > 1 && to.size() > 1) {
-            throw ConfigError(place, "syntax error: many-to-many connections require '=>'");
         }
+        if (from.size() > 1 && to.size() > 1 && !pairwise)
+            throw ConfigError(place, "syntax error: many-to-many connections require '=>'");
+        if (from.size() > 1 && to.size() > 1 && from.size() != to.size())
+            throw ConfigError(place, "'=>' needs as many outputs as inputs");
 
         const size_t count = std::max(from.size(), to.size());
         charge_ports(count);

@@ -200,7 +200,7 @@ class FromDump : public Pump {
 
     void end() {
         _ended = true;
-        if (_end.stop || _end.call.empty())
+        if (_end.stop)
             _active = false;
         _end.run();
     }

@@ -118,6 +118,8 @@ class Script : public StockElement {
             good = TimestampArg::parse(to_click(text), instruction.delay);
         else if (instruction.verb == Verb::pause && !text.empty())
             good = IntArg::parse(to_click(text), instruction.steps);
+        else if (instruction.verb == Verb::stop)
+            good = text.empty();
         if (!good)
             return errh->error("syntax error at '%s'", word.c_str());
         if (_program.empty() || _program.back().verb != Verb::stop) // nothing runs after a stop

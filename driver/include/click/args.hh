@@ -52,6 +52,7 @@ struct BoolArg {
     static bool parse(const String& text, bool& result, const ArgContext& = {});
 };
 
+/// Whatever strtod() takes, so also "inf" and "nan".
 struct DoubleArg {
     static bool parse(const String& text, double& result, const ArgContext& = {});
 };
