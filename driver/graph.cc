@@ -82,7 +82,7 @@ std::pair<const Body*, Definitions> choose_body(const Declaration& declaration,
 class Flattener {
   public:
     Graph flatten(const Body& file, const Definitions& overrides, const std::string& filename) {
-        expand(file, Variables(file, nullptr, overrides, filename), "", {}, 0);
+        expand(file, Variables(file, nullptr, overrides, _text, filename), "", {}, 0);
         // Follow each primitive output through any junctions to the primitive inputs behind them.
         for (const auto& [from, targets] : _edges) {
             if (from.element < 0)
@@ -139,12 +139,12 @@ class Flattener {
             if (depth >= limits::nesting)
                 throw ConfigError(declaration.place, "compounds are nested too deeply");
             const std::string name = prefix + declaration.name;
-            auto [inner, arguments] =
-                choose_body(declaration, name, configuration(declaration, variables), used[i]);
+            auto [inner, arguments] = choose_body(
+                declaration, name, variables.expand(declaration.configuration, declaration.place),
+                used[i]);
             charge_connections(inner->connections.size(), declaration.place);
-            const Variables inside(*inner, variables.around(*inner), std::move(arguments),
+            const Variables inside(*inner, variables.around(*inner), std::move(arguments), _text,
                                    declaration.place);
-            charge_bytes(inside.bytes(), declaration.place);
             expand(*inner, inside, name + "/", sides[i], depth + 1);
         }
     }
@@ -154,26 +154,16 @@ class Flattener {
             throw ConfigError(declaration.place, "too many elements");
         if (!_names.insert(name).second)
             throw ConfigError(declaration.place, "redeclaration of element '" + name + "'");
-        charge_bytes(name.size(), declaration.place);
+        _text.charge(name.size(), declaration.place);
         if (!declaration.type->factory) {
             _last_junction -= 2;
             return {_last_junction + 1, _last_junction};
         }
         const int index = static_cast<int>(_graph.nodes.size());
         _graph.nodes.push_back({name, declaration.type->factory,
-                                configuration(declaration, variables), declaration.place});
+                                variables.expand(declaration.configuration, declaration.place),
+                                declaration.place});
         return {index, index};
-    }
-
-    std::string configuration(const Declaration& declaration, const Variables& variables) {
-        std::string text = variables.expand(declaration.configuration, declaration.place);
-        charge_bytes(std::max(text.size(), declaration.configuration.size()), declaration.place);
-        return text;
-    }
-
-    void charge_bytes(size_t count, const std::string& place) {
-        if ((_bytes += count) > limits::expanded_bytes)
-            throw ConfigError(place, "the configuration is too large");
     }
 
     void charge_connections(size_t count, const std::string& place) {
@@ -185,7 +175,7 @@ class Flattener {
     std::map<Endpoint, std::vector<Endpoint>> _edges;
     std::set<std::string> _names;
     int _last_junction = 0;
-    size_t _bytes = 0;
+    TextBudget _text;
     size_t _connections = 0;
 };
 

@@ -6,10 +6,11 @@
 namespace driver::limits {
 
 // The language. A gateway with a thousand paths stays well inside these.
-constexpr size_t file_bytes = 16 << 20;     ///< One file, and one expanded configuration string.
-constexpr size_t expanded_bytes = 64 << 20; ///< All configuration strings and names together.
+constexpr size_t file_bytes = 16 << 20;
+constexpr size_t expanded_bytes = 32 << 20; ///< All the text that expansion reads and writes.
 constexpr size_t libraries = 256;
-constexpr int nesting = 64;         ///< Of compounds, of libraries, and of defaults in defaults.
+constexpr int nesting = 64;         ///< Of compounds and libraries.
+constexpr int variable_depth = 10;  ///< Of variables in variables, as in Click.
 constexpr size_t elements = 65'536; ///< Compounds included.
 constexpr size_t connections = 1 << 20;
 constexpr int ports = 4096; ///< On one side of one element.

@@ -211,7 +211,7 @@ class Parser {
                 !std::all_of(name.begin(), name.end(), is_word_char))
                 throw ConfigError(place, "bad definition: expected '$NAME value'");
             claim_variable(name, place);
-            _scope.body.definitions[name] = value;
+            _scope.body.definitions.emplace_back(name, value);
         }
     }
 

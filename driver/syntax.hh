@@ -37,7 +37,7 @@ struct Body {
 
     const Body* outer = nullptr;
     Formals formals;
-    Definitions definitions;
+    std::vector<std::pair<std::string, std::string>> definitions; ///< In the order written.
     std::vector<Declaration> declarations;
     std::vector<Connection> connections;
     int ninputs = 0;

@@ -40,25 +40,20 @@ Reference parse_reference(std::string_view text) {
 
 } // namespace
 
-Variables::Variables(const Body& body, const Variables* outer, Definitions given,
-                     const std::string& place)
-    : _body(body), _outer(outer), _values(std::move(given)) {
-    std::vector<std::string_view> own;
-    for (const auto& [name, value] : body.definitions)
-        if (_values.emplace(name, value).second)
-            own.push_back(name);
+void TextBudget::charge(size_t bytes, const std::string& place) {
+    if ((_spent += bytes) > limits::expanded_bytes)
+        throw ConfigError(place, "the configuration is too large");
+}
 
-    // A definition may use any other of its scope, whatever their order, but only one level deep.
-    Definitions expanded;
-    for (const std::string_view name : own) {
-        const std::string& text = *find(name);
-        const std::string& value = expanded[std::string(name)] = expand(text, place);
-        _bytes += name.size() + text.size() + value.size();
-        if (_bytes > limits::expanded_bytes)
-            throw ConfigError(place, "the definitions are too large");
+Variables::Variables(const Body& body, const Variables* outer, Definitions given,
+                     TextBudget& budget, const std::string& place)
+    : _body(body), _outer(outer), _values(std::move(given)), _budget(budget) {
+    // In a compound, a definition first takes what is known so far: `define($a x$a)` extends the
+    // outer $a. Whatever is left is expanded where the variable is used.
+    for (const auto& [name, value] : body.definitions) {
+        budget.charge(name.size(), place);
+        _values.emplace(name, outer ? expand(value, place) : value);
     }
-    for (auto& [name, value] : expanded)
-        _values[name] = std::move(value);
 }
 
 const Variables* Variables::around(const Body& body) const {
@@ -76,8 +71,9 @@ const std::string* Variables::find(std::string_view name) const {
 }
 
 std::string Variables::expand(std::string_view text, const std::string& place, int depth) const {
-    if (depth > limits::nesting)
-        throw ConfigError(place, "variables are nested too deeply");
+    _budget.charge(text.size(), place);
+    if (depth > limits::variable_depth)
+        return std::string(text);
     std::string out;
     bool quoted = false;
     for (size_t at = 0; at < text.size();) {
@@ -92,21 +88,20 @@ std::string Variables::expand(std::string_view text, const std::string& place, i
             const Reference reference = parse_reference(rest);
             length = std::max(length, reference.length);
             if (const std::string* known = find(reference.name))
-                value = *known;
+                value = expand(*known, place, depth + 1);
             else if (reference.fallback)
                 value = expand(*reference.fallback, place, depth + 1);
         } else if (!quoted && rest[0] != '\\') {
             length = skip_unit(text, at) - at;
         }
 
+        _budget.charge(value ? value->size() : 0, place);
         if (value && quoted) {
             const std::string escaped = quote(*value);
             out.append(escaped, 1, escaped.size() - 2);
         } else {
             out += value ? *value : rest.substr(0, length);
         }
-        if (out.size() > limits::file_bytes)
-            throw ConfigError(place, "a configuration string is too large");
         at += length;
     }
     return out;

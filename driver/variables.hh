@@ -7,22 +7,29 @@
 
 namespace driver {
 
+/// Counts the text that expansion reads and writes, so that a small file cannot demand endless work.
+class TextBudget {
+  public:
+    /// Throws ConfigError.
+    void charge(size_t bytes, const std::string& place);
+
+  private:
+    size_t _spent = 0;
+};
+
 class Variables {
   public:
     /// `outer` belongs to the body in whose text `body` stands. `given` holds the arguments, or
     /// the command line's values; they hide the body's definitions. Throws ConfigError.
-    Variables(const Body& body, const Variables* outer, Definitions given,
+    Variables(const Body& body, const Variables* outer, Definitions given, TextBudget& budget,
               const std::string& place);
 
     /// The variables that `body` sees from its own text: these, or some further out.
     const Variables* around(const Body& body) const;
 
     /// Replaces $name, ${name}, $(name) and ${name-default}, except in comments and single quotes.
-    /// A reference to an unknown variable stays as it is. Throws ConfigError.
+    /// Values are expanded in turn. An unknown variable stays as it is. Throws ConfigError.
     std::string expand(std::string_view text, const std::string& place, int depth = 0) const;
-
-    /// The size of the body's definitions, before and after expansion.
-    size_t bytes() const { return _bytes; }
 
   private:
     const std::string* find(std::string_view name) const;
@@ -30,7 +37,7 @@ class Variables {
     const Body& _body;
     const Variables* _outer;
     Definitions _values;
-    size_t _bytes = 0;
+    TextBudget& _budget;
 };
 
 } // namespace driver

@@ -59,13 +59,13 @@ def test_connections(driver, connections, counts):
             """'$x' "1" "'1'" "\\$x" $$x /* it's $x */""",
         ),
         ('$quoted "$quoted"', '"a b" "\\"a b\\""'),
-        ("$early $chain", "1 $x"),
+        ("$early $chain $self", "1 1 xxxxxxxxxxx$self"),
     ],
 )
 def test_variables(driver, text, expanded):
     # Only the last DATA is parsed, so the first can hold any text.
     graph = f"""s :: InfiniteSource(DATA {text}, DATA x) -> Idle;
-                define($chain $early, $early $x, $x 1, $empty, $quoted "a b")"""
+                define($chain $early, $early $x, $x 1, $self x$self, $empty, $quoted "a b")"""
     assert output(driver, "-q", "-h", "s.config", "-e", graph) == f"DATA {expanded}, DATA x\n"
 
 
@@ -93,6 +93,12 @@ def test_variables_are_scoped_by_the_text_not_by_the_caller(driver):
         { $v | elementclass Inside { Script(print "$w") } define($w in-$v); Outside; Inside }(arg);
         DriverManager(wait 1)"""
     assert output(driver, "--simtime", "-e", graph).split() == ["file", "in-arg"]
+
+
+def test_a_definition_may_extend_an_outer_one(driver):
+    graph = """define($a 1, $b 2, $d 0);
+               { define($d 5, $a 0$a$b$c$d, $b 3, $c 4); DriverManager(print "$a") }"""
+    assert output(driver, "-e", graph) == "01245\n"
 
 
 def test_quoting(driver):
@@ -209,15 +215,11 @@ def test_what_is_missing_asks_for_full_click(driver, graph):
     assert "full Click is needed" in message
 
 
-def doubling(first: str, each: str, last: str) -> str:
-    classes = "".join(f"elementclass C{i + 1} {{ {each.format(f'C{i}')} }}" for i in range(60))
-    return f"elementclass C0 {{ {first} }} {classes} {last}"
-
-
+DOUBLING = "".join(f"elementclass C{i + 1} {{ C{i}; C{i} }}" for i in range(20))
 RUNAWAYS = {
     "nested too deeply": "{" * 100_000,
-    "too many elements": doubling("", "{0}; {0}", "C60"),
-    "too large": doubling("$a |", "$a | {0}($a$a)", "C60(x)"),
+    "too many elements": f"elementclass C0 {{ }} {DOUBLING} C20",
+    "too large": f"define($a {'$b' * 9999}, $b '{'x' * 9999}'); Idle($a)",
     "not a port number": "Idle[99999999999] -> Idle",
     "too many connections": "a :: Idle;" + "a[0-4000] -> a;" * 1000,
     "has a loop": "InfiniteSource -> t :: Tee; t -> t",
