@@ -7,7 +7,7 @@
 
 namespace driver {
 
-/// Counts the text that expansion reads and writes, so that a small file cannot demand endless work.
+/// Counts the text that expansion reads and writes, so that no file can demand endless work.
 class TextBudget {
   public:
     /// Throws ConfigError.

@@ -97,8 +97,8 @@ def test_variables_are_scoped_by_the_text_not_by_the_caller(driver):
 
 def test_a_definition_may_extend_an_outer_one(driver):
     graph = """define($a 1, $b 2, $d 0);
-               { define($d 5, $a 0$a$b$c$d, $b 3, $c 4); DriverManager(print "$a") }"""
-    assert output(driver, "-e", graph) == "01245\n"
+               { define($d 5, $a 0$a$b$c-$d, $b 3, $c 4); DriverManager(print "$a") }"""
+    assert output(driver, "-e", graph) == "0124-5\n"
 
 
 def test_quoting(driver):

@@ -99,7 +99,8 @@ def test_pullers_start_when_told(driver, sink):
 
 def test_switch(driver):
     graph = """s :: InfiniteSource(LIMIT 2) -> w :: Switch(1) => a :: Discard, b :: Discard;
-        Script(wait 1, write w.switch 0, write s.limit 5, wait 1, write w.switch 7, write s.reset)"""
+        Script(wait 1, write w.switch 0, write s.limit 5,
+               wait 1, write w.switch 7, write s.reset)"""
     assert values(driver, graph, "a.count", "b.count", "w.switch") == ["3", "2", "-1"]
 
 
@@ -200,7 +201,8 @@ def test_other_files_are_refused(driver, contents):
             "1 2 3",
         ),
         (
-            "DriverManager(wait 9, print 1, wait 9, print 3); Script(stop); Script(wait 1, print 2)",
+            """DriverManager(wait 9, print 1, wait 9, print 3);
+               Script(stop); Script(wait 1, print 2)""",
             "1 2 3",
         ),
         ("DriverManager(wait, print 1, pause, print 2); Script(write stop 2)", "1 2"),
