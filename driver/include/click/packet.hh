@@ -64,6 +64,7 @@ class Packet {
         _network = const_cast<unsigned char*>(header);
         _network_length = length;
     }
+    void clear_network_header() { set_network_header(nullptr, 0); }
 
     const Timestamp& timestamp_anno() const { return _timestamp; }
     Timestamp& timestamp_anno() { return _timestamp; }

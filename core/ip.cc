@@ -1,0 +1,146 @@
+#include "core/ip.hh"
+
+#include <arpa/inet.h>
+
+namespace surelink::ip {
+namespace {
+
+constexpr uint8_t kHopByHop = 0, kDccp = 33, kRouting = 43, kFragment = 44, kOptions = 60,
+                  kSctp = 132, kUdpLite = 136;
+constexpr int kMaxExtensionHeaders = 8;
+
+size_t v4_header_length(ByteView packet) {
+    return (packet[0] & 0x0f) * size_t{4};
+}
+
+void set_v4_checksum(MutableBytes packet) {
+    store16(&packet[10], 0);
+    store16(&packet[10], ~fold(sum(packet.first(v4_header_length(packet)))));
+}
+
+struct Transport {
+    uint8_t protocol;
+    ByteView header; // empty in a fragment
+};
+
+Transport find_transport(ByteView packet) {
+    if (version(packet) == 4) {
+        const bool fragment = load16(&packet[6]) & 0x3fff;
+        return {packet[9], fragment ? ByteView() : packet.from(v4_header_length(packet))};
+    }
+    Transport at{packet[6], packet.from(kIpv6Header)};
+    for (int i = 0; i < kMaxExtensionHeaders && at.header.size() >= 8; ++i) {
+        if (at.protocol == kFragment)
+            return {at.header[0], {}};
+        if (at.protocol != kHopByHop && at.protocol != kRouting && at.protocol != kOptions)
+            break;
+        at = {at.header[0], at.header.from((at.header[1] + size_t{1}) * 8)};
+    }
+    return at;
+}
+
+bool has_ports(uint8_t protocol) {
+    return protocol == kTcp || protocol == kUdp || protocol == kDccp || protocol == kSctp ||
+           protocol == kUdpLite;
+}
+
+uint64_t mix(uint64_t state, uint32_t word) {
+    state = (state ^ word) * 0x9e3779b97f4a7c15; // 2^64 over the golden ratio
+    return state ^ state >> 29;
+}
+
+} // namespace
+
+Length declared_length(ByteView start) {
+    size_t bytes = 0;
+    if (start.empty())
+        return {};
+    if (version(start) == 4) {
+        if (start.size() < 4)
+            return {};
+        bytes = load16(&start[2]);
+        if (v4_header_length(start) < kIpv4Header || bytes < v4_header_length(start))
+            return {0, Drop::bad_length};
+    } else if (version(start) == 6) {
+        if (start.size() < 6)
+            return {};
+        bytes = kIpv6Header + load16(&start[4]);
+    } else {
+        return {0, Drop::not_ip};
+    }
+    if (bytes > kMaxInnerPacket)
+        return {0, Drop::too_long};
+    return {bytes, {}};
+}
+
+Rejection trim(ByteView& data) {
+    const Length length = declared_length(data);
+    if (length.rejection)
+        return length.rejection;
+    if (length.bytes == 0 || length.bytes > data.size())
+        return Drop::truncated;
+    data = data.first(length.bytes);
+    return {};
+}
+
+uint32_t flow_hash(ByteView packet, uint64_t seed) {
+    uint64_t state = seed;
+    for (const ByteView address : {source(packet), destination(packet)})
+        for (size_t i = 0; i < address.size(); i += 4)
+            state = mix(state, load32(&address[i]));
+    const Transport transport = find_transport(packet);
+    if (has_ports(transport.protocol) && transport.header.size() >= 4)
+        state = mix(state, load32(transport.header.data()));
+    return mix(state, transport.protocol) >> 32;
+}
+
+bool ecn_capable(ByteView packet) {
+    return packet[1] & (version(packet) == 4 ? 0x03 : 0x30);
+}
+
+void mark_congestion(MutableBytes packet) {
+    if (version(packet) == 6) {
+        packet[1] |= 0x30;
+        return;
+    }
+    // An incremental update (RFC 1624), so that a damaged header stays recognisable.
+    const uint16_t before = load16(&packet[0]);
+    packet[1] |= 0x03;
+    const uint32_t total = uint16_t(~load16(&packet[10])) + uint16_t(~before) + load16(&packet[0]);
+    const uint32_t once = (total & 0xffff) + (total >> 16);
+    store16(&packet[10], ~(once + (once >> 16)));
+}
+
+// Words are added in the machine's byte order, which fold() corrects (RFC 1071, section 2).
+uint64_t sum(ByteView bytes, uint64_t start) {
+    const size_t words = bytes.size() / 4;
+    for (size_t i = 0; i < words; ++i) {
+        uint32_t word;
+        std::memcpy(&word, bytes.data() + i * 4, 4);
+        start += word;
+    }
+    uint32_t tail = 0;
+    copy_bytes(bytes.from(words * 4), reinterpret_cast<uint8_t*>(&tail));
+    return start + tail;
+}
+
+uint16_t fold(uint64_t sum) {
+    while (sum >> 16)
+        sum = (sum & 0xffff) + (sum >> 16);
+    return ntohs(static_cast<uint16_t>(sum));
+}
+
+uint64_t pseudo_header_sum(ByteView packet, uint8_t protocol, size_t length) {
+    return sum(source(packet), sum(destination(packet), htonl(protocol + length)));
+}
+
+void set_length(MutableBytes packet) {
+    if (version(packet) == 6) {
+        store16(&packet[4], packet.size() - kIpv6Header);
+        return;
+    }
+    store16(&packet[2], packet.size());
+    set_v4_checksum(packet);
+}
+
+} // namespace surelink::ip

@@ -1,0 +1,49 @@
+// What the tunnel reads from, and changes in, inner IP packets.
+#pragma once
+
+#include "core/bytes.hh"
+#include "core/drops.hh"
+#include "core/wire.hh"
+
+namespace surelink::ip {
+
+constexpr uint8_t kTcp = 6;
+constexpr uint8_t kUdp = 17;
+
+inline unsigned version(ByteView packet) {
+    return packet[0] >> 4;
+}
+
+// What the first bytes of a packet say about its length.
+struct Length {
+    size_t bytes = 0; // zero if rejected, or if the length field has not come yet
+    Rejection rejection;
+};
+Length declared_length(ByteView start);
+
+// Checks that `data` starts with a whole IP packet that the tunnel can carry, and cuts off what
+// follows it. The functions below take only packets that have passed.
+Rejection trim(ByteView& data);
+
+inline ByteView source(ByteView packet) {
+    return version(packet) == 4 ? packet.slice(12, 4) : packet.slice(8, 16);
+}
+inline ByteView destination(ByteView packet) {
+    return version(packet) == 4 ? packet.slice(16, 4) : packet.slice(24, 16);
+}
+
+// Hashes addresses, protocol and ports. All fragments of a datagram get the same value.
+uint32_t flow_hash(ByteView packet, uint64_t seed);
+
+bool ecn_capable(ByteView packet);
+void mark_congestion(MutableBytes packet);
+
+// The Internet checksum. Sums are kept unfolded; only the last range may have an odd length.
+uint64_t sum(ByteView bytes, uint64_t start = 0);
+uint16_t fold(uint64_t sum);
+uint64_t pseudo_header_sum(ByteView packet, uint8_t protocol, size_t length);
+
+// Writes the length field, and for IPv4 the header checksum, for a packet of this size.
+void set_length(MutableBytes packet);
+
+} // namespace surelink::ip

@@ -1,0 +1,165 @@
+// The keys of one path: its handshakes, its sessions, and what each of its turns is used for.
+//
+// Nothing here knows of inner traffic. What arrives from the WAN is queued with its arrival time,
+// and has no effect on a turn until that turn's cutoff has passed it. So the turns are the same
+// whether the gateway was idle or busy when it came.
+#pragma once
+
+#include "core/esp.hh"
+#include "core/gatekeeper.hh"
+
+#include <map>
+#include <variant>
+
+namespace surelink {
+
+struct KeyingSettings {
+    PublicKey peer{};
+    Key psk;
+    uint16_t path = 0;
+    std::optional<Endpoint> endpoint; // none where the peer calls in
+    size_t packet_size = 1400;
+    Rate lowest_rate = kLowestRate; // that this end sends at
+    Rate max_receive_rate;
+    Duration rekey_after = 120s; // keys expire half as much later
+    uint32_t rekey_cells = 1 << 28;
+    uint16_t options = 0;
+};
+
+// One cell's time on the wire: for a handshake message, for a cell under `sa`, or for nothing.
+struct Turn {
+    std::optional<Message> message;
+    OutboundSa* sa = nullptr;
+    Endpoint to;
+    uint32_t cells_left = UINT32_MAX; // under this SA, this one included
+};
+
+enum class PathState { listening, connecting, up, silent };
+
+struct KeyingStatistics {
+    uint64_t initiations_sent = 0, initiations_received = 0;
+    uint64_t responses_sent = 0, responses_received = 0;
+    uint64_t handshakes = 0;
+    std::optional<Time> last_handshake, last_cell;
+    std::optional<Duration> round_trip; // of a handshake, so with the far end's wait for a slot
+};
+
+class Keying {
+  public:
+    // What the path tells its owner.
+    struct Observer {
+        virtual ~Observer() = default;
+        virtual void on_session(const SaKeys& out, const SaKeys& in, const Endpoint& remote) = 0;
+        virtual void on_rejection(Drop reason) = 0; // of a message, once its turn had come
+    };
+
+    Keying(std::shared_ptr<Gatekeeper> gatekeeper, const KeyingSettings& settings, Observer& owner);
+    ~Keying();
+    Keying(const Keying&) = delete;
+    Keying& operator=(const Keying&) = delete;
+
+    // Whether the sessions of this path could carry on under these.
+    bool compatible(const Gatekeeper& gatekeeper, const KeyingSettings& settings) const;
+    void reconfigure(const KeyingSettings& settings, Observer& owner);
+
+    Rejection handle_initiation(Initiation initiation, Time arrival);
+    Rejection handle_answer(ByteView message, Time arrival); // a response or a cookie
+    void handle_authentic_cell(const InboundSa& sa, Time arrival);
+    InboundSa* inbound(uint32_t spi);
+
+    // Called once for each cell of the schedule, with rising times.
+    Turn poll_turn(Time departure, Time cutoff);
+
+    // The SA and the address of the last turn.
+    OutboundSa* outbound() { return sending_ ? &sending_->out : nullptr; }
+    std::optional<Endpoint> remote() const;
+
+    void request_rekey() { rekey_requested_ = true; }
+
+    // What the peer said in the handshake of the session in use.
+    const Hello* peer_hello() const { return sending_ ? &sending_->hello : nullptr; }
+
+    const PublicKey& peer() const { return settings_.peer; }
+    uint16_t number() const { return settings_.path; }
+    Observer& owner() const { return *owner_; }
+    PathState state() const;
+    const KeyingStatistics& statistics() const { return statistics_; }
+
+  private:
+    struct Session {
+        Gatekeeper::SpiLease spi;
+        InboundSa in;
+        OutboundSa out;
+        Endpoint remote; // where our handshake message went, and so is known to arrive
+        Hello hello;
+        Time made;
+        bool initiated;
+        bool used = false; // a cell has come under it
+    };
+    using SessionPointer = std::shared_ptr<Session>;
+
+    struct Attempt {
+        Gatekeeper::SpiLease spi;
+        noise::Initiator state;
+        Mac mac1;
+        Endpoint to;
+        Time sent;
+    };
+
+    struct Heard {
+        std::weak_ptr<Session> first_of; // set if it was a session's first cell
+    };
+    using Event = std::variant<Heard, Initiation, Bytes>;
+
+    Rejection enqueue(Event event, Time arrival);
+    void apply(Heard& heard, Time arrival);
+    void apply(Initiation& initiation, Time arrival);
+    void apply(Bytes& answer, Time arrival);
+    Rejection complete(const Attempt& attempt, ByteView response, Time arrival);
+
+    void expire();
+    void adopt(const SessionPointer& session, Time arrival);
+    SessionPointer add_session(Gatekeeper::SpiLease spi, const noise::TransportKeys& keys,
+                               const Hello& hello, const Endpoint& remote, bool initiated);
+    bool needs_handshake() const;
+    std::optional<Endpoint> initiation_target() const;
+    std::optional<Message> poll_initiation();
+    std::optional<Message> poll_reply();
+    std::optional<Message> respond(const Initiation& initiation);
+    Hello hello(uint32_t spi) const;
+
+    bool goes_first() const { return gatekeeper_->identity().public_key() < settings_.peer; }
+    bool live() const { return sending_ && cutoff_ - proof_of_life_ <= silence_limit(); }
+    bool learned(const Endpoint& endpoint) const;
+    Duration silence_limit() const;
+    Duration retry_interval() const;
+
+    std::shared_ptr<Gatekeeper> gatekeeper_; // first, because the leases below refer to it
+    KeyingSettings settings_;
+    Observer* owner_;
+
+    // The receiving side, which acts at once.
+    std::vector<SessionPointer> sessions_; // oldest first
+    std::multimap<Time, Event> events_;
+    Time last_heard_event_;
+
+    // The sending side, which acts in turns.
+    Time now_, cutoff_;
+    SessionPointer sending_, next_;
+    uint32_t cells_before_next_ = 0;
+    std::optional<Endpoint> last_remote_;
+    Time proof_of_life_;
+    std::deque<Attempt> attempts_;
+    unsigned unanswered_ = 0;
+    Time next_attempt_;
+    std::optional<Mac> cookie_;
+    std::deque<Initiation> to_answer_;
+    TokenBucket responses_{100ms, 4};
+    TokenBucket answers_{50ms, 8};
+    unsigned turns_since_reply_ = UINT16_MAX;
+    bool rekey_requested_ = false;
+
+    KeyingStatistics statistics_;
+};
+
+} // namespace surelink

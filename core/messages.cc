@@ -1,0 +1,120 @@
+#include "core/messages.hh"
+
+namespace surelink {
+namespace {
+
+constexpr size_t kCookieText = kMessageHeader + 16; // after the nonce
+
+Mac compute_mac1(ByteView covered, const PublicKey& recipient) {
+    return short_mac(sha256({text_bytes("surelink mac1"), recipient}), covered);
+}
+
+// A key for one message, so that its GCM nonce can be zero.
+AesGcm cookie_cipher(ByteView message, const PublicKey& responder) {
+    return AesGcm(hmac_sha256(sha256({text_bytes("surelink cookie"), responder}),
+                              message.first(kCookieText)));
+}
+
+Mac read_mac(ByteView bytes) {
+    Mac mac{};
+    copy_bytes(bytes.first(mac.size()), mac.data());
+    return mac;
+}
+
+Rate read_rate(const uint8_t* field) {
+    const Rate rate(load64(field));
+    return rate ? std::clamp(rate, kLowestRate, kHighestRate) : rate;
+}
+
+} // namespace
+
+Bytes Hello::encode(size_t padded_size) const {
+    Bytes out(std::max(padded_size, kSize));
+    out[0] = version;
+    out[1] = live;
+    store16(&out[2], path);
+    store32(&out[4], spi);
+    store64(&out[8], max_receive_rate.bps());
+    store64(&out[16], lowest_rate.bps());
+    store16(&out[24], packet_size);
+    store16(&out[26], options);
+    return out;
+}
+
+std::optional<Hello> Hello::decode(ByteView payload) {
+    if (payload.size() < kSize)
+        return std::nullopt;
+    Hello hello;
+    hello.version = payload[0];
+    hello.live = payload[1] & 1;
+    hello.path = load16(&payload[2]);
+    hello.spi = load32(&payload[4]);
+    hello.max_receive_rate = read_rate(&payload[8]);
+    hello.lowest_rate = read_rate(&payload[16]);
+    hello.packet_size = load16(&payload[24]);
+    hello.options = load16(&payload[26]);
+    return hello;
+}
+
+size_t least_size(MessageType type) {
+    switch (type) {
+    case MessageType::initiation:
+        return kInitiationOverhead + Hello::kSize;
+    case MessageType::response:
+        return kResponseOverhead + Hello::kSize;
+    case MessageType::cookie:
+        return kCookieOverhead + sizeof(Mac);
+    }
+    return 0;
+}
+
+Bytes start_message(MessageType type, uint32_t initiator_spi) {
+    Bytes message(kMessageHeader);
+    message[4] = static_cast<uint8_t>(type);
+    store32(&message[8], initiator_spi);
+    return message;
+}
+
+Mac short_mac(ByteView key, ByteView data) {
+    return read_mac(hmac_sha256(key, data));
+}
+
+Mac mac1_of(ByteView message) {
+    return read_mac(message.last(kMessageTrailer));
+}
+
+void append_macs(Bytes& message, const PublicKey& recipient, const std::optional<Mac>& cookie) {
+    const Mac mac1 = compute_mac1(message, recipient);
+    message.insert(message.end(), mac1.begin(), mac1.end());
+    const Mac mac2 = cookie ? short_mac(*cookie, message) : Mac{};
+    message.insert(message.end(), mac2.begin(), mac2.end());
+}
+
+bool valid_mac1(ByteView message, const PublicKey& recipient) {
+    return equal_secrets(mac1_of(message),
+                         compute_mac1(message.first(message.size() - kMessageTrailer), recipient));
+}
+
+bool valid_mac2(ByteView message, const Mac& cookie) {
+    return equal_secrets(message.last(sizeof(Mac)),
+                         short_mac(cookie, message.first(message.size() - sizeof(Mac))));
+}
+
+Bytes seal_cookie(const PublicKey& responder, uint32_t spi, const Mac& mac1, const Mac& cookie,
+                  size_t size, const Random& random) {
+    Bytes message = start_message(MessageType::cookie, spi);
+    message.resize(std::max(size, least_size(MessageType::cookie)));
+    random(MutableBytes(message).slice(kMessageHeader, 16));
+    copy_bytes(cookie, &message[kCookieText]);
+    cookie_cipher(message, responder).seal({}, mac1, MutableBytes(message).from(kCookieText));
+    return message;
+}
+
+std::optional<Mac> open_cookie(ByteView message, const PublicKey& responder, const Mac& mac1) {
+    Bytes text(message.begin() + kCookieText, message.end());
+    if (!cookie_cipher(message, responder).open({}, mac1, text))
+        return std::nullopt;
+    return read_mac(text);
+}
+
+} // namespace surelink

@@ -1,0 +1,47 @@
+// When the cells of one path leave.
+#pragma once
+
+#include "core/units.hh"
+
+#include <cstddef>
+
+namespace surelink {
+
+// Each cell has an ideal time, which follows from the rate without rounding error, and leaves in
+// the first slot at or after it. So a slot holds a whole number of cells, and the fraction carries.
+class Schedule {
+  public:
+    Schedule(Rate rate, Duration slot, Time start)
+        : rate_(rate), slot_(slot), origin_(start), ideal_(start), next_slot_(start) {}
+
+    // The departure time of the next cell.
+    Time next_slot() const { return next_slot_; }
+
+    // That cell had this size.
+    void spend(size_t bytes);
+
+    // There was nothing to send. Unused time is not saved up.
+    void pass();
+
+    // Gives up all cells that were due before `time`; later ones keep their times. Returns the
+    // number of slots that had cells in them.
+    uint64_t skip_until(Time time);
+
+    void set_rate(Rate rate);
+    Rate rate() const { return rate_; }
+    Duration slot() const { return slot_; }
+
+  private:
+    void advance(uint64_t cells);
+    Time slot_at_or_after(Time time) const { return origin_ + round_up(time - origin_, slot_); }
+
+    Rate rate_;
+    Duration slot_;
+    Time origin_;
+    Time ideal_;
+    uint64_t remainder_ = 0; // of ideal_, in nanoseconds times bit/s
+    Time next_slot_;
+    size_t cell_ = 0; // size of the last cell; zero after a pass
+};
+
+} // namespace surelink

@@ -1,0 +1,40 @@
+// Sizes, numbers and limits of the wire format. docs/wire.md has the whole of it.
+//
+//   IP | UDP | SPI 4 | sequence 4 | IV 8 | encrypted(payload | pad | pad length | next header) | ICV 16
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace surelink {
+
+constexpr size_t kIpv4Header = 20;
+constexpr size_t kIpv6Header = 40;
+constexpr size_t kUdpHeader = 8;
+
+constexpr size_t kEspHeader = 16;
+constexpr size_t kEspTrailer = 2;
+constexpr size_t kEspIcv = 16;
+constexpr size_t kEspAlignment = 4;
+constexpr size_t kEspOverhead = kEspHeader + kEspTrailer + kEspIcv;
+constexpr uint32_t kFirstSpi = 256; // RFC 4303 reserves those below
+
+constexpr uint8_t kNextHeaderIpv4 = 4;
+constexpr uint8_t kNextHeaderIpv6 = 41;
+constexpr uint8_t kNextHeaderNone = 59; // a dummy packet, RFC 4303 section 2.6
+constexpr uint8_t kNextHeaderAggfrag = 144;
+
+constexpr size_t kAggfragHeader = 4;
+constexpr size_t kMaxInnerPacket = 9000;
+
+// Outer IP packets. The smallest holds a handshake message over IPv6; the largest fits a jumbo frame.
+constexpr size_t kMinPacketSize = 256;
+constexpr size_t kMaxPacketSize = 9000;
+
+// The size of the ESP packet that carries `payload` bytes.
+constexpr size_t sealed_size(size_t payload) {
+    return kEspHeader + (payload + kEspTrailer + kEspAlignment - 1) / kEspAlignment * kEspAlignment +
+           kEspIcv;
+}
+
+} // namespace surelink

@@ -1,0 +1,101 @@
+// A router's one timer, which runs its schedulers and everything else of ours that has a deadline.
+//
+// It is a timerfd, because Click spins through the last millisecond before one of its own timers.
+// In simulated time, which a timerfd does not follow, it is one of those.
+#pragma once
+
+#include <click/element.hh>
+#include <click/timer.hh>
+
+#include "core/units.hh"
+#include "elements/common/descriptor.hh"
+
+#include <memory>
+#include <vector>
+
+namespace surelink {
+
+// How late a slot may leave. Beyond this it is a stall, and slots are given up.
+constexpr Duration tolerance(Duration slot) {
+    return std::max<Duration>(slot, 1ms);
+}
+
+class Clock {
+  public:
+    struct Alarm {
+        virtual ~Alarm() = default;
+        virtual Time deadline() const = 0;
+        virtual void on_deadline(Time now) = 0;
+    };
+
+    struct Scheduler {
+        virtual ~Scheduler() = default;
+        virtual Time next_departure() const = 0;
+        virtual Duration lead() const = 0;
+        virtual Duration slot() const = 0;
+        virtual void fill_slot() = 0;
+        virtual void skip_until(Time time) = 0;
+    };
+
+    // A socket, which is read before slots are filled and told when they have been.
+    struct Wan {
+        virtual ~Wan() = default;
+        virtual void drain() = 0;
+        virtual void flush() = 0;
+        // How far the sender thread has fallen behind, less the time that was given up for it.
+        virtual Duration slip() const = 0;
+        virtual void note_given_up(Duration time) = 0;
+    };
+
+    // The clock of `element`'s router; null, with errno set, if it cannot be made.
+    static std::shared_ptr<Clock> of(Element* element);
+
+    // Monotonic time, offset once so that it read as the wall clock when the process started.
+    // Timestamps then suit stock elements, and setting the wall clock disturbs nothing.
+    static Time now();
+    static Duration to_monotonic(Time time);
+    static bool simulated();
+
+    explicit Clock(Element* host);
+
+    void add(Alarm* alarm) { alarms_.push_back(alarm); }
+    void add(Scheduler* scheduler) { schedulers_.push_back(scheduler); }
+    void add(Wan* wan) { wans_.push_back(wan); }
+
+    const std::vector<Scheduler*>& schedulers() const { return schedulers_; }
+
+    // The scheduler that is filling the slot with this departure time, if any is.
+    const Scheduler* filling(Time departure) const { return departure == filling_at_ ? filling_ : nullptr; }
+
+    // The instant from which slots are counted.
+    Time origin() const { return origin_; }
+
+    // Call this when a deadline has become earlier.
+    void wake_by(Time deadline);
+
+    // Long work asks this, and yields.
+    bool due(Time now) const { return now >= armed_; }
+
+    // The element that joined first passes on its selected() and run_timer() calls.
+    int descriptor() const { return timerfd_.get(); }
+    void run();
+
+  private:
+    Scheduler* next_scheduler() const;
+    void fill_slots();
+    void give_up(Time from, Time until);
+
+    Descriptor timerfd_;
+    Timer timer_;
+    Time origin_;
+    Time armed_ = kNever;
+    Time filled_until_; // the end of the last slot that was filled or given up
+    const Scheduler* filling_ = nullptr;
+    Time filling_at_;
+    bool running_ = false;
+    std::vector<Alarm*> alarms_;
+    std::vector<Scheduler*> schedulers_;
+    std::vector<Wan*> wans_;
+};
+
+} // namespace surelink

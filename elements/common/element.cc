@@ -1,0 +1,138 @@
+#include <click/config.h>
+
+#include "elements/common/element.hh"
+
+#include "elements/common/descriptor.hh"
+
+#include <cctype>
+#include <cerrno>
+#include <fcntl.h>
+#include <sstream>
+
+namespace surelink {
+
+bool read_rate(const char* keyword, const String& text, Rate& out, ErrorHandler* errh) {
+    if (text.empty())
+        return true;
+    const std::optional<Rate> rate = Rate::parse(to_std(text));
+    if (rate)
+        out = *rate;
+    else
+        errh->error("%s must be a rate with a unit, such as 10Mbps, from 1kbps to 100Gbps", keyword);
+    return rate.has_value();
+}
+
+bool read_endpoint(const char* keyword, const String& text, std::optional<Endpoint>& out,
+                   ErrorHandler* errh) {
+    if (text.empty())
+        return true;
+    out = Endpoint::parse(to_std(text));
+    if (!out)
+        errh->error("%s must look like 192.0.2.1:4500 or [2001:db8::1]:4500", keyword);
+    return out.has_value();
+}
+
+bool read_key_file(const char* keyword, const String& path, Key& out, ErrorHandler* errh) {
+    if (path.empty())
+        return true;
+    // The messages leave the path out: a common mistake is to give the key itself.
+    const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+    Secret<256> buffer;
+    const ssize_t size = file ? read(file.get(), buffer.data(), buffer.size()) : -1;
+    if (size < 0) {
+        errh->error("%s: %s", keyword, strerror(errno));
+        return false;
+    }
+    ByteView text = ByteView(buffer).first(size);
+    while (!text.empty() && std::isspace(text[0]))
+        text = text.from(1);
+    while (!text.empty() && std::isspace(text[text.size() - 1]))
+        text = text.first(text.size() - 1);
+    if (from_base64(text, out))
+        return true;
+    errh->error("%s must hold one key, as written by surelink genkey", keyword);
+    return false;
+}
+
+std::vector<std::string> words_of(const String& text) {
+    std::istringstream stream(to_std(text));
+    std::vector<std::string> words;
+    for (std::string word; stream >> word;)
+        words.push_back(word);
+    return words;
+}
+
+void BaseElement::selected(int fd, int) {
+    if (clock_ && fd == clock_->descriptor())
+        clock_->run();
+    else
+        on_readable(fd);
+}
+
+int BaseElement::join_clock(ErrorHandler* errh) {
+    clock_ = Clock::of(this);
+    return clock_ ? 0 : errh->error("cannot create a timer: %s", strerror(errno));
+}
+
+void BaseElement::count_drop(Drop reason, uint64_t n) {
+    DropCount& drop = drops_[static_cast<size_t>(reason)];
+    drop.count += n;
+    drop.last = Clock::now();
+}
+
+void BaseElement::reject(PacketPtr packet, Drop reason, int port) {
+    count_drop(reason);
+    if (port < noutputs())
+        output(port).push(packet.release());
+}
+
+void BaseElement::add_reader(const char* name, std::function<std::string()> read) {
+    const auto call = [](Element*, void* reader) {
+        const std::string text = (*static_cast<std::function<std::string()>*>(reader))();
+        return String(text.data(), static_cast<int>(text.size()));
+    };
+    add_read_handler(name, +call, &readers_.emplace_back(std::move(read)));
+}
+
+void BaseElement::accept(const char* name, Writer write, uint32_t flags) {
+    const auto call = [](const String& value, Element*, void* writer, ErrorHandler* errh) {
+        return (*static_cast<Writer*>(writer))(value, errh);
+    };
+    add_write_handler(name, +call, &writers_.emplace_back(std::move(write)), flags);
+}
+
+void BaseElement::expose_counters(const std::function<void()>& reset_more) {
+    expose("count", [this] { return count_; });
+    expose("drops", [this] {
+        uint64_t total = 0;
+        for (const DropCount& drop : drops_)
+            total += drop.count;
+        return total;
+    });
+    expose("drop_details", [this] { return drop_details(); });
+    const auto reset = [this, reset_more](const String&, ErrorHandler*) {
+        count_ = 0;
+        drops_ = {};
+        if (reset_more)
+            reset_more();
+        return 0;
+    };
+    accept("reset", reset, Handler::f_button);
+}
+
+std::string BaseElement::drop_details() const {
+    std::string text;
+    for (size_t i = 0; i < drops_.size(); ++i)
+        if (drops_[i].count)
+            text += std::string(kDropNames[i]) + " " + text_of(drops_[i].count) + " " +
+                    text_of(age_of(drops_[i].last)) + "\n";
+    return text;
+}
+
+std::optional<Duration> BaseElement::age_of(const std::optional<Time>& time) {
+    if (!time)
+        return std::nullopt;
+    return std::max(Clock::now() - *time, Duration::zero());
+}
+
+} // namespace surelink

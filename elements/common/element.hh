@@ -1,0 +1,117 @@
+// What all our elements have in common: drop counters, handlers, arguments and the clock.
+#pragma once
+
+#include <click/args.hh>
+#include <click/element.hh>
+#include <click/error.hh>
+
+#include "core/crypto.hh"
+#include "elements/common/clock.hh"
+#include "elements/common/packets.hh"
+
+#include <deque>
+#include <functional>
+#include <string>
+
+namespace surelink {
+
+inline std::string to_std(const String& text) {
+    return {text.data(), static_cast<size_t>(text.length())};
+}
+
+// These read an argument that Args gave as a string. An empty one leaves `out` as it is, so that a
+// compound element can pass on what it was not given. They report a bad one, and return false.
+bool read_rate(const char* keyword, const String& text, Rate& out, ErrorHandler* errh);
+bool read_endpoint(const char* keyword, const String& text, std::optional<Endpoint>& out,
+                   ErrorHandler* errh);
+bool read_key_file(const char* keyword, const String& path, Key& out, ErrorHandler* errh);
+
+inline Duration to_duration(const Timestamp& time) {
+    return Duration(time.nsecval());
+}
+inline Timestamp to_timestamp(Duration duration) {
+    return Timestamp::make_nsec(duration.count());
+}
+
+// The words of an argument that is a list.
+std::vector<std::string> words_of(const String& text);
+
+class BaseElement : public Element {
+  public:
+    void selected(int fd, int mask) final;
+    void run_timer(Timer*) final { clock_->run(); }
+
+  protected:
+    // Called when a descriptor that the element has selected can be read.
+    virtual void on_readable(int) {}
+
+    // Joins the router's clock. Call it in initialize().
+    int join_clock(ErrorHandler* errh);
+    Clock& clock() const { return *clock_; }
+
+    void count_drop(Drop reason, uint64_t n = 1);
+
+    // Counts the packet, and sends it to output `port` if there is one.
+    void reject(PacketPtr packet, Drop reason, int port);
+
+    // A read handler that prints what `read` returns: text, a number, a bool, a rate or a duration.
+    template <class Read>
+    void expose(const char* name, Read read) {
+        add_reader(name, [read] { return text_of(read()); });
+    }
+    using Writer = std::function<int(const String& value, ErrorHandler* errh)>;
+    void accept(const char* name, Writer write, uint32_t flags = 0);
+
+    // Adds `count`, `drops`, `drop_details` and `reset`. Resetting also calls `reset_more`.
+    void expose_counters(const std::function<void()>& reset_more = {});
+
+    // The element of the same class that this one replaces in a hot swap, with its counters taken.
+    template <class Self>
+    Self* inherit(Element* old) {
+        Self* self = same_class<Self>(old);
+        if (self) {
+            count_ = self->count_;
+            drops_ = self->drops_;
+        }
+        return self;
+    }
+    template <class Self>
+    Self* same_class(Element* other) const {
+        return other ? static_cast<Self*>(other->cast(class_name())) : nullptr;
+    }
+
+    // The time since `time`, if there is one.
+    static std::optional<Duration> age_of(const std::optional<Time>& time);
+
+    uint64_t count_ = 0;
+
+  private:
+    struct DropCount {
+        uint64_t count = 0;
+        Time last;
+    };
+
+    static std::string text_of(const std::string& text) { return text; }
+    static std::string text_of(const char* text) { return text; }
+    static std::string text_of(bool value) { return value ? "true" : "false"; }
+    static std::string text_of(Rate rate) { return std::to_string(rate.bps()) + "bps"; }
+    static std::string text_of(Duration duration) { return std::to_string(to_seconds(duration)); }
+    template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>>
+    static std::string text_of(Number number) {
+        return std::to_string(number);
+    }
+    template <class T>
+    static std::string text_of(const std::optional<T>& value) {
+        return value ? text_of(*value) : "";
+    }
+
+    void add_reader(const char* name, std::function<std::string()> read);
+    std::string drop_details() const;
+
+    std::shared_ptr<Clock> clock_;
+    std::array<DropCount, kDropNames.size()> drops_{};
+    std::deque<std::function<std::string()>> readers_;
+    std::deque<Writer> writers_;
+};
+
+} // namespace surelink

@@ -1,0 +1,101 @@
+// Click's packets as owned values, and the annotations that our elements pass to each other.
+#pragma once
+
+#include <click/packet.hh>
+
+#include "core/address.hh"
+#include "core/ip.hh"
+#include "core/units.hh"
+
+#include <memory>
+
+namespace surelink {
+
+struct KillPacket {
+    void operator()(Packet* packet) const { packet->kill(); }
+};
+using PacketPtr = std::unique_ptr<Packet, KillPacket>;
+using WritablePtr = std::unique_ptr<WritablePacket, KillPacket>;
+
+inline ByteView bytes_of(const Packet& packet) {
+    return {packet.data(), packet.length()};
+}
+inline MutableBytes writable_bytes_of(WritablePacket& packet) {
+    return {packet.data(), packet.length()};
+}
+
+// A packet of undefined bytes, with room for every header and trailer that we might add, and for
+// UDP, IPv6 and Ethernet. Null if there is no memory.
+inline WritablePtr make_packet(size_t size) {
+    return WritablePtr(Packet::make(128, nullptr, size, 32));
+}
+
+inline WritablePtr copy_packet(ByteView bytes) {
+    WritablePtr packet = make_packet(bytes.size());
+    if (packet)
+        copy_bytes(bytes, packet->data());
+    return packet;
+}
+
+// Finds the IP packet at the network header if that is set, and otherwise at the start of the data.
+inline Rejection find_ip(const Packet& packet, ByteView& found) {
+    found = bytes_of(packet);
+    if (packet.has_network_header() && packet.network_header_offset() > 0)
+        found = found.from(packet.network_header_offset());
+    return ip::trim(found);
+}
+
+// For stock IP elements. The packet's data must be a packet that has passed ip::trim.
+inline void mark_ip_header(Packet& packet) {
+    const bool v4 = ip::version(bytes_of(packet)) == 4;
+    packet.set_network_header(packet.data(), v4 ? (packet.data()[0] & 0x0f) * 4 : kIpv6Header);
+    const ByteView destination = ip::destination(bytes_of(packet));
+    copy_bytes(destination, packet.anno_u8());
+}
+
+// Offsets in the annotation area. Address, SPI and sequence are where stock Click has its own.
+// Zero always means "not set".
+namespace anno {
+
+constexpr int kAddress = 0;     // 16 bytes; IPv4 in mapped form
+constexpr int kSpi = 32;        // 4
+constexpr int kSequence = 36;   // 4
+constexpr int kPort = 40;       // 2
+constexpr int kEpoch = 42;      // 2; see Position
+constexpr int kLocal = 44;      // 1; see Endpoint
+constexpr int kNextHeader = 45; // 1
+constexpr int kRole = 46; // 1; of the address
+
+constexpr uint8_t kTo = 1;        // the address is the destination
+constexpr uint8_t kFrom = 2;      // the address is the source
+
+// `role` is kTo or kFrom.
+inline void set_endpoint(Packet& packet, const Endpoint& endpoint, uint8_t role) {
+    packet.set_anno_u8(kRole, endpoint.port ? role : 0);
+    copy_bytes(endpoint.address.bytes, packet.anno_u8() + kAddress);
+    packet.set_anno_u16(kPort, endpoint.port);
+    packet.set_anno_u8(kLocal, endpoint.local);
+}
+
+// Its port is zero if the packet has no address in this role.
+inline Endpoint endpoint(const Packet& packet, uint8_t role) {
+    if (packet.anno_u8(kRole) != role)
+        return {};
+    return {Address::v6(packet.anno_u8() + kAddress), packet.anno_u16(kPort), packet.anno_u8(kLocal)};
+}
+
+inline Time time(const Packet& packet) {
+    return Time(Duration(packet.timestamp_anno().nsecval()));
+}
+inline void set_time(Packet& packet, Time time) {
+    packet.set_timestamp_anno(Timestamp::make_nsec(time.time_since_epoch().count()));
+}
+
+// When a packet came from the WAN: its timestamp, unless that is unset or from another clock.
+inline Time arrival(const Packet& packet, Time now) {
+    const Time stamp = time(packet);
+    return stamp > now - 1s && stamp < now + 1s ? stamp : now;
+}
+
+} // namespace anno
+} // namespace surelink

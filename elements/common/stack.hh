@@ -1,0 +1,105 @@
+// How the elements of one path find, and talk to, each other.
+//
+// A SlotScheduler looks upstream through pull inputs and downstream through first outputs, past
+// any stock elements, for neighbours that answer Element::cast() with one of these interfaces.
+#pragma once
+
+#include <click/element.hh>
+#include <click/error.hh>
+
+#include "core/units.hh"
+
+#include <algorithm>
+#include <vector>
+
+namespace surelink {
+
+// What one cell's time on the wire is for. It is decided before any data is pulled.
+struct CellPlan {
+    bool carries_data = true; // otherwise the planner has used the time itself, or left it empty
+    size_t payload_size = 0;  // zero leaves it to the source
+    size_t packet_size = 0;   // on the wire, with that payload
+    size_t outer_headers = 0; // IP and UDP
+    uint32_t spi = 0;
+    uint32_t cells_left = UINT32_MAX; // under this SPI, this one included
+    Rate rate_cap;                    // the peer's; zero for none
+};
+
+// Downstream: SurelinkESP.
+struct CellPlanner {
+    static constexpr const char* kName = "surelink::CellPlanner";
+    virtual ~CellPlanner() = default;
+
+    // `payload_size` is the size that the source insists on, or zero.
+    virtual int attach_scheduler(size_t payload_size, ErrorHandler* errh) = 0;
+    virtual void set_lowest_rate(Rate rate) = 0;
+
+    // Only what arrived before `cutoff` may affect the plan.
+    virtual CellPlan plan(Time departure, Time cutoff) = 0;
+    virtual uint32_t reserve_sequence() = 0;
+};
+
+// Upstream: TFCPad.
+struct CellSource {
+    static constexpr const char* kName = "surelink::CellSource";
+    virtual ~CellSource() = default;
+
+    virtual size_t fixed_size() const = 0;
+    virtual void expect_plans() = 0;
+    virtual void prepare(const CellPlan& plan) = 0; // for the next pull
+};
+
+// Upstream: TFCQueue.
+struct RateListener {
+    static constexpr const char* kName = "surelink::RateListener";
+    virtual ~RateListener() = default;
+
+    virtual void on_rate(Rate rate, Duration slot) = 0;
+};
+
+// Schedulers and key holders introduce themselves to their neighbours before those initialize.
+constexpr int kIntroductionPhase = Element::CONFIGURE_PHASE_DEFAULT - 1;
+
+template <class Interface>
+Interface* cast_to(Element* element) {
+    return static_cast<Interface*>(element->cast(Interface::kName));
+}
+
+// Every such element that `from` pulls from, directly or not.
+template <class Interface>
+std::vector<Interface*> find_upstream(Element* from) {
+    std::vector<Interface*> found;
+    std::vector<Element*> reached{from};
+    for (size_t i = 0; i < reached.size(); ++i)
+        for (int port = 0; port < reached[i]->ninputs(); ++port) {
+            Element* next = reached[i]->input_is_pull(port) ? reached[i]->input(port).element() : nullptr;
+            if (!next || std::count(reached.begin(), reached.end(), next))
+                continue;
+            reached.push_back(next);
+            if (Interface* interface = cast_to<Interface>(next))
+                found.push_back(interface);
+        }
+    return found;
+}
+
+template <class Interface>
+struct Downstream {
+    Interface* element = nullptr;
+    int input = 0; // at which the packets reach it
+};
+
+// The first such element that `from` pushes to from output `port`, directly or not.
+template <class Interface>
+Downstream<Interface> find_downstream(Element* from, int port) {
+    constexpr int kMaxHops = 64; // a graph may have loops
+    for (int hop = 0; hop < kMaxHops && port < from->noutputs() && from->output_is_push(port); ++hop) {
+        const int input = from->output(port).port();
+        from = from->output(port).element();
+        port = 0;
+        if (Interface* interface = cast_to<Interface>(from))
+            return {interface, input};
+    }
+    return {};
+}
+
+} // namespace surelink

@@ -1,0 +1,166 @@
+#include "elements/io/sender.hh"
+
+#include <csignal>
+#include <pthread.h>
+#include <sys/prctl.h>
+
+namespace surelink {
+namespace {
+
+// Waking from sleep takes longer on a busy machine; the time left is spun away, so that the
+// difference does not show.
+constexpr Duration kSpin = 200us;
+constexpr Duration kLongestSleep = 50ms; // between looks at the stop flag
+constexpr int kSenderPriority = 20, kGraphPriority = 10; // below the kernel's interrupt threads
+
+Duration monotonic_now() {
+    return std::chrono::steady_clock::now().time_since_epoch();
+}
+
+void sleep_until(Duration time) {
+    const timespec at{time / 1s, (time % 1s).count()};
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &at, nullptr);
+}
+
+bool set_priority(pthread_t thread, int priority) {
+    const sched_param parameters{priority};
+    return pthread_setschedparam(thread, priority ? SCHED_FIFO : SCHED_OTHER, &parameters) == 0;
+}
+
+bool set_cpus(pthread_t thread, const cpu_set_t& cpus) {
+    return pthread_setaffinity_np(thread, sizeof cpus, &cpus) == 0;
+}
+
+int last_cpu(const cpu_set_t& cpus) {
+    int cpu = CPU_SETSIZE - 1;
+    while (cpu > 0 && !CPU_ISSET(cpu, &cpus))
+        --cpu;
+    return cpu;
+}
+
+} // namespace
+
+std::shared_ptr<Sender> Sender::shared() {
+    static std::weak_ptr<Sender> instance;
+    std::shared_ptr<Sender> sender = instance.lock();
+    if (!sender)
+        instance = sender = std::make_shared<Sender>();
+    return sender;
+}
+
+Sender::Sender() : bytes_(kBytes), batches_(kBatches) {
+    sem_init(&ready_, 0, 0);
+    sched_getaffinity(0, sizeof allowed_cpus_, &allowed_cpus_);
+    thread_ = std::thread([this] { run(); });
+}
+
+Sender::~Sender() {
+    stop_ = true;
+    sem_post(&ready_);
+    thread_.join();
+    sem_destroy(&ready_);
+}
+
+std::string Sender::apply(const Timing& timing) {
+    const pthread_t sender = thread_.native_handle(), graph = pthread_self();
+    spin_ = timing.strict;
+    if (!timing.strict) {
+        if (std::exchange(placed_, false))
+            for (const pthread_t thread : {sender, graph}) {
+                set_priority(thread, 0);
+                set_cpus(thread, allowed_cpus_);
+            }
+        return "";
+    }
+    placed_ = true;
+    const int cpu = timing.cpu < 0 ? last_cpu(allowed_cpus_) : timing.cpu;
+    cpu_set_t own, others = allowed_cpus_;
+    CPU_ZERO(&own);
+    CPU_SET(cpu, &own);
+    CPU_CLR(cpu, &others);
+
+    std::string missing;
+    if (!set_cpus(sender, own) || CPU_COUNT(&others) == 0 || !set_cpus(graph, others))
+        missing = "a CPU of its own for the sender thread";
+    if (!set_priority(sender, kSenderPriority) || !set_priority(graph, kGraphPriority))
+        missing += std::string(missing.empty() ? "" : " and ") + "real-time priority";
+    return missing;
+}
+
+bool Sender::add(UdpChannel& channel, ByteView datagram, const Endpoint& to,
+                 const std::optional<Address>& from, const Departure& departure) {
+    const size_t before_wrap = kBytes - bytes_used_ % kBytes;
+    const size_t skipped = datagram.size() > before_wrap ? before_wrap : 0;
+    Datagrams& open = open_.datagrams;
+    if (skipped || before_wrap == kBytes || open_.channel != &channel ||
+        open_.departure.time != departure.time || open.size != datagram.size() || !(open.to == to) ||
+        !(open.from == from))
+        flush();
+    if (bytes_used_ + skipped + datagram.size() - bytes_freed_ > kBytes ||
+        batches_made_ - batches_sent_ == kBatches)
+        return false;
+
+    uint8_t* place = &bytes_[(bytes_used_ + skipped) % kBytes];
+    if (open.count == 0)
+        open_ = {&channel, {place, uint32_t(datagram.size()), 0, to, from}, departure, given_up_};
+    copy_bytes(datagram, place);
+    ++open.count;
+    open_.end = bytes_used_ += skipped + datagram.size();
+    return true;
+}
+
+void Sender::flush() {
+    if (open_.datagrams.count == 0)
+        return;
+    batches_[batches_made_++ % kBatches] = std::exchange(open_, {});
+    sem_post(&ready_);
+}
+
+void Sender::wait_until_idle() {
+    flush();
+    while (batches_sent_ != batches_made_)
+        std::this_thread::sleep_for(200us);
+}
+
+void Sender::run() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    prctl(PR_SET_NAME, "surelink-send");
+    prctl(PR_SET_TIMERSLACK, 1);
+
+    while (true) {
+        if (sem_wait(&ready_) != 0)
+            continue;
+        if (stop_)
+            return;
+        const Batch& batch = batches_[batches_sent_ % kBatches];
+        if (batch.departure.time != 0s)
+            await(batch);
+        batch.channel->send(batch.datagrams, monotonic_now());
+        bytes_freed_ = batch.end;
+        ++batches_sent_;
+    }
+}
+
+void Sender::await(const Batch& batch) {
+    Duration postponed = std::max(Duration(postponed_.load()), batch.given_up);
+    while (!stop_) {
+        postponed_ = postponed.count();
+        const Duration due = batch.departure.time + postponed - batch.given_up;
+        const Duration wake = spin_ ? due - kSpin : due;
+        Duration now = monotonic_now();
+        if (now < wake) {
+            sleep_until(std::min(wake, now + kLongestSleep));
+            continue;
+        }
+        while (now < due)
+            now = monotonic_now();
+        if (now - due <= batch.departure.tolerance)
+            return;
+        postponed += round_up(now - due, batch.departure.slot);
+        ++stalls_;
+    }
+}
+
+} // namespace surelink

@@ -1,0 +1,96 @@
+// The process's one sender thread, which sends sealed bytes at their departure times.
+//
+// The thread never calls Click, allocates, or waits for a lock: the graph feeds it through a
+// single-producer, single-consumer ring.
+//
+// When the thread finds itself late by more than the tolerance, it neither drops the waiting cells,
+// which would look like loss on the WAN, nor sends them in a burst. It postpones them all by whole
+// slots, and the graph makes up for that by giving up as many slots that it has yet to fill. Both
+// sides keep a running total of such time; a batch is postponed by the difference between the
+// thread's total and the graph's total when the batch was made.
+#pragma once
+
+#include "elements/io/udp_channel.hh"
+
+#include <sched.h>
+#include <semaphore.h>
+#include <thread>
+#include <vector>
+
+namespace surelink {
+
+struct Timing {
+    bool strict = true;
+    int cpu = -1; // for the sender thread; negative for the last one
+
+    friend bool operator==(const Timing& a, const Timing& b) {
+        return a.strict == b.strict && a.cpu == b.cpu;
+    }
+};
+
+class Sender {
+  public:
+    struct Departure {
+        Duration time{}; // on the monotonic clock; zero for "at once"
+        Duration slot{}, tolerance{};
+    };
+
+    // Starts the thread if it is not running. Throws std::system_error if it cannot.
+    static std::shared_ptr<Sender> shared();
+
+    Sender();
+    ~Sender();
+    Sender(const Sender&) = delete;
+    Sender& operator=(const Sender&) = delete;
+
+    // The rest is for the graph's thread.
+
+    // Places and prioritises both threads. Returns what could not be had, or nothing.
+    std::string apply(const Timing& timing);
+
+    // Copies a datagram into the ring; false if it is full. Nothing leaves before flush().
+    bool add(UdpChannel& channel, ByteView datagram, const Endpoint& to,
+             const std::optional<Address>& from, const Departure& departure);
+    void flush();
+
+    // Returns when the ring is empty, after which a channel may be destroyed.
+    void wait_until_idle();
+
+    Duration slip() const { return Duration(postponed_.load()) - given_up_; }
+    void note_given_up(Duration time) { given_up_ += time; }
+
+    uint64_t stalls() const { return stalls_; }
+
+  private:
+    static constexpr size_t kBytes = 8 << 20; // the lead and a slot, at more than 10 Gbit/s
+    static constexpr size_t kBatches = 8192;
+
+    struct Batch {
+        UdpChannel* channel = nullptr;
+        Datagrams datagrams;
+        Departure departure;
+        Duration given_up{};
+        uint64_t end = 0; // of its bytes, counted since the start
+    };
+
+    void run();
+    void await(const Batch& batch);
+
+    std::vector<uint8_t> bytes_;
+    std::vector<Batch> batches_;
+    sem_t ready_{};
+    std::atomic<uint64_t> batches_sent_{0}, bytes_freed_{0}, stalls_{0};
+    std::atomic<int64_t> postponed_{0};
+    std::atomic<bool> spin_{false}, stop_{false};
+
+    // The graph's own.
+    Batch open_;
+    uint64_t batches_made_ = 0, bytes_used_ = 0;
+    Duration given_up_{};
+    cpu_set_t allowed_cpus_{};
+    bool placed_ = false;
+
+    std::thread thread_;
+};
+
+} // namespace surelink

@@ -1,0 +1,207 @@
+#include <click/config.h>
+
+#include "surelinksocket.hh"
+
+#include <click/router.hh>
+
+#include <cerrno>
+#include <fcntl.h>
+#include <net/if.h>
+#include <system_error>
+
+CLICK_DECLS
+using namespace surelink;
+
+namespace {
+
+constexpr uint64_t kMaxDrained = 1024; // datagrams before a slot; a flood must not hold it up
+constexpr size_t kMaxDatagram = 65507;
+
+} // namespace
+
+int SurelinkSocket::configure(Vector<String>& conf, ErrorHandler* errh) {
+    String address, timing = "strict", lan_devices;
+    if (Args(conf, this, errh)
+            .read_p("PORT", settings_.port)
+            .read("ADDRESS", address)
+            .read("TIMING", WordArg(), timing)
+            .read("SENDER_CPU", timing_.cpu)
+            .read("MARK", settings_.mark)
+            .read("OFFLOAD", settings_.offload)
+            .read("LAN_DEVICES", lan_devices)
+            .complete() < 0)
+        return -1;
+    if (!address.empty() && !(settings_.address = Address::parse(to_std(address))))
+        return errh->error("ADDRESS must be an IPv4 or IPv6 address");
+    timing_.strict = timing == "strict";
+    if (!timing_.strict && !(timing == "relaxed"))
+        return errh->error("TIMING must be strict or relaxed");
+    if (timing_.cpu >= std::min<long>(sysconf(_SC_NPROCESSORS_CONF), CPU_SETSIZE))
+        return errh->error("SENDER_CPU: this machine has no CPU %d", timing_.cpu);
+    if (Clock::simulated())
+        return errh->error("a socket cannot follow simulated time; use FromDump and ToDump");
+    lan_names_ = words_of(lan_devices);
+    return 0;
+}
+
+int SurelinkSocket::initialize(ErrorHandler* errh) {
+    for (int i = 0; i < router()->nelements(); ++i)
+        if (const auto* other = same_class<SurelinkSocket>(router()->element(i)))
+            if (!(other->timing_ == timing_))
+                return errh->error("give all SurelinkSockets the same TIMING and SENDER_CPU");
+    for (const std::string& device : lan_names_) {
+        lan_devices_.push_back(static_cast<int>(if_nametoindex(device.c_str())));
+        if (lan_devices_.back() == 0)
+            return errh->error("LAN_DEVICES: there is no device %s", device.c_str());
+    }
+    if (join_clock(errh) < 0 || open_channel(errh) < 0)
+        return -1;
+    try {
+        sender_ = Sender::shared();
+    } catch (const std::system_error& error) {
+        return errh->error("cannot start the sender thread: %s", error.what());
+    }
+    if (!same_class<SurelinkSocket>(hotswap_element()))
+        apply_timing(errh); // otherwise once the swap is certain
+    clock().add(this);
+    add_select(watched_.get(), SELECT_READ);
+    task_.initialize(this, false);
+    return 0;
+}
+
+int SurelinkSocket::open_channel(ErrorHandler* errh) {
+    const auto* before = same_class<SurelinkSocket>(hotswap_element());
+    std::string error;
+    if (before && before->settings_.port == settings_.port && before->settings_.address == settings_.address)
+        channel_ = before->channel_;
+    else if (!(channel_ = UdpChannel::open(settings_, error)))
+        return errh->error("%s", error.c_str());
+    watched_ = Descriptor(fcntl(channel_->descriptor(), F_DUPFD_CLOEXEC, 0));
+    return watched_ ? 0 : errh->error("%s", strerror(errno));
+}
+
+void SurelinkSocket::apply_timing(ErrorHandler* errh) {
+    timing_lacks_ = sender_->apply(timing_);
+    if (!timing_lacks_.empty())
+        errh->warning("strict timing lacks %s", timing_lacks_.c_str());
+}
+
+void SurelinkSocket::take_state(Element* old, ErrorHandler* errh) {
+    const SurelinkSocket* before = inherit<SurelinkSocket>(old);
+    if (!before)
+        return;
+    locals_ = before->locals_;
+    received_bytes_ = before->received_bytes_;
+    last_source_ = before->last_source_;
+    last_received_ = before->last_received_;
+    apply_timing(errh);
+    if (std::string error; !channel_->apply(settings_, error))
+        errh->error("%s", error.c_str());
+}
+
+void SurelinkSocket::cleanup(CleanupStage) {
+    if (watched_)
+        remove_select(watched_.get(), SELECT_READ);
+    if (sender_ && channel_.use_count() == 1)
+        sender_->wait_until_idle();
+    channel_.reset();
+}
+
+void SurelinkSocket::push(int, Packet* raw) {
+    const PacketPtr packet(raw);
+    const Endpoint to = anno::endpoint(*packet, anno::kTo);
+    if (to.port == 0)
+        return count_drop(Drop::no_address);
+    if (packet->length() > kMaxDatagram)
+        return count_drop(Drop::too_long);
+
+    std::optional<Address> from;
+    if (to.local != 0 && to.local <= locals_.size())
+        from = locals_[to.local - 1];
+    Sender::Departure departure;
+    if (const Clock::Scheduler* scheduler = clock().filling(anno::time(*packet))) {
+        const Duration slot = scheduler->slot();
+        departure = {Clock::to_monotonic(anno::time(*packet)), slot, tolerance(slot)};
+    } else {
+        task_.reschedule(); // the clock flushes only after a slot
+    }
+    if (!sender_->add(*channel_, bytes_of(*packet), to, from, departure))
+        count_drop(Drop::overflow);
+}
+
+bool SurelinkSocket::run_task(Task*) {
+    flush();
+    return true;
+}
+
+void SurelinkSocket::flush() {
+    sender_->flush();
+    if (channel_->unsent.load() != 0)
+        count_drop(Drop::send_error, channel_->unsent.exchange(0));
+}
+
+void SurelinkSocket::drain() {
+    const uint64_t before = count_;
+    while (receive() && count_ - before < kMaxDrained) {
+    }
+}
+
+bool SurelinkSocket::receive() {
+    const Time now = Clock::now();
+    const bool more = channel_->receive([&](const Received& received) { deliver(received, now); });
+    if (const uint32_t overflows = channel_->take_overflows())
+        count_drop(Drop::overflow, overflows);
+    return more;
+}
+
+void SurelinkSocket::deliver(const Received& received, Time now) {
+    ++count_;
+    received_bytes_ += received.datagram.size() + received.source.overhead();
+    if (std::count(lan_devices_.begin(), lan_devices_.end(), received.device))
+        return count_drop(Drop::from_lan);
+    last_source_ = received.source;
+    last_received_ = now;
+    if (received.datagram.empty())
+        return count_drop(Drop::empty);
+    if (received.source.port == 0)
+        return count_drop(Drop::no_address);
+    WritablePtr packet = copy_packet(received.datagram);
+    if (!packet)
+        return count_drop(Drop::no_memory);
+    last_source_.local = name_local(received.local);
+    anno::set_endpoint(*packet, last_source_, anno::kFrom);
+    anno::set_time(*packet, now - received.age);
+    output(0).push(packet.release());
+}
+
+// An annotation has no room for a second address. Beyond 255 of them, the kernel picks the source.
+uint8_t SurelinkSocket::name_local(const Address& address) {
+    const size_t index = std::find(locals_.begin(), locals_.end(), address) - locals_.begin();
+    if (index == UINT8_MAX)
+        return 0;
+    if (index == locals_.size())
+        locals_.push_back(address);
+    return index + 1;
+}
+
+void SurelinkSocket::add_handlers() {
+    expose_counters([this] { received_bytes_ = channel_->sent = channel_->sent_bytes = 0; });
+    expose("port", [this] { return channel_->port(); });
+    expose("received_bytes", [this] { return received_bytes_; });
+    expose("sent", [this] { return channel_->sent.load(); });
+    expose("sent_bytes", [this] { return channel_->sent_bytes.load(); });
+    expose("last_source", [this] { return last_source_.text(); });
+    expose("receive_age", [this] { return age_of(last_received_); });
+    expose("last_error", [this] { return channel_->last_error ? strerror(channel_->last_error) : ""; });
+    expose("timing", [this] { return timing_.strict ? "strict" : "relaxed"; });
+    expose("timing_lacks", [this] { return timing_lacks_; });
+    expose("stalls", [this] { return sender_->stalls(); });
+    expose("offloads", [this] {
+        const bool gso = channel_->segments(), gro = channel_->coalesces();
+        return gso && gro ? "gso gro" : gso ? "gso" : gro ? "gro" : "";
+    });
+}
+
+CLICK_ENDDECLS
+ELEMENT_REQUIRES(userlevel)
+EXPORT_ELEMENT(SurelinkSocket)

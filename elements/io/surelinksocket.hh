@@ -1,0 +1,167 @@
+#pragma once
+
+#include <click/task.hh>
+
+#include "elements/common/element.hh"
+#include "elements/io/sender.hh"
+
+CLICK_DECLS
+
+/*
+=c
+
+SurelinkSocket([PORT, I<keywords> ADDRESS, TIMING, SENDER_CPU, MARK, OFFLOAD, LAN_DEVICES])
+
+=s comm
+
+sends UDP datagrams at their departure times, and receives them
+
+=d
+
+One UDP socket for IPv4 and IPv6. Packets on the input are UDP payloads with the
+destination-address annotation that SurelinkESP sets. A thread of its own, shared by all sockets,
+sends each at the departure time that a SlotScheduler gave it; packets that come from elsewhere, or
+through a queue, go at once. Its ring holds 8 MB. If that thread is held up, the cells keep their order and spacing, and the schedulers skip
+slots to make up for it.
+
+The outer headers never vary: DSCP and ECN 0, DF set, TTL 64, flow label 0. ICMP errors are ignored.
+No send error and no datagram closes the socket.
+
+Received datagrams leave by the output, with the source-address annotation and the kernel's time of
+arrival. The socket is always read before a slot is filled.
+
+=over 8
+
+=item PORT
+
+The local port. Default 0: any free one.
+
+=item ADDRESS
+
+The local address. Default: all; a peer is then answered from the address that it called.
+
+=item TIMING
+
+C<strict>, the default: the sender thread spins for the last 200 us before a departure, on a CPU
+that the graph's thread stays off, and both have real-time priority. Do not combine that with
+elements that poll or spin. C<relaxed>: none of this, so load on the machine shows in the send
+times. All sockets of a process must agree.
+
+=item SENDER_CPU
+
+For strict timing. Default: the last one.
+
+=item MARK
+
+The firewall mark of the datagrams sent. Default 0.
+
+=item OFFLOAD
+
+Whether to use UDP segmentation, for slots of 16 cells or more, and UDP receive coalescing. Where
+the kernel or the route refuses, datagrams go singly. Default true.
+
+=item LAN_DEVICES
+
+Names of devices, in quotes and separated by spaces. Datagrams that arrive on these are dropped.
+
+=back
+
+=h port read-only
+
+The local port.
+
+=h count read-only
+
+Datagrams received. C<received_bytes> is their size with UDP and IP headers.
+
+=h sent read-only
+
+Datagrams sent. C<sent_bytes> is their size with UDP and IP headers.
+
+=h last_source read-only
+
+Of the last datagram; C<receive_age> is the seconds since. Empty if there was none.
+
+=h last_error read-only
+
+Why the last send that failed did so.
+
+=h timing read-only
+
+C<strict> or C<relaxed>.
+
+=h timing_lacks read-only
+
+What strict timing asked for and did not get.
+
+=h stalls read-only
+
+How often the sender thread was held up for more than a slot.
+
+=h offloads read-only
+
+Those in use: C<gso>, C<gro>.
+
+=h drops read-only
+
+Datagrams dropped, in either direction.
+
+=h drop_details read-only
+
+A line for each reason: its name, the count, and seconds since the last.
+
+=h reset write-only
+
+Zeroes the counters of datagrams, bytes and drops.
+
+=a
+
+SurelinkESP, SurelinkKeys, SlotScheduler
+*/
+class SurelinkSocket : public surelink::BaseElement, private surelink::Clock::Wan {
+  public:
+    const char* class_name() const override { return "SurelinkSocket"; }
+    const char* port_count() const override { return "1/1"; }
+    const char* processing() const override { return PUSH; }
+    const char* flow_code() const override { return "x/y"; }
+
+    int configure(Vector<String>& conf, ErrorHandler* errh) override;
+    int initialize(ErrorHandler* errh) override;
+    void take_state(Element* old, ErrorHandler* errh) override;
+    void cleanup(CleanupStage) override;
+    void add_handlers() override;
+
+    void push(int, Packet* packet) override;
+    bool run_task(Task*) override;
+
+  private:
+    void drain() override;
+    void flush() override;
+    surelink::Duration slip() const override { return sender_->slip(); }
+    void note_given_up(surelink::Duration time) override { sender_->note_given_up(time); }
+    void on_readable(int) override { receive(); }
+
+    int open_channel(ErrorHandler* errh);
+    void apply_timing(ErrorHandler* errh);
+    bool receive();
+    void deliver(const surelink::Received& received, surelink::Time now);
+    uint8_t name_local(const surelink::Address& address);
+
+    surelink::UdpSettings settings_;
+    surelink::Timing timing_;
+    std::vector<std::string> lan_names_;
+    std::vector<int> lan_devices_;
+
+    std::shared_ptr<surelink::Sender> sender_;
+    std::shared_ptr<surelink::UdpChannel> channel_;
+    surelink::Descriptor watched_; // a duplicate, since two graphs cannot select one descriptor
+    Task task_{this};
+    std::vector<surelink::Address> locals_; // Endpoint::local is an index here, plus 1
+
+    std::string timing_lacks_;
+    uint64_t received_bytes_ = 0;
+    surelink::Endpoint last_source_;
+    std::optional<surelink::Time> last_received_;
+};
+
+CLICK_ENDDECLS

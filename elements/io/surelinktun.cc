@@ -1,0 +1,245 @@
+#include <click/config.h>
+
+#include "surelinktun.hh"
+
+#include <click/router.hh>
+
+#include "elements/io/tun_device.hh"
+
+#include <cerrno>
+#include <fcntl.h>
+#include <net/if.h>
+#include <system_error>
+#include <sys/uio.h>
+
+CLICK_DECLS
+using namespace surelink;
+
+namespace {
+
+constexpr Duration kBudgetPeriod = 1ms;
+constexpr Duration kLongestTurn = 100us; // then the WAN and the handlers get theirs
+
+bool read_prefixes(const char* keyword, const String& text, bool host_bits, std::vector<Prefix>& out,
+                   ErrorHandler* errh) {
+    for (const std::string& word : words_of(text)) {
+        const std::optional<Prefix> prefix = Prefix::parse(word);
+        if (!prefix || (prefix->has_host_bits() && !host_bits)) {
+            errh->error("%s: %s should look like %s", keyword, word.c_str(),
+                        host_bits ? "10.9.0.1/24" : "10.2.0.0/24");
+            return false;
+        }
+        out.push_back(*prefix);
+    }
+    return true;
+}
+
+// Calls `change` for each of `these` that is not among `those`.
+void for_difference(const std::vector<Prefix>& these, const std::vector<Prefix>& those,
+                    const std::string& device, void (*change)(const std::string&, const Prefix&)) {
+    for (const Prefix& prefix : these)
+        if (std::find(those.begin(), those.end(), prefix) == those.end())
+            change(device, prefix);
+}
+
+} // namespace
+
+int SurelinkTun::configure(Vector<String>& conf, ErrorHandler* errh) {
+    String device, addresses, routes;
+    double budget = 0.5;
+    if (Args(conf, this, errh)
+                .read_mp("DEVNAME", device)
+                .read("ADDRESSES", addresses)
+                .read("ROUTES", routes)
+                .read("MTU", mtu_)
+                .read("OFFLOAD", offload_)
+                .read("BUDGET", budget)
+                .complete() < 0 ||
+        !read_prefixes("ADDRESSES", addresses, true, addresses_, errh) ||
+        !read_prefixes("ROUTES", routes, false, routes_, errh))
+        return -1;
+    device_name_ = to_std(device);
+    if (device_name_.empty() || device_name_.size() >= IFNAMSIZ ||
+        device_name_.find_first_of("%/: \t") != std::string::npos)
+        return errh->error("DEVNAME must be 1 to 15 characters, with no space, slash, colon or percent sign");
+    if (mtu_ < 576 || mtu_ > kMaxInnerPacket)
+        return errh->error("MTU must be from 576 to 9000");
+    if (!(budget >= 0.05 && budget <= 1))
+        return errh->error("BUDGET must be from 0.05 to 1");
+    if (Clock::simulated())
+        return errh->error("a device cannot follow simulated time; use FromDump and ToDump");
+    budget_ = from_seconds(budget * to_seconds(kBudgetPeriod));
+    return 0;
+}
+
+SurelinkTun* SurelinkTun::predecessor(Element* old) const {
+    auto* before = same_class<SurelinkTun>(old);
+    return before && before->device_name_ == device_name_ ? before : nullptr;
+}
+
+int SurelinkTun::initialize(ErrorHandler* errh) {
+    if (join_clock(errh) < 0)
+        return -1;
+    if (const SurelinkTun* before = predecessor(hotswap_element())) {
+        // The device is left as it is until the swap is certain.
+        device_ = Descriptor(fcntl(before->device_.get(), F_DUPFD_CLOEXEC, 0));
+        if (!device_)
+            return errh->error("%s", strerror(errno));
+    } else if (set_up(nullptr, errh) < 0) {
+        return -1;
+    }
+    buffer_.resize(sizeof(OffloadHeader) + kIpv6Header + kMaxOffloadPacket);
+    writer_ = [this](const OffloadHeader& header, ByteView packet, size_t segments) {
+        write_one(header, packet, segments);
+    };
+    clock().add(this);
+    add_select(device_.get(), SELECT_READ);
+    task_.initialize(this, false);
+    return 0;
+}
+
+int SurelinkTun::set_up(const SurelinkTun* before, ErrorHandler* errh) {
+    const std::vector<Prefix> none;
+    const auto& old_addresses = before ? before->addresses_ : none;
+    const auto& old_routes = before ? before->routes_ : none;
+    try {
+        if (!before)
+            device_ = tun::open(device_name_);
+        offload_ = tun::set_offloads(device_, offload_);
+        tun::bring_up(device_name_, mtu_);
+        for_difference(addresses_, old_addresses, device_name_, tun::add_address);
+        for_difference(routes_, old_routes, device_name_, tun::add_route);
+        for_difference(old_routes, routes_, device_name_, tun::remove_route);
+        for_difference(old_addresses, addresses_, device_name_, tun::remove_address);
+    } catch (const std::system_error& error) {
+        return errh->error("%s", error.what());
+    }
+    return 0;
+}
+
+void SurelinkTun::take_state(Element* old, ErrorHandler* errh) {
+    SurelinkTun* before = predecessor(inherit<SurelinkTun>(old));
+    if (!before)
+        return;
+    before->coalescer_.flush(before->writer_);
+    reads_ = before->reads_;
+    writes_ = before->writes_;
+    written_ = before->written_;
+    set_up(before, errh);
+}
+
+void SurelinkTun::cleanup(CleanupStage) {
+    if (device_)
+        remove_select(device_.get(), SELECT_READ);
+    device_ = Descriptor();
+}
+
+void SurelinkTun::on_readable(int) {
+    const Time start = Clock::now();
+    if (start >= period_end_) {
+        period_end_ = start + kBudgetPeriod;
+        spent_ = 0s;
+    }
+    const Time stop = start + std::min(kLongestTurn, budget_ - spent_);
+    Time now = start;
+    for (bool more = true; more && now < stop;) {
+        more = read_one(now);
+        now = Clock::now();
+        more = more && !clock().due(now);
+    }
+    spent_ += now - start;
+    if (spent_ >= budget_) {
+        remove_select(device_.get(), SELECT_READ);
+        clock().wake_by(resume_at_ = period_end_);
+    }
+}
+
+void SurelinkTun::on_deadline(Time) {
+    resume_at_ = kNever;
+    add_select(device_.get(), SELECT_READ);
+}
+
+bool SurelinkTun::read_one(Time now) {
+    const ssize_t size = read(device_.get(), buffer_.data(), buffer_.size());
+    if (size < 0 && errno == EBADFD) {
+        click_chatter("%s: the device %s has been deleted", name().c_str(), device_name_.c_str());
+        remove_select(device_.get(), SELECT_READ);
+        router()->please_stop_driver();
+    }
+    if (size <= static_cast<ssize_t>(sizeof(OffloadHeader)))
+        return false;
+    ++reads_;
+    OffloadHeader header;
+    std::memcpy(&header, buffer_.data(), sizeof header);
+
+    struct {
+        WritablePtr packet;
+        Time now;
+    } next{nullptr, now};
+    const auto allocate = [&next](size_t length) {
+        next.packet = make_packet(length);
+        return next.packet ? writable_bytes_of(*next.packet) : MutableBytes();
+    };
+    const auto emit = [this, &next] {
+        ByteView inner = bytes_of(*next.packet);
+        if (const Rejection rejection = ip::trim(inner))
+            return count_drop(*rejection);
+        mark_ip_header(*next.packet);
+        anno::set_time(*next.packet, next.now);
+        ++count_;
+        output(0).push(next.packet.release());
+    };
+    if (const Rejection rejection = segment(header, ByteView(buffer_).first(size).from(sizeof header), allocate, emit))
+        count_drop(*rejection);
+    return true;
+}
+
+void SurelinkTun::push(int, Packet* raw) {
+    const PacketPtr packet(raw);
+    ByteView inner;
+    if (const Rejection rejection = find_ip(*packet, inner))
+        return count_drop(*rejection);
+    if (!offload_)
+        return write_one(OffloadHeader(), inner, 1);
+    coalescer_.handle_packet(inner, writer_);
+    task_.reschedule(); // runs once the element that is pushing has finished its batch
+}
+
+bool SurelinkTun::run_task(Task*) {
+    coalescer_.flush(writer_);
+    return true;
+}
+
+void SurelinkTun::write_one(const OffloadHeader& header, ByteView packet, size_t segments) {
+    const iovec parts[] = {{const_cast<OffloadHeader*>(&header), sizeof header},
+                           {const_cast<uint8_t*>(packet.data()), packet.size()}};
+    ++writes_;
+    if (writev(device_.get(), parts, 2) >= 0) {
+        written_ += segments;
+        return;
+    }
+    if (segments == 1 || errno != EINVAL)
+        return count_drop(Drop::write_error, segments);
+
+    // This kernel takes no joined packets after all.
+    offload_ = tun::set_offloads(device_, false);
+    Bytes single;
+    const auto allocate = [&](size_t length) {
+        single.resize(length);
+        return MutableBytes(single);
+    };
+    segment(header, packet, allocate, [&] { write_one(OffloadHeader(), single, 1); });
+}
+
+void SurelinkTun::add_handlers() {
+    expose_counters([this] { reads_ = writes_ = written_ = 0; });
+    expose("reads", [this] { return reads_; });
+    expose("writes", [this] { return writes_; });
+    expose("written", [this] { return written_; });
+    expose("devname", [this] { return device_name_; });
+    expose("offloads", [this] { return offload_ ? "tso" : ""; });
+}
+
+CLICK_ENDDECLS
+ELEMENT_REQUIRES(userlevel)
+EXPORT_ELEMENT(SurelinkTun)

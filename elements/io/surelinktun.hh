@@ -1,0 +1,139 @@
+#pragma once
+
+#include <click/task.hh>
+
+#include "core/offload.hh"
+#include "elements/common/element.hh"
+#include "elements/common/stack.hh"
+
+CLICK_DECLS
+
+/*
+=c
+
+SurelinkTun(DEVNAME [, I<keywords> ADDRESSES, ROUTES, MTU, OFFLOAD, BUDGET])
+
+=s comm
+
+exchanges IP packets with the kernel through a TUN device
+
+=d
+
+Creates the device and brings it up; it goes away with the graph. Packets that the kernel routes to
+it leave by the output, with the network header, the destination address and the timestamp set.
+Packets on the input, found and checked as by TFCPad, go to the kernel. Writing never blocks.
+
+=over 8
+
+=item DEVNAME
+
+The device's name.
+
+=item ADDRESSES
+
+Its addresses with their prefix lengths, in quotes and separated by spaces:
+C<"10.9.0.1/24 fd00:9::1/64">.
+
+=item ROUTES
+
+Prefixes to route to it, written in the same way. They get metric 1 in the main table.
+
+=item MTU
+
+From 576 to 9000; IPv6 needs 1280. Default 1500.
+
+=item OFFLOAD
+
+Whether to exchange TCP with the kernel in runs of up to 64 KB, which are cut up and joined here.
+The graph sees ordinary packets either way, and where the kernel refuses, they go singly. Default
+true.
+
+=item BUDGET
+
+The share of each millisecond that reading may take, with all that the output does: 0.05 to 1.
+Reading also yields whenever a slot is due. What a flood sends beyond that, the kernel drops.
+Default 0.5.
+
+=back
+
+=h count read-only
+
+Packets emitted.
+
+=h reads read-only
+
+The system calls that took; C<writes> is the same for C<written>.
+
+=h written read-only
+
+Packets given to the kernel.
+
+=h devname read-only
+
+The device's name.
+
+=h offloads read-only
+
+C<tso> if in use.
+
+=h drops read-only
+
+Packets dropped, in either direction.
+
+=h drop_details read-only
+
+A line for each reason: its name, the count, and seconds since the last.
+
+=h reset write-only
+
+Zeroes the counters.
+
+=a
+
+SurelinkRoute, SurelinkSocket, KernelTun
+*/
+class SurelinkTun : public surelink::BaseElement, private surelink::Clock::Alarm {
+  public:
+    const char* class_name() const override { return "SurelinkTun"; }
+    const char* port_count() const override { return "1/1"; }
+    const char* processing() const override { return PUSH; }
+    const char* flow_code() const override { return "x/y"; }
+    int configure_phase() const override { return surelink::kIntroductionPhase; }
+
+    int configure(Vector<String>& conf, ErrorHandler* errh) override;
+    int initialize(ErrorHandler* errh) override;
+    void take_state(Element* old, ErrorHandler* errh) override;
+    void cleanup(CleanupStage) override;
+    void add_handlers() override;
+
+    void push(int, Packet* packet) override;
+    bool run_task(Task*) override;
+
+  private:
+    surelink::Time deadline() const override { return resume_at_; }
+    void on_deadline(surelink::Time) override;
+    void on_readable(int) override;
+
+    SurelinkTun* predecessor(Element* old) const;
+    int set_up(const SurelinkTun* before, ErrorHandler* errh);
+    bool read_one(surelink::Time now);
+    void write_one(const surelink::OffloadHeader& header, surelink::ByteView packet, size_t segments);
+
+    std::string device_name_;
+    std::vector<surelink::Prefix> addresses_, routes_;
+    unsigned mtu_ = 1500;
+    bool offload_ = true;
+    surelink::Duration budget_{};
+
+    surelink::Descriptor device_;
+    surelink::Bytes buffer_;
+    surelink::Coalescer coalescer_;
+    surelink::Coalescer::Sink writer_;
+    Task task_{this};
+
+    surelink::Time period_end_, resume_at_ = surelink::kNever;
+    surelink::Duration spent_{};
+    uint64_t reads_ = 0, writes_ = 0, written_ = 0;
+};
+
+CLICK_ENDDECLS

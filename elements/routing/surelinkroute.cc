@@ -1,0 +1,69 @@
+#include <click/config.h>
+
+#include "surelinkroute.hh"
+
+CLICK_DECLS
+using namespace surelink;
+
+namespace {
+
+Address address_of(ByteView bytes) {
+    return bytes.size() == 4 ? Address::v4(bytes.data()) : Address::v6(bytes.data());
+}
+
+bool link_local(ByteView packet) {
+    const ByteView from = ip::source(packet), to = ip::destination(packet);
+    if (to.size() == 4)
+        return to[0] >= 224;
+    return to[0] == 0xff || (load16(from.data()) & 0xffc0) == 0xfe80;
+}
+
+} // namespace
+
+int SurelinkRoute::configure(Vector<String>& conf, ErrorHandler* errh) {
+    if (conf.size() + 1 != ninputs())
+        return errh->error("%d peers need %d inputs and outputs: one pair each, and pair 0 for the LAN",
+                           conf.size(), conf.size() + 1);
+    for (int peer = 0; peer < conf.size(); ++peer) {
+        std::string line;
+        for (const std::string& word : words_of(conf[peer])) {
+            const std::optional<Prefix> prefix = Prefix::parse(word);
+            if (!prefix || prefix->has_host_bits())
+                return errh->error("%s is not a prefix such as 10.2.0.0/24, with zero host bits", word.c_str());
+            if (!table_.insert(*prefix, peer + 1))
+                return errh->error("%s is given twice", word.c_str());
+            line += (line.empty() ? "" : " ") + word;
+        }
+        prefixes_ += line + "\n";
+    }
+    return 0;
+}
+
+void SurelinkRoute::push(int port, Packet* raw) {
+    PacketPtr packet(raw);
+    ByteView inner;
+    if (const Rejection rejection = find_ip(*packet, inner))
+        return count_drop(*rejection);
+    const bool outbound = port == 0;
+    const ByteView address = outbound ? ip::destination(inner) : ip::source(inner);
+    const int peer = table_.lookup(address);
+    if (outbound ? peer != PrefixTable::kNoMatch : peer == port) {
+        ++count_;
+        return output(outbound ? peer : 0).push(packet.release());
+    }
+    if (link_local(inner))
+        return count_drop(Drop::link_local);
+    (outbound ? last_no_route_ : last_bad_source_) = address_of(address);
+    count_drop(outbound ? Drop::no_route : Drop::source_not_allowed);
+}
+
+void SurelinkRoute::add_handlers() {
+    expose_counters();
+    expose("prefixes", [this] { return prefixes_; });
+    expose("last_no_route", [this] { return last_no_route_ ? last_no_route_->text() : ""; });
+    expose("last_bad_source", [this] { return last_bad_source_ ? last_bad_source_->text() : ""; });
+}
+
+CLICK_ENDDECLS
+ELEMENT_REQUIRES(userlevel)
+EXPORT_ELEMENT(SurelinkRoute)

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "core/prefix_table.hh"
+#include "elements/common/element.hh"
+
+CLICK_DECLS
+
+/*
+=c
+
+SurelinkRoute(PREFIXES1, ..., PREFIXESn)
+
+=s iproute
+
+picks the peer for a packet, and checks the sources of a peer's packets
+
+=d
+
+Each argument is one peer's IPv4 and IPv6 prefixes, separated by spaces. There are n + 1 inputs and
+outputs: number 0 faces the LAN, and number i faces peer i.
+
+A packet on input 0 goes to the peer with the longest prefix that matches its destination. A packet
+on input i goes to output 0 if the longest prefix that matches its source is peer i's. All others
+are dropped. Packets are found and checked as by TFCPad, and are not changed.
+
+=e
+
+  route :: SurelinkRoute(10.2.0.0/24 fd00:2::/64);
+  tun -> route -> tun;
+  route[1] -> ... the path ... -> [1]route;
+
+=h count read-only
+
+Packets passed.
+
+=h last_no_route read-only
+
+The last destination that no peer had.
+
+=h last_bad_source read-only
+
+The last source that was not its peer's.
+
+=h prefixes read-only
+
+A line for each peer.
+
+=h drops read-only
+
+Packets dropped. The link-local and multicast chatter that hosts send on any new device is counted
+as C<link_local>, apart from C<no_route> and C<source_not_allowed>.
+
+=h drop_details read-only
+
+A line for each reason: its name, the count, and seconds since the last.
+
+=h reset write-only
+
+Zeroes the counters.
+
+=a
+
+SurelinkTun, TFCQueue
+*/
+class SurelinkRoute : public surelink::BaseElement {
+  public:
+    const char* class_name() const override { return "SurelinkRoute"; }
+    const char* port_count() const override { return "2-/="; }
+    const char* processing() const override { return PUSH; }
+    const char* flow_code() const override { return "xy/yx"; }
+
+    int configure(Vector<String>& conf, ErrorHandler* errh) override;
+    void take_state(Element* old, ErrorHandler*) override { inherit<SurelinkRoute>(old); }
+    void add_handlers() override;
+
+    void push(int port, Packet* packet) override;
+
+  private:
+    surelink::PrefixTable table_; // to port numbers
+    std::string prefixes_;
+    std::optional<surelink::Address> last_no_route_, last_bad_source_;
+};
+
+CLICK_ENDDECLS

@@ -1,0 +1,219 @@
+#pragma once
+
+#include "core/installed_sas.hh"
+#include "core/keying.hh"
+#include "elements/common/element.hh"
+#include "elements/common/stack.hh"
+
+CLICK_DECLS
+
+/*
+=c
+
+SurelinkESP([I<keywords> PEER, ENDPOINT, PACKET_SIZE, PSK_FILE, PATH, ...])
+
+=s ipsec
+
+seals and opens the ESP packets of one path, and keeps its keys
+
+=d
+
+ESP (RFC 4303) with AES-256-GCM (RFC 4106). It is its own inverse.
+
+Input 0 takes cells from TFCPad, or plain IP packets. Output 0 emits them sealed, from the SPI to
+the ICV, along with handshake messages; all have the destination-address annotation for
+SurelinkSocket. Without a key, nothing is emitted.
+
+Input 1 takes ESP packets, from the SPI on. Output 1 emits the payloads of those that are authentic
+and new, with the SPI, sequence-number, epoch and next-header annotations that TFCUnpad uses. The
+replay window is 8128 packets.
+
+With PEER, keys come from a Noise handshake. That needs a SurelinkKeys before input 1, and a
+SlotScheduler before input 0, in whose slots the messages leave. Without PEER, keys are written to
+the C<install_out> and C<install_in> handlers.
+
+=over 8
+
+=item PEER
+
+The peer's public key in base64. Put it in quotes: it may contain C<//>.
+
+=item ENDPOINT
+
+The peer's address and port: C<192.0.2.1:4500> or C<[2001:db8::1]:4500>. Without it, the peer
+calls in. Give it also where stock elements add the UDP and IP headers: it says that this end may
+call, and how large those headers are.
+
+=item PACKET_SIZE
+
+Of the outer IP packet: a multiple of 4 from 256 to 9000. Default 1400, or what follows from the
+SIZE of a TFCPad.
+
+=item PSK_FILE
+
+A file with a pre-shared key in base64. Default: all zeros.
+
+=item PATH
+
+This path's number among the peer's, the same at both ends. Default 0.
+
+=item MAX_RECEIVE_RATE
+
+The highest rate at which the peer may send on this path.
+
+=item REKEY
+
+How long keys are used, from 1 s to a day; they expire half as much later. Default 120 s.
+
+=item REKEY_CELLS
+
+The most cells before a rekey starts, from 1000 to 2^31. Default 2^28.
+
+=item KEYLOG
+
+A file to which session keys are appended, in the format of Wireshark's F<esp_sa>. Whoever reads it
+can decrypt the traffic.
+
+=item SELF_KEYED
+
+If true, one random key is installed for both directions, so that the element opens what it has
+sealed. For experiments within one graph. Default false.
+
+=back
+
+=h install_out write-only
+
+Takes C<SPI KEY>: a number from 256 up, and 72 hexadecimal digits of key and salt. The SA replaces
+the one before. Its IVs start at a random value, and it stops when its sequence numbers run out.
+Never use a key for two directions or for two runs: a restarted receiver would accept replays.
+
+=h install_in write-only
+
+The same, for receiving. The last four stay valid.
+
+=h rekey write-only
+
+Starts a handshake now.
+
+=h state read-only
+
+C<listening>, C<connecting>, C<up>, or C<silent> when there are keys but no cells have come for a
+second. With installed SAs: C<unkeyed> or C<keyed>.
+
+=h peer read-only
+
+As configured. So are C<path> and C<packet_size>.
+
+=h endpoint read-only
+
+Where cells go now.
+
+=h spi_out read-only
+
+The SPI of the cells that leave now.
+
+=h count read-only
+
+Packets sealed.
+
+=h opened read-only
+
+Packets opened.
+
+=h handshakes read-only
+
+Completed handshakes. C<initiations_sent>, C<initiations_received>, C<responses_sent> and
+C<responses_received> count the messages.
+
+=h handshake_age read-only
+
+Seconds since the last handshake; C<cell_age>, since the last authentic cell. Empty if none.
+
+=h handshake_rtt read-only
+
+The round trip of a recent handshake in seconds, with the far end's wait for a slot.
+
+=h peer_rate read-only
+
+The rate that the peer announced in the handshake.
+
+=h key_logging read-only
+
+Whether there is a KEYLOG.
+
+=h drops read-only
+
+Packets dropped, in either direction.
+
+=h drop_details read-only
+
+A line for each reason: its name, the count, and seconds since the last.
+
+=h reset write-only
+
+Zeroes C<count>, C<opened> and the drops.
+
+=a
+
+SurelinkKeys, SurelinkSocket, SlotScheduler, TFCPad, TFCUnpad
+*/
+class SurelinkESP : public surelink::BaseElement, surelink::CellPlanner, surelink::Keying::Observer {
+  public:
+    static constexpr const char* kName = "SurelinkESP";
+    const char* class_name() const override { return "SurelinkESP"; }
+    const char* port_count() const override { return "2/2"; }
+    const char* processing() const override { return PUSH; }
+    const char* flow_code() const override { return "xy/xy"; }
+    void* cast(const char* name) override;
+
+    int configure(Vector<String>& conf, ErrorHandler* errh) override;
+    int initialize(ErrorHandler* errh) override;
+    void take_state(Element* old, ErrorHandler*) override;
+    void add_handlers() override;
+
+    void push(int port, Packet* packet) override;
+
+    // For SurelinkKeys.
+    static SurelinkESP& of(const surelink::Keying& keying);
+    int attach_keys(std::shared_ptr<surelink::Gatekeeper> keys, int output, ErrorHandler* errh);
+    void replace_keys(std::shared_ptr<surelink::Gatekeeper> keys);
+    int keys_output() const { return keys_output_; }
+    bool same_path(const SurelinkESP& other) const;
+    bool has_installed(uint32_t spi) const { return installed_.has_inbound(spi); }
+
+  private:
+    int attach_scheduler(size_t payload_size, ErrorHandler* errh) override;
+    void set_lowest_rate(surelink::Rate rate) override;
+    surelink::CellPlan plan(surelink::Time departure, surelink::Time cutoff) override;
+    uint32_t reserve_sequence() override;
+
+    void on_session(const surelink::SaKeys& out, const surelink::SaKeys& in,
+                    const surelink::Endpoint& remote) override;
+    void on_rejection(surelink::Drop reason) override { count_drop(reason); }
+
+    void seal(surelink::PacketPtr packet);
+    void open(surelink::PacketPtr packet);
+    void send_message(const surelink::Message& message, surelink::Time departure);
+    int install(const String& text, bool outbound, ErrorHandler* errh);
+    void log_key(const surelink::SaKeys& keys, const surelink::Endpoint& remote);
+    void add_keying_handlers();
+
+    surelink::OutboundSa* outbound();
+    surelink::Endpoint remote() const;
+    const char* state() const;
+
+    surelink::KeyingSettings settings_;
+    bool has_peer_ = false, size_given_ = false, self_keyed_ = false, scheduled_ = false;
+    size_t alignment_ = 0; // bytes of ESP padding that a TFCPad's own SIZE needs
+    String key_log_path_;
+    surelink::Descriptor key_log_;
+
+    std::shared_ptr<surelink::Gatekeeper> gatekeeper_;
+    int keys_output_ = -1;
+    std::unique_ptr<surelink::Keying> keying_; // with PEER
+    surelink::InstalledSas installed_;         // without
+    uint16_t epoch_ = 0; // of the newest inbound SA that has had a cell
+    uint64_t opened_ = 0;
+};
+
+CLICK_ENDDECLS

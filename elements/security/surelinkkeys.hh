@@ -1,0 +1,91 @@
+#pragma once
+
+#include "core/gatekeeper.hh"
+#include "elements/common/element.hh"
+#include "elements/common/stack.hh"
+
+CLICK_DECLS
+class SurelinkESP;
+
+/*
+=c
+
+SurelinkKeys(PRIVATE_KEY_FILE)
+
+=s ipsec
+
+holds an interface's private key, and sorts its datagrams by path
+
+=d
+
+Takes the UDP payloads that arrive at one port. Each output leads to input 1 of a SurelinkESP, one
+for each path of each peer. ESP packets go to the output that owns their SPI, unchanged. Handshake
+messages are screened here and handed to their path, which answers in a slot of its own.
+
+A message from someone who does not know the public key costs one MAC, and gets no reply. An
+initiation whose ephemeral key is among the last 16384 is dropped before any Diffie-Hellman
+operation. Beyond 20 initiations a second, the sender must first show that it receives at its source
+address, by returning a cookie; then the limits are 20 a second for a source and 200 in all.
+
+The source-address annotation of SurelinkSocket says where to answer. Without it, answers go to the
+path's ENDPOINT. The timestamp annotation is taken as the time of arrival.
+
+=over 8
+
+=item PRIVATE_KEY_FILE
+
+A file with an X25519 key in base64, as C<surelink genkey> writes it.
+
+=back
+
+=h public_key read-only
+
+In base64.
+
+=h last_stranger read-only
+
+The public key in the last initiation from an unknown peer.
+
+=h count read-only
+
+Datagrams received.
+
+=h drops read-only
+
+Datagrams dropped.
+
+=h drop_details read-only
+
+A line for each reason: its name, the count, and seconds since the last.
+
+=h reset write-only
+
+Zeroes the counters.
+
+=a
+
+SurelinkESP, SurelinkSocket
+*/
+class SurelinkKeys : public surelink::BaseElement {
+  public:
+    const char* class_name() const override { return "SurelinkKeys"; }
+    const char* port_count() const override { return "1/1-"; }
+    const char* processing() const override { return PUSH; }
+    const char* flow_code() const override { return "x/x"; }
+    int configure_phase() const override { return surelink::kIntroductionPhase; }
+
+    int configure(Vector<String>& conf, ErrorHandler* errh) override;
+    int initialize(ErrorHandler* errh) override;
+    void take_state(Element* old, ErrorHandler*) override;
+    void add_handlers() override;
+
+    void push(int, Packet* packet) override;
+
+  private:
+    int output_for(uint32_t spi) const;
+
+    std::shared_ptr<surelink::Gatekeeper> gatekeeper_;
+    std::vector<SurelinkESP*> paths_; // by output
+};
+
+CLICK_ENDDECLS

@@ -1,0 +1,176 @@
+#include <click/config.h>
+
+#include "slotscheduler.hh"
+
+CLICK_DECLS
+using namespace surelink;
+
+namespace {
+
+// A datagram stamped this long before a slot is filled is sure to be in the socket by then.
+constexpr Duration kGuard = 500us;
+constexpr Duration kRequestGrid = 1s;
+
+// 0, 1/2, 1/4, 3/4, ... of the slot: evenly spread, however many schedulers follow.
+Duration stagger(size_t index, Duration slot) {
+    Duration offset{};
+    for (Duration part = slot / 2; index != 0; index /= 2, part /= 2)
+        offset += index % 2 * part;
+    return offset;
+}
+
+} // namespace
+
+int SlotScheduler::configure(Vector<String>& conf, ErrorHandler* errh) {
+    String rate;
+    Timestamp slot = to_timestamp(1ms), lead;
+    if (Args(conf, this, errh)
+                .read_mp("RATE", rate)
+                .read("SLOT", slot)
+                .read("LEAD", lead)
+                .read("OVERHEAD", overhead_)
+                .complete() < 0 ||
+        !read_rate("RATE", rate, rate_, errh))
+        return -1;
+    requested_rate_ = rate_;
+    slot_ = to_duration(slot);
+    lead_ = to_duration(lead);
+    if (!rate_)
+        return errh->error("give a RATE, such as 10Mbps");
+    if (slot_ < 50us || slot_ > 1s)
+        return errh->error("SLOT must be from 50us to 1s");
+    if (lead_ < 0s || lead_ > 500ms)
+        return errh->error("LEAD must be from 0 to 500ms");
+    if (overhead_ > UINT16_MAX)
+        return errh->error("OVERHEAD must be at most 65535 bytes");
+    return 0;
+}
+
+int SlotScheduler::initialize(ErrorHandler* errh) {
+    if (join_clock(errh) < 0 || find_neighbours(errh) < 0)
+        return -1;
+    // The sender thread takes cells in the order in which they were made.
+    for (const Clock::Scheduler* other : clock().schedulers())
+        if (lead_ > 0s && other->lead() > 0s && other->lead() != lead_)
+            return errh->error("give all SlotSchedulers that have a LEAD the same one");
+
+    start_ = clock().origin() + lead_ + stagger(clock().schedulers().size(), slot_);
+    schedule_.emplace(rate_, slot_, start_);
+    use_rate(rate_);
+    clock().add(this);
+    clock().wake_by(start_ - lead_);
+    return 0;
+}
+
+int SlotScheduler::find_neighbours(ErrorHandler* errh) {
+    listeners_ = find_upstream<RateListener>(this);
+    const Downstream<CellPlanner> downstream = find_downstream<CellPlanner>(this, 0);
+    if (!downstream.element || downstream.input != 0)
+        return 0;
+    planner_ = downstream.element;
+    sources_ = find_upstream<CellSource>(this);
+    if (overhead_ != 0)
+        return errh->error("remove OVERHEAD: the SurelinkESP downstream accounts for its headers");
+    if (sources_.size() > 1)
+        return errh->error("one SurelinkESP can carry the cells of only one TFCPad");
+    for (CellSource* source : sources_)
+        source->expect_plans();
+    planner_->set_lowest_rate(rate_);
+    return planner_->attach_scheduler(sources_.empty() ? 0 : sources_[0]->fixed_size(), errh);
+}
+
+void SlotScheduler::take_state(Element* old, ErrorHandler*) {
+    SlotScheduler* before = inherit<SlotScheduler>(old);
+    if (!before)
+        return;
+    slots_ = before->slots_;
+    missed_slots_ = before->missed_slots_;
+    last_missed_ = before->last_missed_;
+    if (slot_ == before->slot_) {
+        start_ = before->start_;
+        schedule_ = before->schedule_;
+    } else {
+        start_ = before->next_departure();
+        schedule_.emplace(rate_, slot_, start_);
+    }
+    use_rate(rate_);
+    clock().wake_by(next_departure() - lead_);
+}
+
+void SlotScheduler::fill_slot() {
+    const Time departure = next_departure();
+    if (departure >= request_due_) {
+        request_due_ = kNever;
+        use_rate(rate_ = requested_rate_);
+        if (planner_)
+            planner_->set_lowest_rate(rate_);
+    }
+    ++slots_;
+    while (next_departure() == departure)
+        take_turn(departure);
+}
+
+void SlotScheduler::take_turn(Time departure) {
+    CellPlan plan;
+    if (planner_) {
+        plan = planner_->plan(departure, departure - lead_ - kGuard);
+        if (const Rate rate = capped(rate_, plan.rate_cap); rate != schedule_->rate())
+            use_rate(rate);
+        if (!plan.carries_data)
+            return schedule_->spend(plan.packet_size);
+        for (CellSource* source : sources_)
+            source->prepare(plan);
+    }
+    Packet* packet = input(0).pull();
+    if (!packet)
+        return schedule_->pass();
+
+    anno::set_time(*packet, departure);
+    if (planner_) {
+        packet->set_anno_u32(anno::kSpi, plan.spi);
+        packet->set_anno_u32(anno::kSequence, planner_->reserve_sequence());
+        schedule_->spend(sealed_size(packet->length()) + plan.outer_headers);
+    } else {
+        schedule_->spend(packet->length() + overhead_);
+    }
+    ++count_;
+    output(0).push(packet);
+}
+
+void SlotScheduler::skip_until(Time time) {
+    if (const uint64_t missed = schedule_->skip_until(time)) {
+        missed_slots_ += missed;
+        last_missed_ = Clock::now();
+    }
+}
+
+void SlotScheduler::use_rate(Rate rate) {
+    schedule_->set_rate(rate);
+    for (RateListener* listener : listeners_)
+        listener->on_rate(rate, slot_);
+}
+
+int SlotScheduler::request_rate(const String& text, ErrorHandler* errh) {
+    const std::vector<std::string> words = words_of(text);
+    if (!read_rate("rate", words.size() == 1 ? words[0].c_str() : "?", requested_rate_, errh))
+        return -1;
+    const Duration elapsed = std::max(Clock::now() + lead_ - start_, Duration::zero());
+    request_due_ = start_ + round_up(elapsed, kRequestGrid);
+    return 0;
+}
+
+void SlotScheduler::add_handlers() {
+    expose_counters([this] { slots_ = missed_slots_ = 0; });
+    expose("rate", [this] { return requested_rate_; });
+    accept("rate", [this](const String& text, ErrorHandler* errh) { return request_rate(text, errh); });
+    expose("current_rate", [this] { return schedule_ ? schedule_->rate() : rate_; });
+    expose("slot", [this] { return slot_; });
+    expose("lead", [this] { return lead_; });
+    expose("slots", [this] { return slots_; });
+    expose("missed_slots", [this] { return missed_slots_; });
+    expose("missed_age", [this] { return age_of(last_missed_); });
+}
+
+CLICK_ENDDECLS
+ELEMENT_REQUIRES(userlevel)
+EXPORT_ELEMENT(SlotScheduler)

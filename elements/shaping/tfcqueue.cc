@@ -1,0 +1,119 @@
+#include <click/config.h>
+
+#include "tfcqueue.hh"
+
+CLICK_DECLS
+using namespace surelink;
+
+void* TFCQueue::cast(const char* name) {
+    return strcmp(name, RateListener::kName) == 0 ? static_cast<RateListener*>(this) : Element::cast(name);
+}
+
+int TFCQueue::configure(Vector<String>& conf, ErrorHandler* errh) {
+    QueueSettings settings;
+    String discipline = "fq_codel", rate;
+    unsigned capacity = settings.capacity;
+    Timestamp delay = to_timestamp(settings.delay), target = to_timestamp(settings.codel.target),
+              interval = to_timestamp(settings.codel.interval);
+    if (Args(conf, this, errh)
+                .read("DISCIPLINE", WordArg(), discipline)
+                .read("DELAY", delay)
+                .read("RATE", rate)
+                .read("CAPACITY", capacity)
+                .read("TARGET", target)
+                .read("INTERVAL", interval)
+                .read("ECN", settings.ecn)
+                .complete() < 0 ||
+        !read_rate("RATE", rate, configured_rate_, errh))
+        return -1;
+
+    if (discipline == "red")
+        settings.discipline = Discipline::red;
+    else if (discipline == "droptail")
+        settings.discipline = Discipline::drop_tail;
+    else if (!(discipline == "fq_codel"))
+        return errh->error("DISCIPLINE must be fq_codel, red or droptail");
+    settings.delay = to_duration(delay);
+    settings.codel = {to_duration(target), to_duration(interval)};
+    for (const Duration time : {settings.delay, settings.codel.target, settings.codel.interval})
+        if (time < 1ms || time > 60s)
+            return errh->error("DELAY, TARGET and INTERVAL must be from 1ms to 60s");
+    if (capacity < 1 || capacity > 1'000'000)
+        return errh->error("CAPACITY must be from 1 to 1000000 packets");
+    settings.capacity = capacity;
+
+    // Secret, so that no host can aim at another's bucket; but simulations should repeat.
+    seed_ = Clock::simulated() ? 1 : random_number(system_random);
+    queue_.emplace(settings, seed_);
+    return 0;
+}
+
+int TFCQueue::initialize(ErrorHandler* errh) {
+    if (scheduled_ && configured_rate_)
+        return errh->error("remove RATE: the SlotScheduler that pulls from this queue sets it");
+    if (!scheduled_ && !configured_rate_)
+        return errh->error("give RATE, or have a SlotScheduler pull from this queue");
+    if (configured_rate_)
+        queue_->set_rate(configured_rate_, 0s);
+    return 0;
+}
+
+void TFCQueue::take_state(Element* old, ErrorHandler*) {
+    if (TFCQueue* before = inherit<TFCQueue>(old)) {
+        marks_ = before->marks_;
+        before->queue_->drain([this](PacketPtr packet) { enqueue(std::move(packet)); });
+    }
+}
+
+void TFCQueue::on_rate(Rate rate, Duration slot) {
+    scheduled_ = true;
+    queue_->set_rate(rate, slot);
+}
+
+void TFCQueue::push(int, Packet* packet) {
+    ++count_;
+    enqueue(PacketPtr(packet));
+}
+
+void TFCQueue::enqueue(PacketPtr packet) {
+    ByteView inner;
+    if (const Rejection rejection = find_ip(*packet, inner))
+        return drop(std::move(packet), *rejection);
+    queue_->enqueue(std::move(packet), inner.size(), ip::flow_hash(inner, seed_), Clock::now(), *this);
+}
+
+Packet* TFCQueue::pull(int) {
+    return queue_->dequeue(Clock::now(), *this).release();
+}
+
+bool TFCQueue::mark(PacketPtr& packet) {
+    ByteView inner;
+    if (find_ip(*packet, inner) || !ip::ecn_capable(inner))
+        return false;
+    const size_t offset = inner.data() - packet->data();
+    // Working on a clone, which uniqueify() frees if it fails, leaves us a packet to drop.
+    Packet* source = packet->shared() ? packet->clone() : packet.release();
+    WritablePacket* writable = source ? source->uniqueify() : nullptr;
+    if (!writable)
+        return false;
+    packet.reset(writable);
+    ip::mark_congestion(writable_bytes_of(*writable).from(offset));
+    ++marks_;
+    return true;
+}
+
+void TFCQueue::drop(PacketPtr packet, Drop reason) {
+    reject(std::move(packet), reason, 1);
+}
+
+void TFCQueue::add_handlers() {
+    expose_counters([this] { marks_ = 0; });
+    expose("length", [this] { return queue_->packets(); });
+    expose("bytes", [this] { return queue_->bytes(); });
+    expose("limit", [this] { return queue_->limit(); });
+    expose("marks", [this] { return marks_; });
+}
+
+CLICK_ENDDECLS
+ELEMENT_REQUIRES(userlevel)
+EXPORT_ELEMENT(TFCQueue)

@@ -1,0 +1,123 @@
+#pragma once
+
+#include "core/packet_queue.hh"
+#include "elements/common/element.hh"
+#include "elements/common/stack.hh"
+
+CLICK_DECLS
+
+/*
+=c
+
+TFCQueue([I<keywords> DISCIPLINE, DELAY, RATE, CAPACITY, TARGET, INTERVAL, ECN])
+
+=s aqm
+
+queues IP packets for at most a given delay
+
+=d
+
+Holds as many bytes as leave in DELAY at the current rate, which it learns from the SlotScheduler
+that pulls from it; there is always room for four packets. Packets are found and checked as by
+TFCPad. Those that are rejected or dropped go to output 1 if there is one. Nothing is changed in a
+packet but its ECN mark.
+
+=over 8
+
+=item DISCIPLINE
+
+C<fq_codel>, the default, gives each of 1024 flow buckets its turn, sparse ones first, and runs
+CoDel on each (RFC 8290); when full, it drops from the longest. C<red> is random early detection,
+from 1/8 of the limit on. C<droptail> drops what does not fit.
+
+=item DELAY
+
+From 1 ms to 60 s, and in effect at least two slots. Default 100 ms.
+
+=item RATE
+
+The rate at which the queue is emptied. Only where no SlotScheduler pulls from it.
+
+=item CAPACITY
+
+The most packets, whatever their size: 1 to 1000000. Default 16384.
+
+=item TARGET, INTERVAL
+
+CoDel's. Defaults 5 ms and 100 ms. Both grow where TARGET is less than two slots, or than the time
+that 2250 bytes take.
+
+=item ECN
+
+Whether to mark ECN-capable packets rather than drop them. Default true.
+
+=back
+
+=h length read-only
+
+Packets in the queue.
+
+=h bytes read-only
+
+Their bytes.
+
+=h limit read-only
+
+The most bytes, at the current rate.
+
+=h count read-only
+
+Packets received.
+
+=h marks read-only
+
+Packets marked.
+
+=h drops read-only
+
+Packets dropped.
+
+=h drop_details read-only
+
+A line for each reason: its name, the count, and seconds since the last.
+
+=h reset write-only
+
+Zeroes the counters.
+
+=a
+
+TFCPad, SlotScheduler
+*/
+class TFCQueue : public surelink::BaseElement, private surelink::RateListener {
+  public:
+    const char* class_name() const override { return "TFCQueue"; }
+    const char* port_count() const override { return "1/1-2"; }
+    const char* processing() const override { return "h/lh"; }
+    const char* flow_code() const override { return "x/x"; }
+    void* cast(const char* name) override;
+
+    int configure(Vector<String>& conf, ErrorHandler* errh) override;
+    int initialize(ErrorHandler* errh) override;
+    void take_state(Element* old, ErrorHandler*) override;
+    void add_handlers() override;
+
+    void push(int, Packet* packet) override;
+    Packet* pull(int) override;
+
+  private:
+    friend class surelink::PacketQueue<surelink::PacketPtr>;
+    bool mark(surelink::PacketPtr& packet);
+    void drop(surelink::PacketPtr packet, surelink::Drop reason);
+
+    void on_rate(surelink::Rate rate, surelink::Duration slot) override;
+    void enqueue(surelink::PacketPtr packet);
+
+    surelink::Rate configured_rate_;
+    bool scheduled_ = false;
+    uint64_t seed_ = 0;
+    std::optional<surelink::PacketQueue<surelink::PacketPtr>> queue_;
+    uint64_t marks_ = 0;
+};
+
+CLICK_ENDDECLS

@@ -1,0 +1,101 @@
+#include <click/config.h>
+
+#include "tfcunpad.hh"
+
+#include "core/replay.hh"
+
+CLICK_DECLS
+using namespace surelink;
+
+namespace {
+
+constexpr unsigned kLargestWindow = 8000;
+static_assert(kLargestWindow <= ReplayWindow::kSize, "ESP would drop what we wait for");
+
+} // namespace
+
+int TFCUnpad::configure(Vector<String>& conf, ErrorHandler* errh) {
+    Timestamp timeout = to_timestamp(20ms);
+    if (Args(conf, this, errh).read("WINDOW", window_).read("TIMEOUT", timeout).complete() < 0)
+        return -1;
+    timeout_ = to_duration(timeout);
+    if (window_ > kLargestWindow)
+        return errh->error("WINDOW must be at most %u cells", kLargestWindow);
+    if (timeout_ < 0s || timeout_ > 10s)
+        return errh->error("TIMEOUT must be from 0 to 10s");
+    reorderer_.set_limits(window_, timeout_);
+    return 0;
+}
+
+int TFCUnpad::initialize(ErrorHandler* errh) {
+    if (join_clock(errh) < 0)
+        return -1;
+    clock().add(this);
+    return 0;
+}
+
+void TFCUnpad::take_state(Element* old, ErrorHandler*) {
+    TFCUnpad* before = inherit<TFCUnpad>(old);
+    if (!before)
+        return;
+    std::swap(reorderer_, before->reorderer_);
+    std::swap(unpacker_, before->unpacker_);
+    reorderer_.set_limits(window_, timeout_);
+    packets_ = before->packets_;
+    data_bytes_ = before->data_bytes_;
+    lost_at_reset_ = before->lost_at_reset_;
+    clock().wake_by(deadline());
+}
+
+void TFCUnpad::push(int, Packet* packet) {
+    PacketPtr cell(packet);
+    ++count_;
+    now_ = Clock::now();
+    const Position position{cell->anno_u16(anno::kEpoch), cell->anno_u32(anno::kSequence)};
+    if (position.sequence == 0)
+        return unpack(std::move(cell), false);
+    const auto deliver = [this](PacketPtr next, bool after_gap) { unpack(std::move(next), after_gap); };
+    if (const Rejection rejection = reorderer_.handle_cell(position, std::move(cell), now_, deliver))
+        count_drop(*rejection);
+    clock().wake_by(deadline());
+}
+
+void TFCUnpad::on_deadline(Time now) {
+    now_ = now;
+    reorderer_.handle_time(now, [this](PacketPtr next, bool after_gap) { unpack(std::move(next), after_gap); });
+}
+
+void TFCUnpad::unpack(PacketPtr cell, bool after_gap) {
+    if (after_gap)
+        unpacker_.handle_gap(*this);
+    const uint8_t next_header = cell->anno_u8(anno::kNextHeader);
+    if (next_header != 0 && next_header != kNextHeaderAggfrag)
+        return count_drop(Drop::wrong_next_header);
+    unpacker_.handle_payload(bytes_of(*cell), *this);
+}
+
+void TFCUnpad::on_packet(ByteView packet) {
+    WritablePtr out = copy_packet(packet);
+    if (!out)
+        return count_drop(Drop::no_memory);
+    mark_ip_header(*out);
+    anno::set_time(*out, now_);
+    ++packets_;
+    data_bytes_ += packet.size();
+    output(0).push(out.release());
+}
+
+void TFCUnpad::add_handlers() {
+    expose_counters([this] {
+        packets_ = data_bytes_ = 0;
+        lost_at_reset_ = reorderer_.lost();
+    });
+    expose("packets", [this] { return packets_; });
+    expose("data_bytes", [this] { return data_bytes_; });
+    expose("lost", [this] { return reorderer_.lost() - lost_at_reset_; });
+    expose("held", [this] { return reorderer_.held(); });
+}
+
+CLICK_ENDDECLS
+ELEMENT_REQUIRES(userlevel)
+EXPORT_ELEMENT(TFCUnpad)

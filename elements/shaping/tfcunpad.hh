@@ -1,0 +1,108 @@
+#pragma once
+
+#include "core/aggfrag.hh"
+#include "core/reorder.hh"
+#include "elements/common/element.hh"
+
+CLICK_DECLS
+
+/*
+=c
+
+TFCUnpad([I<keywords> WINDOW, TIMEOUT])
+
+=s ipsec
+
+turns cells back into IP packets
+
+=d
+
+The inverse of TFCPad: takes RFC 9347 AGGFRAG payloads of any size, and emits the IP packets in
+them as new packets, with the network header, the destination address and the timestamp set.
+
+Cells that have a sequence-number annotation, as those from SurelinkESP do, are put back in order
+first. What comes out is then intact, in order and never repeated, and a lost cell costs only the
+packets that it touched. Cells without one are taken as they come. A loss then shows only where the
+next BlockOffset does not fit, so two packets of equal length may be spliced, and only their own
+checksums tell.
+
+=over 8
+
+=item WINDOW
+
+The most cells to hold behind a missing one: 0 to 8000. Default 1024.
+
+=item TIMEOUT
+
+The longest to hold a cell, at most 10 s; on a slow path, twice the gap between cells if that is
+longer. Default 20 ms.
+
+=back
+
+=h count read-only
+
+Cells received.
+
+=h packets read-only
+
+Inner packets emitted.
+
+=h data_bytes read-only
+
+Their bytes.
+
+=h lost read-only
+
+Cells that were given up for lost.
+
+=h held read-only
+
+Cells that wait now.
+
+=h drops read-only
+
+Cells and inner packets dropped.
+
+=h drop_details read-only
+
+A line for each reason: its name, the count, and seconds since the last.
+
+=h reset write-only
+
+Zeroes the counters.
+
+=a
+
+TFCPad, SurelinkESP
+*/
+class TFCUnpad : public surelink::BaseElement, surelink::Clock::Alarm, surelink::Unpacker::Sink {
+  public:
+    const char* class_name() const override { return "TFCUnpad"; }
+    const char* port_count() const override { return "1/1"; }
+    const char* processing() const override { return PUSH; }
+    const char* flow_code() const override { return "x/x"; }
+
+    int configure(Vector<String>& conf, ErrorHandler* errh) override;
+    int initialize(ErrorHandler* errh) override;
+    void take_state(Element* old, ErrorHandler*) override;
+    void add_handlers() override;
+
+    void push(int, Packet* packet) override;
+
+  private:
+    surelink::Time deadline() const override { return reorderer_.deadline(); }
+    void on_deadline(surelink::Time now) override;
+    void on_packet(surelink::ByteView packet) override;
+    void on_rejection(surelink::Drop reason) override { count_drop(reason); }
+
+    void unpack(surelink::PacketPtr cell, bool after_gap);
+
+    unsigned window_ = 1024;
+    surelink::Duration timeout_{};
+    surelink::Reorderer<surelink::PacketPtr> reorderer_{0, {}};
+    surelink::Unpacker unpacker_;
+    surelink::Time now_;
+    uint64_t packets_ = 0, data_bytes_ = 0, lost_at_reset_ = 0;
+};
+
+CLICK_ENDDECLS

@@ -1,0 +1,1 @@
+"""The Path-Performance Monitor's side of a router: everything here works through handlers."""

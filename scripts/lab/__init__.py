@@ -1,0 +1,1 @@
+"""Networks in namespaces, for the tests, the demo and the benchmarks."""

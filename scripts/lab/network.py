@@ -1,0 +1,111 @@
+"""Nodes, the links between them, and their routes."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from lab.node import LabError, Node
+
+
+@dataclass(frozen=True)
+class Port:
+    """One end of a link. Its device is named after the node at the other end."""
+
+    node: Node
+    device: str
+    ipv4: str
+    ipv6: str
+
+    def address(self, version: int) -> str:
+        return self.ipv4 if version == 4 else self.ipv6
+
+
+class Network:
+    """Use it in a `with` statement. `folder` is for keys, logs and sockets, and goes with it."""
+
+    def __init__(self) -> None:
+        self.nodes: dict[str, Node] = {}
+        self._ports: dict[tuple[str, str], Port] = {}
+        self.cleanup = ExitStack()
+        self.folder = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="lab-")))
+
+    def __enter__(self) -> Network:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cleanup.close()
+
+    def __getitem__(self, name: str) -> Node:
+        if name not in self.nodes:
+            raise LabError(f"there is no node {name}; there are {', '.join(self.nodes)}")
+        return self.nodes[name]
+
+    def port(self, name: str, towards: str) -> Port:
+        if (name, towards) not in self._ports:
+            raise LabError(f"there is no link from {name} to {towards}")
+        return self._ports[name, towards]
+
+    def add(self, *names: str, forwarding: bool = False) -> None:
+        for name in names:
+            node = self.nodes[name] = Node(name)
+            self.cleanup.callback(node.close)
+            node.sysctl("net.ipv6.conf.default.accept_dad", 0)
+            node.sysctl("net.ipv4.ip_forward", int(forwarding))
+            node.sysctl("net.ipv6.conf.all.forwarding", int(forwarding))
+            node.ip("link set lo up")
+
+    def link(self, a: str, b: str, ipv4: str, ipv6: str, offload: bool = True) -> None:
+        """Joins two nodes, as hosts 1 and 2 of the /24 and /64 that start with `ipv4` and `ipv6`.
+
+        Without `offload`, the link carries single packets, as a wire does. With it, captures and
+        queues would see a whole batch as one.
+        """
+        self[a].ip(f"link add name {b} type veth peer name {a} netns {self[b].namespace_path}")
+        for host, (name, device) in enumerate(((a, b), (b, a)), start=1):
+            port = Port(self[name], device, f"{ipv4}.{host}", f"{ipv6}::{host}")
+            self._ports[name, device] = port
+            port.node.ip(
+                f"address add {port.ipv4}/24 dev {device}",
+                f"address add {port.ipv6}/64 dev {device}",
+                f"link set dev {device} {'' if offload else 'gso_max_segs 1'} up",
+            )
+
+    def default_route(self, name: str, via: str) -> None:
+        hop = self.port(via, name)
+        self[name].ip(f"route add default via {hop.ipv4}", f"route add ::/0 via {hop.ipv6}")
+
+
+def what_is_missing() -> str | None:
+    """Tries what a network of gateways needs, and says what failed."""
+    if not shutil.which("ip"):
+        return "the ip command is not installed"
+    try:
+        with Network() as network:
+            try:
+                network.add("a", "b")
+            except OSError as error:
+                return f"cannot create and set up a network namespace ({error.strerror})"
+            step = "a veth pair"
+            network.link("a", "b", "192.0.2", "2001:db8")
+            step = "a TUN device"
+            network["a"].ip("tuntap add mode tun name probe")
+    except LabError as error:
+        return f"cannot create {step} ({str(error).rpartition('-: ')[2].splitlines()[0]})"
+    return None
+
+
+def become_privileged() -> str | None:
+    """Returns what is missing, if anything. Where a user namespace would help, this program is
+    first started anew inside one."""
+    missing = what_is_missing()
+    if missing and os.geteuid() != 0 and shutil.which("unshare"):
+        wrapper = ["unshare", "--user", "--map-root-user", "--net"]
+        if os.spawnvp(os.P_WAIT, "sh", ["sh", "-c", '"$@" true 2>/dev/null', "-", *wrapper]) == 0:
+            os.execvp("unshare", [*wrapper, *sys.orig_argv])
+    return missing

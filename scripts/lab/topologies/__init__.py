@@ -1,0 +1,1 @@
+"""Each module here describes one network, in a function `build(network)`."""

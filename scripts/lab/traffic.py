@@ -1,0 +1,82 @@
+"""Traffic between nodes. All of it is bounded in size or time."""
+
+from __future__ import annotations
+
+import json
+import re
+import socket
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+
+from lab.node import LabError, Node, wait_for
+
+_ports = count(5201)
+
+
+def family_of(address: str) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in address else socket.AF_INET
+
+
+def transfer(source: Node, sink: Node, address: str, data: bytes, timeout: float = 30) -> bytes:
+    """Sends `data` over TCP to `address` on `sink`, and returns what arrived."""
+    with (
+        sink.socket(family_of(address), socket.SOCK_STREAM) as listener,
+        source.socket(family_of(address), socket.SOCK_STREAM) as client,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        listener.bind((address, 0))
+        listener.listen()
+        listener.settimeout(timeout)
+        client.settimeout(timeout)
+        client.connect(listener.getsockname())
+        server, _ = listener.accept()
+        server.settimeout(timeout)
+        with server, server.makefile("rb") as stream:
+            received = pool.submit(stream.read)
+            try:
+                client.sendall(data)
+            finally:
+                client.shutdown(socket.SHUT_WR)
+            return received.result()
+
+
+class Ping:
+    """Starts at once; `times` waits for the end."""
+
+    def __init__(self, source: Node, address: str, count: int, interval: float, size: int = 56) -> None:
+        self._child = source.spawn(
+            *("ping", "-n", "-c", count, "-i", interval, "-s", size, "-W", 1, address),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+
+    def times(self) -> list[float]:
+        """The round trips of the pings that were answered, in seconds."""
+        output = self._child.communicate()[0]
+        return [float(ms) / 1000 for ms in re.findall(r"time=([\d.]+) ms", output)]
+
+
+class Bulk:
+    """CUBIC flows from iperf3. Starts at once; `goodput` waits for the end."""
+
+    def __init__(
+        self, source: Node, sink: Node, address: str, seconds: int, flows: int = 1, omit: int = 0
+    ) -> None:
+        port = next(_ports)
+        self._timeout = seconds + omit + 60
+        self._server = sink.spawn("iperf3", "-s", "-1", "-p", port, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        wait_for(lambda: sink.run("ss", "-Hltn", f"sport = {port}").stdout, "iperf3 to listen")
+        self._client = source.spawn(
+            *("iperf3", "-c", address, "-p", port, "-t", seconds, "-O", omit, "-P", flows),
+            *("-C", "cubic", "--json"),
+            stdout=subprocess.PIPE,
+        )
+
+    def goodput(self) -> float:
+        """In bit/s, at the receiver, after the omitted seconds."""
+        report = json.loads(self._client.communicate(timeout=self._timeout)[0])
+        self._server.terminate()
+        if "error" in report:
+            raise LabError(f"iperf3: {report['error']}")
+        return float(report["end"]["sum_received"]["bits_per_second"])

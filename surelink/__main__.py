@@ -1,0 +1,5 @@
+import sys
+
+from surelink.cli import main
+
+sys.exit(main())

@@ -1,0 +1,95 @@
+"""The command line."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from surelink import config, drivers, graph, keys, run, status
+from surelink.errors import ConfigError, SurelinkError
+from surelink.values import format_rate
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        code = int(arguments.action(arguments) or 0)
+        sys.stdout.flush()
+        return code
+    except SurelinkError as error:
+        print(error if isinstance(error, ConfigError) else f"surelink: {error}", file=sys.stderr)
+        return 2 if arguments.command == "status" else 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="surelink", description="A VPN gateway that sends one packet size at one rate."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    made = {}
+    for name, action in (
+        ("genkey", _genkey),
+        ("pubkey", _pubkey),
+        ("check", _check),
+        ("graph", _graph),
+        ("run", _run),
+        ("status", _status),
+    ):
+        made[name] = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
+        made[name].set_defaults(action=action)
+    for name in ("check", "graph", "run"):
+        made[name].add_argument("file", type=Path, metavar="NAME.conf")
+    made["run"].add_argument(
+        "--driver", choices=drivers.NAMES, help="default: Click, if the package was built for it"
+    )
+    made["status"].add_argument("name", metavar="NAME")
+    made["status"].add_argument("--json", action="store_true", help="print JSON")
+    return parser
+
+
+def _genkey(_: argparse.Namespace) -> None:
+    """print a new private or pre-shared key"""
+    print(keys.encode(keys.generate()))
+
+
+def _pubkey(_: argparse.Namespace) -> None:
+    """print the public key for the private key on standard input"""
+    try:
+        private = keys.decode(sys.stdin.buffer.read(keys.MAX_KEY_FILE))
+    except ValueError as error:
+        raise SurelinkError(f"standard input {error}; try surelink pubkey < a.key") from None
+    print(keys.encode(keys.public_key(private)))
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    """check a configuration"""
+    loaded = config.load(arguments.file)
+    print(f"{arguments.file}: ok; device {loaded.name}, UDP port {loaded.listen_port}")
+    for peer in loaded.peers:
+        for path in peer.paths:
+            print(
+                f"  to {path.endpoint or 'a peer that calls in'}: {path.packet_size}-byte cells at a "
+                f"fixed {format_rate(path.rate)}, {path.rate * 86400 / 8e9:.2f} GB a day"
+            )
+
+
+def _graph(arguments: argparse.Namespace) -> None:
+    """print the .click graph for a configuration"""
+    sys.stdout.buffer.write(os.fsencode(graph.render(config.load(arguments.file))))
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    """run a gateway in the foreground"""
+    run.run(config.load(arguments.file), drivers.find(arguments.driver))
+
+
+def _status(arguments: argparse.Namespace) -> int:
+    """show a gateway's state; exits 0 if healthy, 1 if degraded, 2 if down"""
+    found = status.query(config.check_name(Path(arguments.name).name.removesuffix(".conf")))
+    print(status.as_json(found) if arguments.json else status.as_text(found))
+    return found.health

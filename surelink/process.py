@@ -1,0 +1,34 @@
+"""Child processes that cannot outlive their parent."""
+
+import ctypes
+import os
+import signal
+import subprocess
+from collections.abc import Callable
+from typing import Any
+
+_PR_SET_PDEATHSIG = 1
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def die_with_parent() -> Callable[[], None]:
+    """A `preexec_fn` for subprocess. It holds even if the parent gets SIGKILL."""
+    parent = os.getpid()
+
+    def prepare() -> None:
+        _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != parent:
+            os._exit(1)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+    return prepare
+
+
+def stop(process: "subprocess.Popen[Any]", patience: float = 5.0) -> int:
+    """Asks the process to end, insists after `patience` seconds, and returns its exit status."""
+    process.terminate()
+    try:
+        return process.wait(patience)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        return process.wait()

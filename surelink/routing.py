@@ -1,0 +1,128 @@
+"""The host's routes that outlive a gateway, so that its networks are never reached in the clear.
+
+SurelinkTun adds the routes into the tunnel, with metric 1, and they go away with it. Behind each
+stands an unreachable route with metric 2. For a default route, both are in a table of their own,
+which everything uses but the gateway's marked cells.
+"""
+
+import ipaddress
+import json
+import subprocess
+import zlib
+from typing import Any
+
+from surelink.config import Config
+from surelink.errors import SurelinkError
+from surelink.values import Network
+
+PROTOCOL = "83"  # marks our routes and rules, so that they can be listed and removed together
+RULE_PRIORITY = 32000
+REMOVAL = (
+    f"for v in -4 -6; do ip $v route flush table all proto {PROTOCOL}; "
+    f"ip $v rule flush protocol {PROTOCOL}; done"
+)
+
+
+def firewall_mark(config: Config) -> int | None:
+    """Also the number of the routing table. Only a full tunnel has one."""
+    if all(network.prefixlen > 0 for network in config.networks):
+        return None
+    return 0x53000000 | zlib.crc32(config.name.encode()) & 0xFFFFFF
+
+
+class Guards:
+    """Puts those routes in place, and can take back what this run has added."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._mark = firewall_mark(config)
+        self._added: dict[int, list[tuple[str, str]]] = {}  # by IP version: ("route", "...")
+
+    def install(self) -> None:
+        for version in sorted({network.version for network in self._config.networks}):
+            self._added[version] = self._missing(version)
+            _batch(version, [f"{kind} add {what}" for kind, what in self._added[version]])
+
+    def open_default_routes(self) -> None:
+        """Call this once the device exists."""
+        for network in self._config.networks:
+            if network.prefixlen == 0:
+                route = f"route replace default dev {self._config.name} table {self._mark} metric 1"
+                _batch(network.version, [route])
+
+    def undo(self) -> None:
+        for version, added in self._added.items():
+            _batch(version, [f"{kind} del {what}" for kind, what in reversed(added)], check=False)
+
+    def _missing(self, version: int) -> list[tuple[str, str]]:
+        present = set()
+        networks = [network for network in self._config.networks if network.version == version]
+        wanted = set(networks)
+        for route in _show(version, "route", "show", "table", "all"):
+            network, table = _destination(route, version), route.get("table", "254")
+            if route.get("protocol") == PROTOCOL:
+                present.add((network, table))
+            elif network in wanted and network.prefixlen > 0 and table == "254":
+                _check_no_rival(network, route)
+
+        missing = []
+        for network in networks:
+            table = str(self._mark) if network.prefixlen == 0 else "254"
+            if (network, table) not in present:
+                missing.append(("route", f"unreachable {network} table {table} metric 2 proto {PROTOCOL}"))
+        if any(network.prefixlen == 0 for network in networks):
+            missing += self._missing_rules(version)
+        return missing
+
+    def _missing_rules(self, version: int) -> list[tuple[str, str]]:
+        present = {(rule["priority"], rule.get("table")) for rule in _show(version, "rule", "show")}
+        if any(p == RULE_PRIORITY + 1 and table != str(self._mark) for p, table in present):
+            raise SurelinkError(
+                f"another full tunnel has its rules in place; stop it, and run: {REMOVAL}"
+            )
+        rules = {
+            (RULE_PRIORITY, "254"): "suppress_prefixlength 0",
+            (RULE_PRIORITY + 1, str(self._mark)): f"not fwmark {self._mark}",
+        }
+        return [
+            ("rule", f"{rule} table {table} priority {priority} protocol {PROTOCOL}")
+            for (priority, table), rule in rules.items()
+            if (priority, table) not in present
+        ]
+
+
+def _check_no_rival(network: Network, route: dict[str, Any]) -> None:
+    connected = route.get("protocol") == "2"
+    if connected or route.get("metric", 0) <= 2:
+        way = f"through {route['dev']}" if "dev" in route and "type" not in route else "of its own"
+        raise SurelinkError(
+            f"{network} is in AllowedIPs, but this host already has a route to it {way}; "
+            "remove that route, or take the prefix out"
+        )
+
+
+def _destination(route: dict[str, Any], version: int) -> Network:
+    everything = "0.0.0.0/0" if version == 4 else "::/0"
+    return ipaddress.ip_network(everything if route["dst"] == "default" else route["dst"], strict=False)
+
+
+def _show(version: int, *words: str) -> list[dict[str, Any]]:
+    return list(json.loads(_ip([f"-{version}", "-json", "-Numeric", *words]) or "[]"))
+
+
+def _batch(version: int, commands: list[str], check: bool = True) -> None:
+    if commands:
+        force = [] if check else ["-force"]
+        _ip([f"-{version}", *force, "-batch", "-"], "\n".join(commands) + "\n", check)
+
+
+def _ip(arguments: list[str], script: str = "", check: bool = True) -> str:
+    try:
+        result = subprocess.run(["ip", *arguments], input=script, capture_output=True, text=True)
+    except FileNotFoundError:
+        raise SurelinkError("the ip command is missing; install iproute2") from None
+    if check and result.returncode != 0:
+        reason = result.stderr.strip().partition("\n")[0]
+        fix = "; run this as root" if "not permitted" in reason else ""
+        raise SurelinkError(f"cannot set up the routes: {reason}{fix}")
+    return result.stdout

@@ -1,0 +1,140 @@
+"""`surelink run`: the life of one gateway."""
+
+import fcntl
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ppm.handlers import ControlSocket, RouterError
+from surelink import graph, process, routing, runtime
+from surelink.config import Config
+from surelink.drivers import Driver
+from surelink.errors import SurelinkError
+
+STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
+START_TIMEOUT = 15.0
+PREDECESSOR_TIMEOUT = 1.0  # for a killed gateway's lock and device to go
+
+
+def run(config: Config, driver: Driver) -> None:
+    """Returns when a signal has stopped the gateway."""
+    # Signals are collected where we wait, so none can cut a step, or its undoing, in half.
+    signal.pthread_sigmask(signal.SIG_BLOCK, {*STOP_SIGNALS, signal.SIGCHLD})
+    with _claim(config.name) as folder:
+        if not _soon(lambda: not _device_exists(config.name)):
+            raise SurelinkError(f"a device named {config.name} exists; delete it, or rename the file")
+        guards = routing.Guards(config)
+        router = None
+        try:
+            guards.install()
+            router = _spawn(config, driver, folder)
+            _await_start(router, folder / "control")
+            guards.open_default_routes()
+        except BaseException:
+            if router:
+                process.stop(router)
+            guards.undo()
+            raise
+        _say(f"{config.name} is running on UDP port {config.listen_port} ({driver.name} driver)")
+        try:
+            _supervise(router)
+        finally:
+            process.stop(router)
+            _say(f"{config.name} has stopped. Its networks stay unreachable until: {routing.REMOVAL}")
+
+
+@contextmanager
+def _claim(name: str) -> Iterator[Path]:
+    """An empty folder that only this process uses, and only its user can enter."""
+    folder = runtime.folder(name)
+    locks: list[int] = []
+
+    def try_lock() -> bool:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            if os.path.samestat(os.fstat(lock), folder.stat()):  # its last owner may have removed it
+                locks.append(lock)
+                return True
+        except (BlockingIOError, FileNotFoundError):
+            pass
+        os.close(lock)
+        return False
+
+    try:
+        if not _soon(try_lock):
+            raise SurelinkError(f"{name} is already running; see `surelink status {name}`")
+    except OSError as error:
+        raise SurelinkError(f"cannot use {folder}: {error.strerror}; run this as root") from None
+    try:
+        (folder / "control").unlink(missing_ok=True)
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        os.close(locks[0])
+
+
+def _spawn(config: Config, driver: Driver, folder: Path) -> "subprocess.Popen[bytes]":
+    (folder / "graph.click").write_bytes(os.fsencode(graph.render(config)))
+    return subprocess.Popen(
+        [driver.executable, "--allow-reconfigure", "--unix-socket", "control", "graph.click"],
+        cwd=folder,
+        env=driver.environment,
+        stdin=subprocess.DEVNULL,
+        umask=0o077,
+        start_new_session=True,  # Ctrl-C is for us to pass on
+        preexec_fn=process.die_with_parent(),
+    )
+
+
+def _await_start(router: "subprocess.Popen[bytes]", control: Path) -> None:
+    deadline = time.monotonic() + START_TIMEOUT
+    while router.poll() is None:
+        try:
+            with ControlSocket(control, timeout=START_TIMEOUT) as handlers:
+                handlers.read("socket.port")
+            return
+        except RouterError as error:
+            if time.monotonic() > deadline:
+                raise SurelinkError(f"the graph did not start: {error}") from None
+            time.sleep(0.01)
+    raise SurelinkError("the graph did not start, for the reason above; nothing is left changed")
+
+
+def _supervise(router: "subprocess.Popen[bytes]") -> None:
+    while router.poll() is None:
+        if signal.sigwait({*STOP_SIGNALS, signal.SIGCHLD}) in STOP_SIGNALS:
+            return
+    if STOP_SIGNALS & signal.sigpending():
+        return  # a service manager has signalled both of us
+    status = router.returncode
+    cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+    raise SurelinkError(f"the driver {cause}")
+
+
+def _device_exists(name: str) -> bool:
+    try:
+        return socket.if_nametoindex(name) > 0
+    except OSError:
+        return False
+
+
+def _soon(condition: Callable[[], bool]) -> bool:
+    deadline = time.monotonic() + PREDECESSOR_TIMEOUT
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.01)
+    return True
+
+
+def _say(text: str) -> None:
+    print(f"surelink: {text}", file=sys.stderr, flush=True)

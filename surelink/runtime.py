@@ -1,0 +1,29 @@
+"""Where a running gateway keeps its lock, its graph and its control socket."""
+
+import os
+from pathlib import Path
+
+from surelink.errors import SurelinkError
+
+
+def root() -> Path:
+    return Path(os.environ.get("SURELINK_RUN_DIR") or "/run/surelink")
+
+
+def folder(name: str) -> Path:
+    """A device's name is unique only within its network namespace, so that is part of the path."""
+    return root() / f"{name}@{os.stat('/proc/self/ns/net').st_ino}"
+
+
+def control_socket(name: str) -> Path | None:
+    """That of the gateway in this namespace, or else of the only one of that name."""
+    try:
+        folders = [entry for entry in root().iterdir() if entry.name.rpartition("@")[0] == name]
+        if folder(name) in folders:
+            folders = [folder(name)]
+        sockets = [entry / "control" for entry in folders if (entry / "control").exists()]
+    except FileNotFoundError:
+        return None
+    except PermissionError:
+        raise SurelinkError(f"cannot look into {root()}; run this as root") from None
+    return sockets[0] if len(sockets) == 1 else None

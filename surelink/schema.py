@@ -1,0 +1,134 @@
+"""Which keys each section of a .conf file has, and the reading of one section."""
+
+import difflib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from surelink import ini
+from surelink.errors import ConfigError
+
+T = TypeVar("T")
+
+KEYS = {
+    "Interface": (
+        *("PrivateKeyFile", "Address", "ListenPort", "MTU"),
+        *("Timing", "SenderCpu", "Offload", "KeyLogFile"),
+    ),
+    "Peer": (
+        *("PublicKey", "PresharedKeyFile", "AllowedIPs", "Endpoint"),
+        *("Rate", "MaxReceiveRate", "PacketSize", "Slot", "Lead"),
+    ),
+    "Path": ("Endpoint", "Rate", "MaxReceiveRate", "PacketSize"),
+}
+
+
+@dataclass(frozen=True)
+class Unbuilt:
+    """A key of a feature that this version lacks. It may only say that the feature is off."""
+
+    feature: str
+    off: str | None = None  # as the message spells it
+    pattern: str = r"off|false|no|0"
+
+
+_MIN_RATE = Unbuilt("congestion control")
+UNBUILT = {
+    "Interface": {"Isolate": Unbuilt("isolating the LAN from the WAN", "false")},
+    "Peer": {
+        "Congestion": Unbuilt("congestion control", "off"),
+        "MinRate": _MIN_RATE,
+        "Padding": Unbuilt("the unpadded tunnel", "on", r"on|true|yes|1"),
+        "LeakBudget": Unbuilt("a rate that follows demand", "0", r"off|0(\.0*)? *(bps)?"),
+        "Compress": Unbuilt("compression", "false"),
+        "Persist": Unbuilt("keeping TCP through outages", "0", r"off|0 *[smh]?"),
+        "Disperse": Unbuilt("path dispersion", "off"),
+    },
+    "Path": {
+        "MinRate": _MIN_RATE,
+        "Device": Unbuilt("binding a path to a device"),
+        "LocalAddress": Unbuilt("binding a path to an address"),
+        "Trusted": Unbuilt("path dispersion", "false"),
+    },
+}
+
+# Keys that people bring from WireGuard.
+ADVICE = {
+    "privatekey": "put the key in a file, and name that with PrivateKeyFile",
+    "presharedkey": "put the key in a file, and name that with PresharedKeyFile",
+    "persistentkeepalive": "remove it: the stream of cells never pauses",
+}
+
+
+class Fields:
+    """The entries of one section, checked against the tables above."""
+
+    def __init__(self, path: Path, section: ini.Section) -> None:
+        self.path = path
+        self.line = section.line
+        self.name = section.name.capitalize()
+        if self.name not in KEYS:
+            raise ConfigError(
+                path, self.line, f"unknown section [{section.name}]; use [Interface], [Peer] or [Path]"
+            )
+        self._entries: dict[str, list[ini.Entry]] = {}
+        for entry in section.entries:
+            self._entries.setdefault(self._recognise(entry), []).append(entry)
+
+    def error(self, key: str, problem: str) -> ConfigError:
+        """An error at the key's line, or at the section's if the key is not there."""
+        entries = self._entries.get(key)
+        return ConfigError(self.path, entries[0].line if entries else self.line, problem)
+
+    def has(self, key: str) -> bool:
+        return key in self._entries
+
+    def each(self, key: str, read: Callable[[str], T]) -> list[tuple[T, int]]:
+        """The value and line of every entry of a key that may repeat."""
+        found = []
+        for entry in self._entries.get(key, []):
+            try:
+                found.append((read(entry.value), entry.line))
+            except ValueError as error:
+                raise ConfigError(self.path, entry.line, f"{key} {error}") from None
+        return found
+
+    def optional(self, key: str, read: Callable[[str], T], default: T) -> T:
+        entries = self._entries.get(key, [])
+        if len(entries) > 1:
+            problem = f"{key} is already set on line {entries[0].line}; remove one of them"
+            raise ConfigError(self.path, entries[1].line, problem)
+        return self.each(key, read)[0][0] if entries and entries[0].value else default
+
+    def required(self, key: str, read: Callable[[str], T], example: str) -> T:
+        value: T | None = self.optional(key, read, None)
+        if value is None:
+            raise self.error(key, f"[{self.name}] needs {key}; add a line such as {key} = {example}")
+        return value
+
+    def _recognise(self, entry: ini.Entry) -> str:
+        own = {key.lower(): key for key in (*KEYS[self.name], *UNBUILT[self.name])}
+        key = own.get(entry.key.lower())
+        if key is None:
+            problem = f"[{self.name}] has no key {entry.key}; {self._advice(entry.key.lower(), own)}"
+            raise ConfigError(self.path, entry.line, problem)
+        unbuilt = UNBUILT[self.name].get(key)
+        if unbuilt and entry.value:
+            is_off = unbuilt.off and re.fullmatch(unbuilt.pattern, entry.value, re.IGNORECASE)
+            if not is_off:
+                fix = "remove the line" + (f", or write {key} = {unbuilt.off}" if unbuilt.off else "")
+                problem = f"{key}: {unbuilt.feature} is not in this version; {fix}"
+                raise ConfigError(self.path, entry.line, problem)
+        return key
+
+    @staticmethod
+    def _advice(key: str, own: dict[str, str]) -> str:
+        if key in ADVICE:
+            return ADVICE[key]
+        for section, keys in KEYS.items():
+            if key in (known.lower() for known in (*keys, *UNBUILT[section])):
+                return f"move it to [{section}]"
+        close = difflib.get_close_matches(key, own, n=1)
+        return f"did you mean {own[close[0]]}?" if close else "remove the line"

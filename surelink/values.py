@@ -1,0 +1,159 @@
+"""The kinds of value in a .conf file.
+
+Each reader raises ValueError with words that can follow the key's name. They quote a value back
+only after it has passed for something other than a key, since secrets get pasted in odd places.
+"""
+
+import ipaddress
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from decimal import Decimal
+
+from surelink import keys
+
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+LOWEST_RATE, HIGHEST_RATE = 1_000, 10_000_000_000
+_PREFIXES = {"G": 10**9, "M": 10**6, "k": 10**3, "": 1}
+_NUMBER = r"([0-9]{1,12}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    address: Address
+    port: int
+
+    def __str__(self) -> str:
+        host = f"[{self.address}]" if self.address.version == 6 else str(self.address)
+        return f"{host}:{self.port}"
+
+
+def rate(text: str) -> int:
+    """In bits per second."""
+    match = re.fullmatch(_NUMBER + r" *([kmg]?)(bps|b/s|bits?(?:/s|/sec)?)", text, re.IGNORECASE)
+    if not match:
+        raise ValueError("needs a number and a unit, such as 10Mbps or 500kbps")
+    if match[3][0] == "B" and match[3][:3].lower() != "bit":
+        raise ValueError("could mean bytes or bits; give bits, such as 10Mbps")
+    scale = {prefix.lower(): size for prefix, size in _PREFIXES.items()}[match[2].lower()]
+    bps = int(Decimal(match[1]) * scale)
+    if not LOWEST_RATE <= bps <= HIGHEST_RATE:
+        raise ValueError("must be from 1kbps to 10Gbps")
+    return bps
+
+
+def format_rate(bps: int) -> str:
+    """Exactly, and as both a .conf file and a graph read it."""
+    prefix, size = next((p, s) for p, s in _PREFIXES.items() if bps >= s or s == 1)
+    return f"{(Decimal(bps) / size).normalize():f}{prefix}bps"
+
+
+def duration(least: int, most: int) -> Callable[[str], int]:
+    """In microseconds."""
+
+    def read(text: str) -> int:
+        match = re.fullmatch(_NUMBER + r" *(us|[µμ]s|ms|s)", text.lower())
+        if not match:
+            raise ValueError("needs a number and a unit, such as 1ms or 500us")
+        value = int(Decimal(match[1]) * {"s": 10**6, "ms": 10**3}.get(match[2], 1))
+        if not least <= value <= most:
+            raise ValueError(f"must be from {format_duration(least)} to {format_duration(most)}")
+        return value
+
+    return read
+
+
+def format_duration(microseconds: int) -> str:
+    return f"{microseconds}us" if microseconds % 1000 else f"{microseconds // 1000}ms"
+
+
+def integer(least: int, most: int) -> Callable[[str], int]:
+    def read(text: str) -> int:
+        if not re.fullmatch(r"[0-9]{1,10}", text) or not least <= int(text) <= most:
+            raise ValueError(f"must be a whole number from {least} to {most}")
+        return int(text)
+
+    return read
+
+
+def packet_size(text: str) -> int:
+    size = integer(256, 9000)(text)
+    if size % 4:
+        raise ValueError(f"must be a multiple of 4, as ESP packets are; use {size - size % 4}")
+    return size
+
+
+def choice(*options: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if text.lower() not in options:
+            raise ValueError(f"must be {', '.join(options[:-1])} or {options[-1]}")
+        return text.lower()
+
+    return read
+
+
+def boolean(text: str) -> bool:
+    if text.lower() in ("true", "yes", "on", "1"):
+        return True
+    if text.lower() in ("false", "no", "off", "0"):
+        return False
+    raise ValueError("must be true or false")
+
+
+def public_key(text: str) -> bytes:
+    try:
+        key = keys.decode(text)
+    except ValueError as error:
+        raise ValueError(f"{error}, as `surelink pubkey` prints them") from None
+    if not keys.usable(key):
+        raise ValueError("is not a usable key; run `surelink pubkey` at the other end")
+    return key
+
+
+def interfaces(text: str) -> list[Interface]:
+    found = []
+    for position, word in enumerate(text.replace(",", " ").split(), start=1):
+        try:
+            found.append(ipaddress.ip_interface(word))
+            _check_plain(found[-1].ip, word)
+        except ValueError:
+            raise ValueError(
+                f"entry {position} should look like 10.2.0.0/24, 10.9.0.1/24 or fd00:2::/64"
+            ) from None
+    if not found:
+        raise ValueError("is empty; give at least one prefix")
+    return found
+
+
+def networks(text: str) -> list[Network]:
+    found = interfaces(text)
+    for entry in found:
+        if entry.ip != entry.network.network_address:
+            raise ValueError(
+                f"has {entry}, which could mean the network or the host; "
+                f"write {entry.network} or {entry.ip}/{entry.max_prefixlen}"
+            )
+    return [entry.network for entry in found]
+
+
+def endpoint(text: str) -> Endpoint:
+    match = re.fullmatch(r"(?:\[(.+)\]|([^:]+)):([0-9]{1,5})", text)
+    if not match or not 0 < int(match[3]) < 65536:
+        raise ValueError("needs an address and a port, such as 192.0.2.1:4500 or [2001:db8::1]:4500")
+    try:
+        address = ipaddress.ip_address(match[1] or match[2])
+        _check_plain(address, text)
+    except ValueError:
+        raise ValueError("must have a plain IP address; this version looks up no names") from None
+    link_local = address.version == 6 and address.is_link_local
+    if address.is_multicast or address.is_unspecified or link_local:
+        raise ValueError(f"cannot be {address}; give an address at which the peer can be reached")
+    return Endpoint(address, int(match[3]))
+
+
+def _check_plain(address: Address, text: str) -> None:
+    if "%" in text or (isinstance(address, ipaddress.IPv6Address) and address.ipv4_mapped):
+        raise ValueError(text)
