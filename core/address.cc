@@ -50,7 +50,8 @@ std::optional<Endpoint> Endpoint::parse(const std::string& text) {
     if (colon == std::string::npos || colon < 2)
         return std::nullopt;
     const bool bracketed = text.front() == '[' && text[colon - 1] == ']';
-    const auto address = Address::parse(bracketed ? text.substr(1, colon - 2) : text.substr(0, colon));
+    const auto address =
+        Address::parse(bracketed ? text.substr(1, colon - 2) : text.substr(0, colon));
     const auto port = parse_number(text.substr(colon + 1), UINT16_MAX);
     if (!address || !port || *port == 0 || address->is_v4() == bracketed)
         return std::nullopt;
@@ -70,7 +71,8 @@ std::optional<Prefix> Prefix::parse(const std::string& text) {
     if (!address)
         return std::nullopt;
     const unsigned bits = address->is_v4() ? 32 : 128;
-    const auto length = slash == std::string::npos ? bits : parse_number(text.substr(slash + 1), bits);
+    const auto length =
+        slash == std::string::npos ? bits : parse_number(text.substr(slash + 1), bits);
     if (!length)
         return std::nullopt;
     return Prefix{*address, *length};

@@ -48,7 +48,7 @@ struct Prefix {
     Address address;
     unsigned length = 0; // in bits of the address's own version
 
-    // Reads "10.0.0.0/8" or "fd00::/8"; a bare address is a host. 
+    // Reads "10.0.0.0/8" or "fd00::/8"; a bare address is a host.
     static std::optional<Prefix> parse(const std::string& text);
 
     bool has_host_bits() const;

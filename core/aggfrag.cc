@@ -30,7 +30,8 @@ size_t Packer::fill(MutableBytes payload, const Source& source, size_t room) {
 
 void Unpacker::handle_payload(ByteView payload, Sink& sink) {
     if (payload.size() < kAggfragHeader || payload[0] != 0) {
-        sink.on_rejection(payload.size() < kAggfragHeader ? Drop::truncated : Drop::unknown_subtype);
+        sink.on_rejection(payload.size() < kAggfragHeader ? Drop::truncated
+                                                          : Drop::unknown_subtype);
         return handle_gap(sink);
     }
     const size_t offset = load16(&payload[2]);
@@ -44,7 +45,8 @@ void Unpacker::handle_payload(ByteView payload, Sink& sink) {
     for (data = data.from(offset); !data.empty() && ip::version(data) != 0;) {
         const ip::Length length = ip::declared_length(data);
         if (length.rejection)
-            return sink.on_rejection(*length.rejection); // the next BlockOffset finds the thread again
+            return sink.on_rejection(
+                *length.rejection); // the next BlockOffset finds the thread again
         if (length.bytes == 0 || length.bytes > data.size())
             return partial_.assign(data.begin(), data.end());
         sink.on_packet(data.first(length.bytes));

@@ -138,7 +138,8 @@ bool AesGcm::open(const Nonce& nonce, ByteView associated, MutableBytes text_and
 
 std::string to_base64(ByteView bytes) {
     std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
-    text.resize(EVP_EncodeBlock(reinterpret_cast<uint8_t*>(text.data()), bytes.data(), bytes.size()));
+    text.resize(
+        EVP_EncodeBlock(reinterpret_cast<uint8_t*>(text.data()), bytes.data(), bytes.size()));
     return text;
 }
 
@@ -148,7 +149,8 @@ bool from_base64(ByteView text, MutableBytes out) {
         std::find(text.begin(), text.end(), '=') != text.end() - padding)
         return false;
     Bytes decoded(groups * 3);
-    const bool ok = EVP_DecodeBlock(decoded.data(), text.data(), text.size()) == int(decoded.size());
+    const bool ok =
+        EVP_DecodeBlock(decoded.data(), text.data(), text.size()) == int(decoded.size());
     if (ok)
         copy_bytes(ByteView(decoded).first(out.size()), out.data());
     wipe(decoded);
@@ -167,7 +169,8 @@ bool from_hex(ByteView text, MutableBytes out) {
     if (text.size() != out.size() * 2)
         return false;
     for (size_t i = 0; i < out.size(); ++i) {
-        const int high = OPENSSL_hexchar2int(text[2 * i]), low = OPENSSL_hexchar2int(text[2 * i + 1]);
+        const int high = OPENSSL_hexchar2int(text[2 * i]),
+                  low = OPENSSL_hexchar2int(text[2 * i + 1]);
         if (high < 0 || low < 0)
             return false;
         out[i] = high << 4 | low;

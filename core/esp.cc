@@ -50,7 +50,8 @@ std::optional<SaKeys> SaKeys::parse(ByteView text) {
 
     SaKeys keys;
     const auto* end = reinterpret_cast<const char*>(spi.end());
-    const auto read = std::from_chars(reinterpret_cast<const char*>(spi.data()), end, keys.spi, base);
+    const auto read =
+        std::from_chars(reinterpret_cast<const char*>(spi.data()), end, keys.spi, base);
     if (read.ec != std::errc() || read.ptr != end || keys.spi < kFirstSpi ||
         !from_hex(hex.first(64), keys.key) || !from_hex(hex.from(64), keys.salt) ||
         !next_word(text).empty())

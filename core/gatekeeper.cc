@@ -63,7 +63,8 @@ Rejection Gatekeeper::handle_initiation(ByteView message, const Endpoint& source
         return Drop::under_load;
 
     Bytes payload;
-    const auto state = noise::Responder::accept(prologue(), identity_, noise_part(message), payload);
+    const auto state =
+        noise::Responder::accept(prologue(), identity_, noise_part(message), payload);
     const auto hello = Hello::decode(payload);
     if (!state || !hello)
         return Drop::bad_handshake;
@@ -90,7 +91,8 @@ bool Gatekeeper::admit(ByteView message, const Endpoint& source, Time arrival) {
         valid_mac2(message, cookie_for(source, arrival - kCookiePeriod))) {
         // One host may have all of an IPv6 /64.
         const ByteView host = ByteView(source.address.bytes).first(source.address.is_v4() ? 16 : 8);
-        if (by_source_[short_mac(cookie_secret_, host)[0]].take(arrival) && with_cookie_.take(arrival))
+        if (by_source_[short_mac(cookie_secret_, host)[0]].take(arrival) &&
+            with_cookie_.take(arrival))
             return true;
         return without_cookie_.take(arrival);
     }

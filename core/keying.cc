@@ -12,12 +12,12 @@ constexpr Duration kTrickleAfter = 30s;
 constexpr Duration kTrickleInterval = 1s;
 constexpr Duration kGiveUpAfter = 180s;
 
-constexpr size_t kMaxAttempts = 8;      // unanswered initiations; allows a round trip of 4 s
-constexpr size_t kMaxPending = 16;      // sessions without a cell yet; 1.6 s of responses
-constexpr size_t kMaxUsed = 3;          // sessions that have had cells
-constexpr size_t kMaxToAnswer = 4;      // initiations that wait for a turn
-constexpr size_t kMaxEvents = 256;      // of which messages may take half
-constexpr unsigned kTurnsPerReply = 4;  // so that strangers cannot take a working path's cells
+constexpr size_t kMaxAttempts = 8;     // unanswered initiations; allows a round trip of 4 s
+constexpr size_t kMaxPending = 16;     // sessions without a cell yet; 1.6 s of responses
+constexpr size_t kMaxUsed = 3;         // sessions that have had cells
+constexpr size_t kMaxToAnswer = 4;     // initiations that wait for a turn
+constexpr size_t kMaxEvents = 256;     // of which messages may take half
+constexpr unsigned kTurnsPerReply = 4; // so that strangers cannot take a working path's cells
 constexpr Duration kHeardResolution = 50ms;
 
 } // namespace
@@ -90,9 +90,9 @@ void Keying::handle_authentic_cell(const InboundSa& sa, Time arrival) {
     const auto is_used = [](const SessionPointer& s) { return s->used; };
     sessions_.erase(std::stable_partition(sessions_.begin(), first, is_used), first);
     if (size_t(std::count_if(sessions_.begin(), sessions_.end(), is_used)) > kMaxUsed)
-        sessions_.erase(std::find_if(sessions_.begin(), sessions_.end(), [&](const SessionPointer& s) {
-            return s->used && &s->in != &sa;
-        }));
+        sessions_.erase(
+            std::find_if(sessions_.begin(), sessions_.end(),
+                         [&](const SessionPointer& s) { return s->used && &s->in != &sa; }));
 }
 
 // ---- Arrivals whose time has come ----
@@ -166,9 +166,10 @@ Keying::SessionPointer Keying::add_session(Gatekeeper::SpiLease spi,
         sessions_.erase(std::find_if(sessions_.begin(), sessions_.end(), is_pending));
 
     const SaKeys in = SaKeys::derive(*spi, initiated ? keys.from_responder : keys.from_initiator);
-    const SaKeys out = SaKeys::derive(hello.spi, initiated ? keys.from_initiator : keys.from_responder);
-    sessions_.push_back(std::make_shared<Session>(
-        Session{std::move(spi), InboundSa(in), OutboundSa(out, 0), remote, hello, now_, initiated}));
+    const SaKeys out =
+        SaKeys::derive(hello.spi, initiated ? keys.from_initiator : keys.from_responder);
+    sessions_.push_back(std::make_shared<Session>(Session{
+        std::move(spi), InboundSa(in), OutboundSa(out, 0), remote, hello, now_, initiated}));
     return sessions_.back();
 }
 
@@ -266,7 +267,8 @@ std::optional<Message> Keying::poll_initiation() {
     const bool trickle = learned(*to) && cutoff_ - proof_of_life_ > kTrickleAfter;
     next_attempt_ = now_ + std::max(retry_interval(), trickle ? kTrickleInterval : 0s);
 
-    const size_t size = (unanswered_++ % 2 ? kMinPacketSize : settings_.packet_size) - to->overhead();
+    const size_t size =
+        (unanswered_++ % 2 ? kMinPacketSize : settings_.packet_size) - to->overhead();
     Gatekeeper::SpiLease spi = gatekeeper_->lease_spi(this);
     Bytes bytes = start_message(MessageType::initiation, *spi);
     auto state = noise::Initiator::start(prologue(), gatekeeper_->identity(), settings_.peer,
@@ -305,8 +307,9 @@ std::optional<Message> Keying::respond(const Initiation& initiation) {
     const size_t size = std::min(initiation.size, settings_.packet_size - to.overhead());
     Gatekeeper::SpiLease spi = gatekeeper_->lease_spi(this);
     Bytes bytes = start_message(MessageType::response, initiation.hello.spi);
-    const auto keys = initiation.state.answer(KeyPair::generate(gatekeeper_->random()), settings_.psk,
-                                              hello(*spi).encode(size - kResponseOverhead), bytes);
+    const auto keys =
+        initiation.state.answer(KeyPair::generate(gatekeeper_->random()), settings_.psk,
+                                hello(*spi).encode(size - kResponseOverhead), bytes);
     if (!keys)
         return std::nullopt;
     append_macs(bytes, settings_.peer, std::nullopt);
@@ -342,7 +345,8 @@ Duration Keying::silence_limit() const {
 }
 
 Duration Keying::retry_interval() const {
-    const Rate rate = capped(settings_.lowest_rate, sending_ ? sending_->hello.max_receive_rate : Rate());
+    const Rate rate =
+        capped(settings_.lowest_rate, sending_ ? sending_->hello.max_receive_rate : Rate());
     return std::max(kRetry, kGapsPerTimeout * rate.time_for(settings_.packet_size));
 }
 

@@ -90,7 +90,8 @@ Rejection segment(const OffloadHeader& header, ByteView packet,
     // Taken from the kernel's sum, which is right also where a routing header names the destination.
     const uint16_t lengthless_sum = add(load16(&tcp[kTcpChecksum]), uint16_t(~tcp.size()));
 
-    for (size_t offset = 0, index = 0; offset < data.size(); offset += header.segment_size, ++index) {
+    for (size_t offset = 0, index = 0; offset < data.size();
+         offset += header.segment_size, ++index) {
         const ByteView piece = data.slice(offset, header.segment_size);
         const MutableBytes out = allocate(headers.size() + piece.size());
         if (!out.data())
@@ -161,10 +162,11 @@ bool Coalescer::continues(const Run& run, ByteView packet, size_t header_length)
                                    load16(&packet[4]) == uint16_t(load16(&first[4]) + run.segments)
                              : same(first, packet, 0, 4) && same(first, packet, 6, 8);
     return same_ip &&
-           load32(&packet[tcp + kTcpSequence]) == uint32_t(load32(&first[tcp + kTcpSequence]) + held) &&
+           load32(&packet[tcp + kTcpSequence]) ==
+               uint32_t(load32(&first[tcp + kTcpSequence]) + held) &&
            first[tcp + kTcpFlags] == (packet[tcp + kTcpFlags] & ~kPush) &&
-           same(first, packet, tcp + 8, tcp + kTcpFlags) &&         // acknowledgement
-           same(first, packet, tcp + 14, tcp + kTcpChecksum) &&     // window
+           same(first, packet, tcp + 8, tcp + kTcpFlags) &&            // acknowledgement
+           same(first, packet, tcp + 14, tcp + kTcpChecksum) &&        // window
            same(first, packet, tcp + kTcpChecksum + 2, header_length); // options
 }
 

@@ -67,7 +67,8 @@ class PacketQueue {
                 if (Item item = take(flow, now, policy))
                     return item;
             } else if (&list == &fresh_) {
-                link(old_, unlink(list)); // or a flow could stay fresh for ever, and starve the rest
+                link(old_,
+                     unlink(list)); // or a flow could stay fresh for ever, and starve the rest
             } else {
                 flows_[unlink(list)].listed = false;
                 --listed_;

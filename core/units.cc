@@ -22,7 +22,8 @@ std::optional<Rate> Rate::parse(const std::string& text) {
     if (*end != '\0' || unit == kUnits.end())
         return std::nullopt;
     const double bps = value * unit->second;
-    if (bps < static_cast<double>(kLowestRate.bps()) || bps > static_cast<double>(kHighestRate.bps()))
+    if (bps < static_cast<double>(kLowestRate.bps()) ||
+        bps > static_cast<double>(kHighestRate.bps()))
         return std::nullopt;
     return Rate(std::llround(bps));
 }

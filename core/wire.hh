@@ -33,8 +33,8 @@ constexpr size_t kMaxPacketSize = 9000;
 
 // The size of the ESP packet that carries `payload` bytes.
 constexpr size_t sealed_size(size_t payload) {
-    return kEspHeader + (payload + kEspTrailer + kEspAlignment - 1) / kEspAlignment * kEspAlignment +
-           kEspIcv;
+    return kEspHeader +
+           (payload + kEspTrailer + kEspAlignment - 1) / kEspAlignment * kEspAlignment + kEspIcv;
 }
 
 } // namespace surelink

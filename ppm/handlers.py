@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socket
+import struct
 from pathlib import Path
 
 MAX_LINE = 65536
@@ -41,6 +42,10 @@ class ControlSocket:
     def close(self) -> None:
         self._replies.close()
         self._socket.close()
+
+    def server_pid(self) -> int:
+        credentials = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        return int(struct.unpack("3i", credentials)[0])
 
     def read_bytes(self, handler: str) -> bytes:
         """`handler` is `ELEMENT.NAME`, or the name of a global handler."""

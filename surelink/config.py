@@ -72,12 +72,16 @@ def load(path: Path) -> Config:
         name=check_name(path.name.removesuffix(".conf")),
         private_key_file=private_key_file,
         addresses=tuple(
-            dict.fromkeys(a for found, _ in interface.each("Address", values.interfaces) for a in found)
+            dict.fromkeys(
+                a for found, _ in interface.each("Address", values.interfaces) for a in found
+            )
         ),
         listen_port=interface.optional("ListenPort", values.integer(1, 65535), 4500),
         mtu=interface.optional("MTU", values.integer(576, 9000), 1500),
         timing=interface.optional("Timing", values.choice("strict", "relaxed"), "strict"),
-        sender_cpu=interface.optional("SenderCpu", values.integer(0, (os.cpu_count() or 1) - 1), None),
+        sender_cpu=interface.optional(
+            "SenderCpu", values.integer(0, (os.cpu_count() or 1) - 1), None
+        ),
         offload=interface.optional("Offload", values.boolean, True),
         key_log_file=_file(interface, "KeyLogFile"),
         peers=tuple(_peer(peer, paths, keys.read_file(private_key_file)) for peer, paths in peers),
@@ -91,12 +95,16 @@ def _group(path: Path, sections: list[Fields]) -> tuple[Fields, list[tuple[Field
     if not interfaces:
         raise ConfigError(path, 1, "there is no [Interface] section; add one")
     if len(interfaces) > 1:
-        raise ConfigError(path, interfaces[1].line, "a second [Interface]; give it a file of its own")
+        raise ConfigError(
+            path, interfaces[1].line, "a second [Interface]; give it a file of its own"
+        )
     peers: list[tuple[Fields, list[Fields]]] = []
     for section in sections:
         if section.name == "Peer":
             if peers:
-                problem = "[Peer]: several peers are not in this version; give each a file and a port"
+                problem = (
+                    "[Peer]: several peers are not in this version; give each a file and a port"
+                )
                 raise ConfigError(path, section.line, problem)
             peers.append((section, []))
         elif section.name == "Path":
@@ -129,7 +137,9 @@ def _key_file(fields: Fields, key: str) -> Path | None:
         fix = "; create it with `surelink genkey`" if isinstance(error, FileNotFoundError) else ""
         raise fields.error(key, f"{key}: cannot read {path}: {error.strerror}{fix}") from None
     except ValueError as error:
-        raise fields.error(key, f"{key}: {path} {error}, as `surelink genkey` prints them") from None
+        raise fields.error(
+            key, f"{key}: {path} {error}, as `surelink genkey` prints them"
+        ) from None
     return path
 
 
@@ -154,7 +164,9 @@ def _peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Peer:
     for endpoint, section, _ in found or [(None, fields, fields.line)]:
         _check_no_loop(endpoint, allowed_ips, section)
         paths.append(_path(endpoint, section, fields, slot + lead))
-    return Peer(public_key, _key_file(fields, "PresharedKeyFile"), allowed_ips, slot, lead, tuple(paths))
+    return Peer(
+        public_key, _key_file(fields, "PresharedKeyFile"), allowed_ips, slot, lead, tuple(paths)
+    )
 
 
 def _allowed_ips(fields: Fields) -> tuple[Network, ...]:
@@ -168,7 +180,9 @@ def _allowed_ips(fields: Fields) -> tuple[Network, ...]:
     return tuple(dict.fromkeys(networks))
 
 
-def _check_no_loop(endpoint: Endpoint | None, networks: tuple[Network, ...], fields: Fields) -> None:
+def _check_no_loop(
+    endpoint: Endpoint | None, networks: tuple[Network, ...], fields: Fields
+) -> None:
     for network in networks:
         if endpoint and network.prefixlen > 0 and endpoint.address in network:
             raise fields.error(
@@ -187,7 +201,9 @@ def _path(endpoint: Endpoint | None, own: Fields, peer: Fields, time_ahead: int)
     size = own.optional(
         "PacketSize", values.packet_size, peer.optional("PacketSize", values.packet_size, 1400)
     )
-    cap = own.optional("MaxReceiveRate", values.rate, peer.optional("MaxReceiveRate", values.rate, 0))
+    cap = own.optional(
+        "MaxReceiveRate", values.rate, peer.optional("MaxReceiveRate", values.rate, 0)
+    )
     rate = where("Rate").required("Rate", values.rate, "10Mbps")
     for key, value in (("Rate", rate), ("MaxReceiveRate", cap or rate)):
         if size * 8 > value * LONGEST_GAP:
@@ -198,7 +214,9 @@ def _path(endpoint: Endpoint | None, own: Fields, peer: Fields, time_ahead: int)
             )
     if rate * time_ahead // 8_000_000 > MAX_BYTES_AHEAD:
         most = format_duration(MAX_BYTES_AHEAD * 8_000_000 // rate)
-        raise where("Rate").error("Rate", f"at this Rate, Slot and Lead may add up to {most}; lower them")
+        raise where("Rate").error(
+            "Rate", f"at this Rate, Slot and Lead may add up to {most}; lower them"
+        )
     return PathConfig(endpoint, rate, cap or None, size)
 
 
@@ -214,4 +232,6 @@ def _check_interface(config: Config, fields: Fields) -> None:
         if os.path.realpath(log) in taken:
             raise fields.error("KeyLogFile", f"KeyLogFile would damage {log}; name another file")
         if not os.path.isdir(log.parent):
-            raise fields.error("KeyLogFile", f"KeyLogFile: there is no folder {log.parent}; create it")
+            raise fields.error(
+                "KeyLogFile", f"KeyLogFile: there is no folder {log.parent}; create it"
+            )

@@ -76,7 +76,11 @@ def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
             f"Sending fails: {socket.last_send_error}. Check this host's route to the peer and "
             "its firewall, and that PacketSize fits the outgoing device's MTU."
         )
-    if path.handshake_age is not None and path.handshake_age < min(window, 3) and path.handshakes > 1:
+    if (
+        path.handshake_age is not None
+        and path.handshake_age < min(window, 3)
+        and path.handshakes > 1
+    ):
         return "cells_lost", (
             "Handshakes succeed, but no cells arrive: the path probably cannot carry packets of "
             "this size. Lower PacketSize at both ends."

@@ -22,14 +22,18 @@ class Driver:
 
 
 def build_folder() -> Path:
-    return Path(os.environ.get("SURELINK_BUILD") or Path(__file__).parent.parent / "build").resolve()
+    return Path(
+        os.environ.get("SURELINK_BUILD") or Path(__file__).parent.parent / "build"
+    ).resolve()
 
 
 def find(name: str | None = None) -> Driver:
     """The named driver; by default the Click that the package was built for, if there is one."""
     build = build_folder()
     if not (build / "surelink-driver").exists():
-        raise SurelinkError(f"nothing is built in {build}; run scripts/setup, or set SURELINK_BUILD")
+        raise SurelinkError(
+            f"nothing is built in {build}; run scripts/setup, or set SURELINK_BUILD"
+        )
     if name != "embedded":
         record = build / "click-prefix"
         prefix = record.read_text().strip() if record.exists() else ""

@@ -24,7 +24,9 @@ def render(config: Config) -> str:
             MTU=config.mtu,
             OFFLOAD=None if config.offload else "false",
         ),
-        _declare("route :: SurelinkRoute", *(" ".join(map(str, p.allowed_ips)) for p in config.peers)),
+        _declare(
+            "route :: SurelinkRoute", *(" ".join(map(str, p.allowed_ips)) for p in config.peers)
+        ),
         _declare("keys :: SurelinkKeys", _quote(config.private_key_file)),
         _declare(
             "socket :: SurelinkSocket",

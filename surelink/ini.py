@@ -38,7 +38,9 @@ def read(path: Path) -> list[Section]:
         if not entry:
             raise ConfigError(path, number, "expected Key = value, or a [Section]")
         if not sections:
-            raise ConfigError(path, number, f"{entry[1]} is in no section; put [Interface] above it")
+            raise ConfigError(
+                path, number, f"{entry[1]} is in no section; put [Interface] above it"
+            )
         value = re.sub(r"\s", " ", entry[2])
         if not value.isprintable():
             raise ConfigError(path, number, f"{entry[1]} has an unprintable character; retype it")

@@ -69,7 +69,9 @@ class Guards:
         for network in networks:
             table = str(self._mark) if network.prefixlen == 0 else "254"
             if (network, table) not in present:
-                missing.append(("route", f"unreachable {network} table {table} metric 2 proto {PROTOCOL}"))
+                missing.append(
+                    ("route", f"unreachable {network} table {table} metric 2 proto {PROTOCOL}")
+                )
         if any(network.prefixlen == 0 for network in networks):
             missing += self._missing_rules(version)
         return missing
@@ -103,7 +105,9 @@ def _check_no_rival(network: Network, route: dict[str, Any]) -> None:
 
 def _destination(route: dict[str, Any], version: int) -> Network:
     everything = "0.0.0.0/0" if version == 4 else "::/0"
-    return ipaddress.ip_network(everything if route["dst"] == "default" else route["dst"], strict=False)
+    return ipaddress.ip_network(
+        everything if route["dst"] == "default" else route["dst"], strict=False
+    )
 
 
 def _show(version: int, *words: str) -> list[dict[str, Any]]:

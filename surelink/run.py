@@ -29,7 +29,9 @@ def run(config: Config, driver: Driver) -> None:
     signal.pthread_sigmask(signal.SIG_BLOCK, {*STOP_SIGNALS, signal.SIGCHLD})
     with _claim(config.name) as folder:
         if not _soon(lambda: not _device_exists(config.name)):
-            raise SurelinkError(f"a device named {config.name} exists; delete it, or rename the file")
+            raise SurelinkError(
+                f"a device named {config.name} exists; delete it, or rename the file"
+            )
         guards = routing.Guards(config)
         router = None
         try:
@@ -47,7 +49,9 @@ def run(config: Config, driver: Driver) -> None:
             _supervise(router)
         finally:
             process.stop(router)
-            _say(f"{config.name} has stopped. Its networks stay unreachable until: {routing.REMOVAL}")
+            _say(
+                f"{config.name} has stopped. Its networks stay unreachable until: {routing.REMOVAL}"
+            )
 
 
 @contextmanager
@@ -61,7 +65,9 @@ def _claim(name: str) -> Iterator[Path]:
         lock = os.open(folder, os.O_RDONLY)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if os.path.samestat(os.fstat(lock), folder.stat()):  # its last owner may have removed it
+            if os.path.samestat(
+                os.fstat(lock), folder.stat()
+            ):  # its last owner may have removed it
                 locks.append(lock)
                 return True
         except (BlockingIOError, FileNotFoundError):

@@ -71,7 +71,9 @@ class Fields:
         self.name = section.name.capitalize()
         if self.name not in KEYS:
             raise ConfigError(
-                path, self.line, f"unknown section [{section.name}]; use [Interface], [Peer] or [Path]"
+                path,
+                self.line,
+                f"unknown section [{section.name}]; use [Interface], [Peer] or [Path]",
             )
         self._entries: dict[str, list[ini.Entry]] = {}
         for entry in section.entries:
@@ -105,20 +107,26 @@ class Fields:
     def required(self, key: str, read: Callable[[str], T], example: str) -> T:
         value: T | None = self.optional(key, read, None)
         if value is None:
-            raise self.error(key, f"[{self.name}] needs {key}; add a line such as {key} = {example}")
+            raise self.error(
+                key, f"[{self.name}] needs {key}; add a line such as {key} = {example}"
+            )
         return value
 
     def _recognise(self, entry: ini.Entry) -> str:
         own = {key.lower(): key for key in (*KEYS[self.name], *UNBUILT[self.name])}
         key = own.get(entry.key.lower())
         if key is None:
-            problem = f"[{self.name}] has no key {entry.key}; {self._advice(entry.key.lower(), own)}"
+            problem = (
+                f"[{self.name}] has no key {entry.key}; {self._advice(entry.key.lower(), own)}"
+            )
             raise ConfigError(self.path, entry.line, problem)
         unbuilt = UNBUILT[self.name].get(key)
         if unbuilt and entry.value:
             is_off = unbuilt.off and re.fullmatch(unbuilt.pattern, entry.value, re.IGNORECASE)
             if not is_off:
-                fix = "remove the line" + (f", or write {key} = {unbuilt.off}" if unbuilt.off else "")
+                fix = "remove the line" + (
+                    f", or write {key} = {unbuilt.off}" if unbuilt.off else ""
+                )
                 problem = f"{key}: {unbuilt.feature} is not in this version; {fix}"
                 raise ConfigError(self.path, entry.line, problem)
         return key

@@ -112,7 +112,9 @@ def take(handlers: ControlSocket) -> Snapshot:
             raise SurelinkError(f"the graph has {len(names)} {kind} elements; status needs one")
         return _Element(handlers, names[0])
 
-    socket, keys, route, tun = map(only, ("SurelinkSocket", "SurelinkKeys", "SurelinkRoute", "SurelinkTun"))
+    socket, keys, route, tun = map(
+        only, ("SurelinkSocket", "SurelinkKeys", "SurelinkRoute", "SurelinkTun")
+    )
     paths: dict[str, list[PathState]] = {}
     from_wan = [socket.drops(), keys.drops()]
     own_drops = _merge(*from_wan, route.drops(), tun.drops())

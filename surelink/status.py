@@ -35,7 +35,9 @@ def query(name: str) -> Status:
     except (RouterError, HandlerError, SurelinkError) as error:
         if isinstance(error.__cause__, ConnectionRefusedError):
             return Status(name, None, [Finding("not_running", not_running, Health.DOWN)])
-        return Status(name, None, [Finding("no_answer", f"Cannot ask {name}: {error}.", Health.DOWN)])
+        return Status(
+            name, None, [Finding("no_answer", f"Cannot ask {name}: {error}.", Health.DOWN)]
+        )
     return Status(name, state, diagnosis.examine(state))
 
 
@@ -92,7 +94,10 @@ def _path(path: PathState) -> list[str]:
             4,
             ("endpoint", path.endpoint or "none yet"),
             ("rate", f"{format_rate(path.rate_bps)} out, {peer_rate} in, fixed"),
-            ("cells", f"{path.cells_sent} sent of {path.packet_size} bytes, {path.cells_received} received"),
+            (
+                "cells",
+                f"{path.cells_sent} sent of {path.packet_size} bytes, {path.cells_received} received",
+            ),
             ("loss", _share(path.loss, "of the peer's cells")),
             ("RTT", "unknown" if path.rtt is None else f"{path.rtt * 1000:.1f} ms at a handshake"),
             ("cover share", _share(path.cover_share, "of the payload sent")),

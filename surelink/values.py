@@ -142,7 +142,9 @@ def networks(text: str) -> list[Network]:
 def endpoint(text: str) -> Endpoint:
     match = re.fullmatch(r"(?:\[(.+)\]|([^:]+)):([0-9]{1,5})", text)
     if not match or not 0 < int(match[3]) < 65536:
-        raise ValueError("needs an address and a port, such as 192.0.2.1:4500 or [2001:db8::1]:4500")
+        raise ValueError(
+            "needs an address and a port, such as 192.0.2.1:4500 or [2001:db8::1]:4500"
+        )
     try:
         address = ipaddress.ip_address(match[1] or match[2])
         _check_plain(address, text)

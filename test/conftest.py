@@ -1,13 +1,64 @@
-import os
+import functools
 import shutil
-from types import SimpleNamespace
+from collections import Counter
 
 import pytest
+from hypothesis import HealthCheck, settings
+
+from lab.network import Network, what_is_missing
+from surelink import drivers
+from surelink.errors import SurelinkError
+
+pytest.register_assert_rewrite("support")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
 
 
-@pytest.fixture(params=["embedded", "click"])
+def find_driver(name):
+    try:
+        return drivers.find(name)
+    except SurelinkError:
+        if name == "click" and not shutil.which("click-buildtool"):
+            pytest.skip("real Click is not on PATH")
+        raise
+
+
+@pytest.fixture(scope="session", params=drivers.NAMES)
 def driver(request):
-    path = os.environ.get("SURELINK_DRIVER") if request.param == "embedded" else shutil.which("click")
-    if not path:
-        pytest.skip("driver is absent")
-    return SimpleNamespace(name=request.param, argv=[path], env=dict(os.environ))
+    return find_driver(request.param)
+
+
+@pytest.fixture(scope="session")
+def click():
+    return find_driver("click")
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    if missing := functools.cache(what_is_missing)():
+        pytest.skip(f"whole gateways need root: {missing}")
+
+
+@pytest.fixture
+def network(namespaces):
+    with Network() as made:
+        yield made
+
+
+def pytest_unconfigure(config):
+    """Ends the run with what was skipped, and why."""
+    reporter = config.pluginmanager.get_plugin("terminalreporter")
+    if reporter is None or not reporter.stats or config.option.collectonly:
+        return
+    reasons = Counter(
+        r.longrepr[2].removeprefix("Skipped: ") for r in reporter.stats.get("skipped", [])
+    )
+    reporter.write_line("Skipped:" if reasons else "Skipped: nothing.")
+    for reason, count in reasons.most_common():
+        reporter.write_line(f"{count:6} because {reason}")

@@ -16,8 +16,8 @@ Duration steady_now() {
 
 // Whole microseconds, since Click's simulated clocks tick by a nanosecond at each reading.
 Duration wall_offset() {
-    static const Duration offset =
-        std::chrono::round<std::chrono::microseconds>(Duration(Timestamp::now().nsecval()) - steady_now());
+    static const Duration offset = std::chrono::round<std::chrono::microseconds>(
+        Duration(Timestamp::now().nsecval()) - steady_now());
     return offset;
 }
 
@@ -47,8 +47,7 @@ std::shared_ptr<Clock> Clock::of(Element* element) {
 }
 
 Clock::Clock(Element* host)
-    : timer_(host),
-      origin_(std::chrono::floor<std::chrono::microseconds>(now() + kStartDelay)) {
+    : timer_(host), origin_(std::chrono::floor<std::chrono::microseconds>(now() + kStartDelay)) {
     if (simulated()) {
         timer_.initialize(host);
         return;
@@ -127,7 +126,7 @@ void Clock::fill_slots() {
         filling_ = nullptr;
         filled_until_ = std::max(filled_until_, departure + scheduler->slot());
         for (Wan* wan : wans_)
-            wan->flush();
+            wan->flush(next_scheduler()->next_departure());
     }
 }
 

@@ -41,7 +41,7 @@ class Clock {
     struct Wan {
         virtual ~Wan() = default;
         virtual void drain() = 0;
-        virtual void flush() = 0;
+        virtual void flush(Time next_departure) = 0;
         // How far the sender thread has fallen behind, less the time that was given up for it.
         virtual Duration slip() const = 0;
         virtual void note_given_up(Duration time) = 0;
@@ -65,7 +65,9 @@ class Clock {
     const std::vector<Scheduler*>& schedulers() const { return schedulers_; }
 
     // The scheduler that is filling the slot with this departure time, if any is.
-    const Scheduler* filling(Time departure) const { return departure == filling_at_ ? filling_ : nullptr; }
+    const Scheduler* filling(Time departure) const {
+        return departure == filling_at_ ? filling_ : nullptr;
+    }
 
     // The instant from which slots are counted.
     Time origin() const { return origin_; }

@@ -18,7 +18,8 @@ bool read_rate(const char* keyword, const String& text, Rate& out, ErrorHandler*
     if (rate)
         out = *rate;
     else
-        errh->error("%s must be a rate with a unit, such as 10Mbps, from 1kbps to 100Gbps", keyword);
+        errh->error("%s must be a rate with a unit, such as 10Mbps, from 1kbps to 100Gbps",
+                    keyword);
     return rate.has_value();
 }
 

@@ -64,10 +64,10 @@ constexpr int kPort = 40;       // 2
 constexpr int kEpoch = 42;      // 2; see Position
 constexpr int kLocal = 44;      // 1; see Endpoint
 constexpr int kNextHeader = 45; // 1
-constexpr int kRole = 46; // 1; of the address
+constexpr int kRole = 46;       // 1; of the address
 
-constexpr uint8_t kTo = 1;        // the address is the destination
-constexpr uint8_t kFrom = 2;      // the address is the source
+constexpr uint8_t kTo = 1;   // the address is the destination
+constexpr uint8_t kFrom = 2; // the address is the source
 
 // `role` is kTo or kFrom.
 inline void set_endpoint(Packet& packet, const Endpoint& endpoint, uint8_t role) {
@@ -81,7 +81,8 @@ inline void set_endpoint(Packet& packet, const Endpoint& endpoint, uint8_t role)
 inline Endpoint endpoint(const Packet& packet, uint8_t role) {
     if (packet.anno_u8(kRole) != role)
         return {};
-    return {Address::v6(packet.anno_u8() + kAddress), packet.anno_u16(kPort), packet.anno_u8(kLocal)};
+    return {Address::v6(packet.anno_u8() + kAddress), packet.anno_u16(kPort),
+            packet.anno_u8(kLocal)};
 }
 
 inline Time time(const Packet& packet) {

@@ -72,7 +72,8 @@ std::vector<Interface*> find_upstream(Element* from) {
     std::vector<Element*> reached{from};
     for (size_t i = 0; i < reached.size(); ++i)
         for (int port = 0; port < reached[i]->ninputs(); ++port) {
-            Element* next = reached[i]->input_is_pull(port) ? reached[i]->input(port).element() : nullptr;
+            Element* next =
+                reached[i]->input_is_pull(port) ? reached[i]->input(port).element() : nullptr;
             if (!next || std::count(reached.begin(), reached.end(), next))
                 continue;
             reached.push_back(next);
@@ -92,7 +93,8 @@ struct Downstream {
 template <class Interface>
 Downstream<Interface> find_downstream(Element* from, int port) {
     constexpr int kMaxHops = 64; // a graph may have loops
-    for (int hop = 0; hop < kMaxHops && port < from->noutputs() && from->output_is_push(port); ++hop) {
+    for (int hop = 0; hop < kMaxHops && port < from->noutputs() && from->output_is_push(port);
+         ++hop) {
         const int input = from->output(port).port();
         from = from->output(port).element();
         port = 0;

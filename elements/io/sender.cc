@@ -10,21 +10,25 @@ namespace {
 // Waking from sleep takes longer on a busy machine; the time left is spun away, so that the
 // difference does not show.
 constexpr Duration kSpin = 200us;
-constexpr Duration kLongestSleep = 50ms; // between looks at the stop flag
+constexpr Duration kLongestSleep = 50ms;                 // between looks at the stop flag
 constexpr int kSenderPriority = 20, kGraphPriority = 10; // below the kernel's interrupt threads
 
 Duration monotonic_now() {
     return std::chrono::steady_clock::now().time_since_epoch();
 }
 
+timespec to_timespec(Duration time) {
+    return {time / 1s, (time % 1s).count()};
+}
+
 void sleep_until(Duration time) {
-    const timespec at{time / 1s, (time % 1s).count()};
+    const timespec at = to_timespec(time);
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &at, nullptr);
 }
 
 bool set_priority(pthread_t thread, int priority) {
     const sched_param parameters{priority};
-    return pthread_setschedparam(thread, priority ? SCHED_FIFO : SCHED_OTHER, &parameters) == 0;
+    return pthread_setschedparam(thread, SCHED_FIFO, &parameters) == 0;
 }
 
 bool set_cpus(pthread_t thread, const cpu_set_t& cpus) {
@@ -49,30 +53,28 @@ std::shared_ptr<Sender> Sender::shared() {
 }
 
 Sender::Sender() : bytes_(kBytes), batches_(kBatches) {
-    sem_init(&ready_, 0, 0);
+    sem_init(&wake_, 0, 0);
     sched_getaffinity(0, sizeof allowed_cpus_, &allowed_cpus_);
     thread_ = std::thread([this] { run(); });
 }
 
 Sender::~Sender() {
     stop_ = true;
-    sem_post(&ready_);
+    sem_post(&wake_);
     thread_.join();
-    sem_destroy(&ready_);
+    sem_destroy(&wake_);
 }
 
 std::string Sender::apply(const Timing& timing) {
     const pthread_t sender = thread_.native_handle(), graph = pthread_self();
     spin_ = timing.strict;
+    const bool realtime =
+        set_priority(sender, kSenderPriority) && set_priority(graph, kGraphPriority);
     if (!timing.strict) {
-        if (std::exchange(placed_, false))
-            for (const pthread_t thread : {sender, graph}) {
-                set_priority(thread, 0);
-                set_cpus(thread, allowed_cpus_);
-            }
+        set_cpus(sender, allowed_cpus_);
+        set_cpus(graph, allowed_cpus_);
         return "";
     }
-    placed_ = true;
     const int cpu = timing.cpu < 0 ? last_cpu(allowed_cpus_) : timing.cpu;
     cpu_set_t own, others = allowed_cpus_;
     CPU_ZERO(&own);
@@ -82,7 +84,7 @@ std::string Sender::apply(const Timing& timing) {
     std::string missing;
     if (!set_cpus(sender, own) || CPU_COUNT(&others) == 0 || !set_cpus(graph, others))
         missing = "a CPU of its own for the sender thread";
-    if (!set_priority(sender, kSenderPriority) || !set_priority(graph, kGraphPriority))
+    if (!realtime)
         missing += std::string(missing.empty() ? "" : " and ") + "real-time priority";
     return missing;
 }
@@ -93,8 +95,8 @@ bool Sender::add(UdpChannel& channel, ByteView datagram, const Endpoint& to,
     const size_t skipped = datagram.size() > before_wrap ? before_wrap : 0;
     Datagrams& open = open_.datagrams;
     if (skipped || before_wrap == kBytes || open_.channel != &channel ||
-        open_.departure.time != departure.time || open.size != datagram.size() || !(open.to == to) ||
-        !(open.from == from))
+        open_.departure.time != departure.time || open.size != datagram.size() ||
+        !(open.to == to) || !(open.from == from))
         flush();
     if (bytes_used_ + skipped + datagram.size() - bytes_freed_ > kBytes ||
         batches_made_ - batches_sent_ == kBatches)
@@ -112,8 +114,11 @@ bool Sender::add(UdpChannel& channel, ByteView datagram, const Endpoint& to,
 void Sender::flush() {
     if (open_.datagrams.count == 0)
         return;
-    batches_[batches_made_++ % kBatches] = std::exchange(open_, {});
-    sem_post(&ready_);
+    const Duration departure = open_.departure.time;
+    batches_[batches_made_ % kBatches] = std::exchange(open_, {});
+    ++batches_made_;
+    if (departure.count() < idle_until_)
+        sem_post(&wake_);
 }
 
 void Sender::wait_until_idle() {
@@ -129,11 +134,11 @@ void Sender::run() {
     prctl(PR_SET_NAME, "surelink-send");
     prctl(PR_SET_TIMERSLACK, 1);
 
-    while (true) {
-        if (sem_wait(&ready_) != 0)
+    while (!stop_) {
+        if (batches_sent_ == batches_made_) {
+            idle();
             continue;
-        if (stop_)
-            return;
+        }
         const Batch& batch = batches_[batches_sent_ % kBatches];
         if (batch.departure.time != 0s)
             await(batch);
@@ -141,6 +146,17 @@ void Sender::run() {
         bytes_freed_ = batch.end;
         ++batches_sent_;
     }
+}
+
+void Sender::idle() {
+    const Duration expected(expected_.load()), wake = spin_ ? expected - kSpin : expected;
+    const bool timed = wake > monotonic_now();
+    idle_until_ = timed ? expected.count() : INT64_MAX;
+    if (batches_sent_ == batches_made_) { // or flush() may not have seen idle_until_
+        const timespec at = to_timespec(wake);
+        timed ? sem_clockwait(&wake_, CLOCK_MONOTONIC, &at) : sem_wait(&wake_);
+    }
+    idle_until_ = 0;
 }
 
 void Sender::await(const Batch& batch) {

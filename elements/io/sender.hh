@@ -53,6 +53,9 @@ class Sender {
              const std::optional<Address>& from, const Departure& departure);
     void flush();
 
+    // When the next batch will leave. The thread then wakes once for it, not twice.
+    void expect(Duration departure) { expected_ = departure.count(); }
+
     // Returns when the ring is empty, after which a channel may be destroyed.
     void wait_until_idle();
 
@@ -74,21 +77,21 @@ class Sender {
     };
 
     void run();
+    void idle();
     void await(const Batch& batch);
 
     std::vector<uint8_t> bytes_;
     std::vector<Batch> batches_;
-    sem_t ready_{};
-    std::atomic<uint64_t> batches_sent_{0}, bytes_freed_{0}, stalls_{0};
-    std::atomic<int64_t> postponed_{0};
+    sem_t wake_{};
+    std::atomic<uint64_t> batches_made_{0}, batches_sent_{0}, bytes_freed_{0}, stalls_{0};
+    std::atomic<int64_t> postponed_{0}, expected_{0}, idle_until_{0}; // nanoseconds
     std::atomic<bool> spin_{false}, stop_{false};
 
     // The graph's own.
     Batch open_;
-    uint64_t batches_made_ = 0, bytes_used_ = 0;
+    uint64_t bytes_used_ = 0;
     Duration given_up_{};
     cpu_set_t allowed_cpus_{};
-    bool placed_ = false;
 
     std::thread thread_;
 };

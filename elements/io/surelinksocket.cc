@@ -72,7 +72,8 @@ int SurelinkSocket::initialize(ErrorHandler* errh) {
 int SurelinkSocket::open_channel(ErrorHandler* errh) {
     const auto* before = same_class<SurelinkSocket>(hotswap_element());
     std::string error;
-    if (before && before->settings_.port == settings_.port && before->settings_.address == settings_.address)
+    if (before && before->settings_.port == settings_.port &&
+        before->settings_.address == settings_.address)
         channel_ = before->channel_;
     else if (!(channel_ = UdpChannel::open(settings_, error)))
         return errh->error("%s", error.c_str());
@@ -130,11 +131,16 @@ void SurelinkSocket::push(int, Packet* raw) {
 }
 
 bool SurelinkSocket::run_task(Task*) {
-    flush();
+    hand_over();
     return true;
 }
 
-void SurelinkSocket::flush() {
+void SurelinkSocket::flush(Time next_departure) {
+    hand_over();
+    sender_->expect(Clock::to_monotonic(next_departure));
+}
+
+void SurelinkSocket::hand_over() {
     sender_->flush();
     if (channel_->unsent.load() != 0)
         count_drop(Drop::send_error, channel_->unsent.exchange(0));
@@ -192,7 +198,8 @@ void SurelinkSocket::add_handlers() {
     expose("sent_bytes", [this] { return channel_->sent_bytes.load(); });
     expose("last_source", [this] { return last_source_.text(); });
     expose("receive_age", [this] { return age_of(last_received_); });
-    expose("last_error", [this] { return channel_->last_error ? strerror(channel_->last_error) : ""; });
+    expose("last_error",
+           [this] { return channel_->last_error ? strerror(channel_->last_error) : ""; });
     expose("timing", [this] { return timing_.strict ? "strict" : "relaxed"; });
     expose("timing_lacks", [this] { return timing_lacks_; });
     expose("stalls", [this] { return sender_->stalls(); });

@@ -43,9 +43,9 @@ The local address. Default: all; a peer is then answered from the address that i
 =item TIMING
 
 C<strict>, the default: the sender thread spins for the last 200 us before a departure, on a CPU
-that the graph's thread stays off, and both have real-time priority. Do not combine that with
-elements that poll or spin. C<relaxed>: none of this, so load on the machine shows in the send
-times. All sockets of a process must agree.
+that the graph's thread stays off. C<relaxed>: neither, so load on the machine shows in the send
+times. All sockets of a process must agree. Either way both threads take real-time priority if they
+may, so elements that poll or spin will starve other programs.
 
 =item SENDER_CPU
 
@@ -136,13 +136,14 @@ class SurelinkSocket : public surelink::BaseElement, private surelink::Clock::Wa
 
   private:
     void drain() override;
-    void flush() override;
+    void flush(surelink::Time next_departure) override;
     surelink::Duration slip() const override { return sender_->slip(); }
     void note_given_up(surelink::Duration time) override { sender_->note_given_up(time); }
     void on_readable(int) override { receive(); }
 
     int open_channel(ErrorHandler* errh);
     void apply_timing(ErrorHandler* errh);
+    void hand_over();
     bool receive();
     void deliver(const surelink::Received& received, surelink::Time now);
     uint8_t name_local(const surelink::Address& address);

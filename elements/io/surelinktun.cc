@@ -20,8 +20,8 @@ namespace {
 constexpr Duration kBudgetPeriod = 1ms;
 constexpr Duration kLongestTurn = 100us; // then the WAN and the handlers get theirs
 
-bool read_prefixes(const char* keyword, const String& text, bool host_bits, std::vector<Prefix>& out,
-                   ErrorHandler* errh) {
+bool read_prefixes(const char* keyword, const String& text, bool host_bits,
+                   std::vector<Prefix>& out, ErrorHandler* errh) {
     for (const std::string& word : words_of(text)) {
         const std::optional<Prefix> prefix = Prefix::parse(word);
         if (!prefix || (prefix->has_host_bits() && !host_bits)) {
@@ -61,7 +61,8 @@ int SurelinkTun::configure(Vector<String>& conf, ErrorHandler* errh) {
     device_name_ = to_std(device);
     if (device_name_.empty() || device_name_.size() >= IFNAMSIZ ||
         device_name_.find_first_of("%/: \t") != std::string::npos)
-        return errh->error("DEVNAME must be 1 to 15 characters, with no space, slash, colon or percent sign");
+        return errh->error(
+            "DEVNAME must be 1 to 15 characters, with no space, slash, colon or percent sign");
     if (mtu_ < 576 || mtu_ > kMaxInnerPacket)
         return errh->error("MTU must be from 576 to 9000");
     if (!(budget >= 0.05 && budget <= 1))
@@ -189,7 +190,8 @@ bool SurelinkTun::read_one(Time now) {
         ++count_;
         output(0).push(next.packet.release());
     };
-    if (const Rejection rejection = segment(header, ByteView(buffer_).first(size).from(sizeof header), allocate, emit))
+    if (const Rejection rejection =
+            segment(header, ByteView(buffer_).first(size).from(sizeof header), allocate, emit))
         count_drop(*rejection);
     return true;
 }

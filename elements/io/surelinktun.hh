@@ -117,7 +117,8 @@ class SurelinkTun : public surelink::BaseElement, private surelink::Clock::Alarm
     SurelinkTun* predecessor(Element* old) const;
     int set_up(const SurelinkTun* before, ErrorHandler* errh);
     bool read_one(surelink::Time now);
-    void write_one(const surelink::OffloadHeader& header, surelink::ByteView packet, size_t segments);
+    void write_one(const surelink::OffloadHeader& header, surelink::ByteView packet,
+                   size_t segments);
 
     std::string device_name_;
     std::vector<surelink::Prefix> addresses_, routes_;

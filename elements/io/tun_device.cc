@@ -25,14 +25,16 @@ class Request {
   public:
     template <class Body>
     Request(uint16_t type, int flags, const Body& body) {
-        const nlmsghdr header{0, type, static_cast<uint16_t>(NLM_F_REQUEST | NLM_F_ACK | flags), 1, 0};
+        const nlmsghdr header{0, type, static_cast<uint16_t>(NLM_F_REQUEST | NLM_F_ACK | flags), 1,
+                              0};
         append(&header, sizeof header);
         append(&body, sizeof body);
     }
 
     Request& add(uint16_t type, uint32_t value) { return add(type, &value, sizeof value); }
     Request& add(uint16_t type, const Address& address) {
-        return address.is_v4() ? add(type, address.v4_bytes(), 4) : add(type, address.bytes.data(), 16);
+        return address.is_v4() ? add(type, address.v4_bytes(), 4)
+                               : add(type, address.bytes.data(), 16);
     }
 
     void send(const std::string& what) {
@@ -82,8 +84,15 @@ void change_address(uint16_t type, int flags, const std::string& name, const Pre
 
 void change_route(uint16_t type, int flags, const std::string& name, const Prefix& prefix,
                   const std::string& verb) {
-    const rtmsg body{family(prefix), static_cast<uint8_t>(prefix.length), 0, 0, RT_TABLE_MAIN,
-                     RTPROT_STATIC, RT_SCOPE_LINK, RTN_UNICAST, 0};
+    const rtmsg body{family(prefix),
+                     static_cast<uint8_t>(prefix.length),
+                     0,
+                     0,
+                     RT_TABLE_MAIN,
+                     RTPROT_STATIC,
+                     RT_SCOPE_LINK,
+                     RTN_UNICAST,
+                     0};
     Request(type, flags, body)
         .add(RTA_DST, prefix.address)
         .add(RTA_OIF, if_nametoindex(name.c_str()))
@@ -111,7 +120,8 @@ bool set_offloads(const Descriptor& device, bool wanted) {
 }
 
 void bring_up(const std::string& name, unsigned mtu) {
-    const ifinfomsg body{AF_UNSPEC, 0, 0, static_cast<int>(if_nametoindex(name.c_str())), IFF_UP, IFF_UP};
+    const ifinfomsg body{AF_UNSPEC, 0,     0, static_cast<int>(if_nametoindex(name.c_str())),
+                         IFF_UP,    IFF_UP};
     Request(RTM_NEWLINK, 0, body).add(IFLA_MTU, mtu).send("cannot bring up " + name);
 }
 

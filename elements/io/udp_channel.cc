@@ -116,8 +116,10 @@ std::shared_ptr<UdpChannel> UdpChannel::open(const UdpSettings& settings, std::s
 
     SocketAddress local{};
     const Address any = self->ipv6_ ? Address() : address_of(in_addr{});
-    socklen_t length = to_socket_address({settings.address.value_or(any), settings.port}, self->ipv6_, local);
-    if (bind(socket.get(), &local.any, length) < 0 || getsockname(socket.get(), &local.any, &length) < 0)
+    socklen_t length =
+        to_socket_address({settings.address.value_or(any), settings.port}, self->ipv6_, local);
+    if (bind(socket.get(), &local.any, length) < 0 ||
+        getsockname(socket.get(), &local.any, &length) < 0)
         return fail("cannot listen on UDP port " + std::to_string(settings.port));
     self->port_ = to_endpoint(local).port;
     self->buffers_.reset(new uint8_t[kReceiveBatch * kReceiveBuffer]);
@@ -201,7 +203,8 @@ bool UdpChannel::receive(const std::function<void(const Received&)>& deliver) {
     for (size_t i = 0; i < kReceiveBatch; ++i) {
         vectors[i] = {&buffers_[i * kReceiveBuffer], kReceiveBuffer};
         messages[i] = {{&sources[i], sizeof sources[i], &vectors[i], 1, controls[i].bytes,
-                        sizeof controls[i].bytes, 0}, 0};
+                        sizeof controls[i].bytes, 0},
+                       0};
     }
     const int count = recvmmsg(socket_.get(), messages, kReceiveBatch, 0, nullptr);
     timespec wall{};
@@ -213,7 +216,9 @@ bool UdpChannel::receive(const std::function<void(const Received&)>& deliver) {
         received.source = to_endpoint(sources[i]);
         size_t segment = kReceiveBuffer;
         for (cmsghdr* c = CMSG_FIRSTHDR(&message); c; c = CMSG_NXTHDR(&message, c)) {
-            const auto is = [c](int level, int type) { return c->cmsg_level == level && c->cmsg_type == type; };
+            const auto is = [c](int level, int type) {
+                return c->cmsg_level == level && c->cmsg_type == type;
+            };
             if (is(SOL_UDP, UDP_GRO)) {
                 segment = std::max(value_of<int>(c), 1);
             } else if (is(SOL_SOCKET, SO_TIMESTAMPNS)) {

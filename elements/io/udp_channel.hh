@@ -61,7 +61,8 @@ class UdpChannel {
     std::atomic<int> last_error{0};
 
   private:
-    uint32_t send_some(const Datagrams& datagrams, uint32_t first, uint32_t per_message, int& error);
+    uint32_t send_some(const Datagrams& datagrams, uint32_t first, uint32_t per_message,
+                       int& error);
 
     Descriptor socket_;
     bool ipv6_ = true;

@@ -22,14 +22,16 @@ bool link_local(ByteView packet) {
 
 int SurelinkRoute::configure(Vector<String>& conf, ErrorHandler* errh) {
     if (conf.size() + 1 != ninputs())
-        return errh->error("%d peers need %d inputs and outputs: one pair each, and pair 0 for the LAN",
-                           conf.size(), conf.size() + 1);
+        return errh->error(
+            "%d peers need %d inputs and outputs: one pair each, and pair 0 for the LAN",
+            conf.size(), conf.size() + 1);
     for (int peer = 0; peer < conf.size(); ++peer) {
         std::string line;
         for (const std::string& word : words_of(conf[peer])) {
             const std::optional<Prefix> prefix = Prefix::parse(word);
             if (!prefix || prefix->has_host_bits())
-                return errh->error("%s is not a prefix such as 10.2.0.0/24, with zero host bits", word.c_str());
+                return errh->error("%s is not a prefix such as 10.2.0.0/24, with zero host bits",
+                                   word.c_str());
             if (!table_.insert(*prefix, peer + 1))
                 return errh->error("%s is given twice", word.c_str());
             line += (line.empty() ? "" : " ") + word;

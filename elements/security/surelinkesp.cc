@@ -9,7 +9,8 @@ CLICK_DECLS
 using namespace surelink;
 
 void* SurelinkESP::cast(const char* name) {
-    return strcmp(name, CellPlanner::kName) == 0 ? static_cast<CellPlanner*>(this) : Element::cast(name);
+    return strcmp(name, CellPlanner::kName) == 0 ? static_cast<CellPlanner*>(this)
+                                                 : Element::cast(name);
 }
 
 // ---- Setting up ----
@@ -61,11 +62,14 @@ int SurelinkESP::attach_scheduler(size_t payload_size, ErrorHandler* errh) {
         return 0;
     const size_t size = sealed_size(payload_size) + remote().overhead();
     if (size_given_ && size != settings_.packet_size)
-        return errh->error("the TFCPad's SIZE makes packets of %u bytes, not the PACKET_SIZE of %s; "
-                           "remove one of the two", unsigned(size), name().c_str());
+        return errh->error(
+            "the TFCPad's SIZE makes packets of %u bytes, not the PACKET_SIZE of %s; "
+            "remove one of the two",
+            unsigned(size), name().c_str());
     if (has_peer_ && (size < kMinPacketSize || size > kMaxPacketSize))
-        return errh->error("the TFCPad's SIZE makes packets of %u bytes; a handshake needs 256 to 9000",
-                           unsigned(size));
+        return errh->error(
+            "the TFCPad's SIZE makes packets of %u bytes; a handshake needs 256 to 9000",
+            unsigned(size));
     settings_.packet_size = size;
     alignment_ = sealed_size(payload_size) - kEspOverhead - payload_size;
     return 0;
@@ -81,7 +85,8 @@ int SurelinkESP::attach_keys(std::shared_ptr<Gatekeeper> keys, int output, Error
     if (gatekeeper_)
         return errh->error("%s already has a SurelinkKeys", name().c_str());
     if (has_peer_ && settings_.peer == keys->identity().public_key())
-        return errh->error("the PEER of %s is this end's own key; give the other end's", name().c_str());
+        return errh->error("the PEER of %s is this end's own key; give the other end's",
+                           name().c_str());
     if (has_peer_ && !keys->identity().agree(settings_.peer))
         return errh->error("the PEER of %s is not a usable public key", name().c_str());
     gatekeeper_ = std::move(keys);
@@ -110,8 +115,9 @@ int SurelinkESP::initialize(ErrorHandler* errh) {
     if (has_peer_ && !scheduled_)
         return errh->error("PEER needs a SlotScheduler before input 0, with no queue between");
     if (!key_log_path_.empty()) {
-        key_log_ = Descriptor(::open(key_log_path_.c_str(),
-                                     O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600));
+        key_log_ = Descriptor(
+            ::open(key_log_path_.c_str(),
+                   O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600));
         if (!key_log_)
             return errh->error("KEYLOG %s: %s", key_log_path_.c_str(), strerror(errno));
     }
@@ -267,10 +273,13 @@ void SurelinkESP::open(PacketPtr packet) {
 int SurelinkESP::install(const String& text, bool outbound, ErrorHandler* errh) {
     if (has_peer_)
         return errh->error("this path gets its keys from handshakes; remove PEER to install them");
-    const auto keys = SaKeys::parse({reinterpret_cast<const uint8_t*>(text.data()), size_t(text.length())});
+    const auto keys =
+        SaKeys::parse({reinterpret_cast<const uint8_t*>(text.data()), size_t(text.length())});
     if (!keys)
-        return errh->error("expected an SPI from 256 up, and 72 hexadecimal digits of key and salt");
-    if (!(outbound ? installed_.install_outbound(*keys, system_random) : installed_.install_inbound(*keys)))
+        return errh->error(
+            "expected an SPI from 256 up, and 72 hexadecimal digits of key and salt");
+    if (!(outbound ? installed_.install_outbound(*keys, system_random)
+                   : installed_.install_inbound(*keys)))
         return errh->error("that SPI is in use; a new SA needs a new SPI and a new key");
     log_key(*keys, remote());
     return 0;
@@ -308,8 +317,10 @@ void SurelinkESP::add_handlers() {
     expose("endpoint", [this] { return remote().text(); });
     expose("spi_out", [this] { return outbound() ? outbound()->keys().spi : 0; });
     expose("key_logging", [this] { return bool(key_log_); });
-    accept("install_out", [this](const String& text, ErrorHandler* errh) { return install(text, true, errh); });
-    accept("install_in", [this](const String& text, ErrorHandler* errh) { return install(text, false, errh); });
+    accept("install_out",
+           [this](const String& text, ErrorHandler* errh) { return install(text, true, errh); });
+    accept("install_in",
+           [this](const String& text, ErrorHandler* errh) { return install(text, false, errh); });
     add_keying_handlers();
 }
 
@@ -324,7 +335,8 @@ void SurelinkESP::add_keying_handlers() {
     expose("cell_age", [=] { return age_of(statistics().last_cell); });
     expose("peer_rate", [this] {
         const Hello* hello = keying_ ? keying_->peer_hello() : nullptr;
-        return hello ? std::optional(capped(hello->lowest_rate, settings_.max_receive_rate)) : std::nullopt;
+        return hello ? std::optional(capped(hello->lowest_rate, settings_.max_receive_rate))
+                     : std::nullopt;
     });
     expose("handshake_rtt", [=] { return statistics().round_trip; });
     const auto rekey = [this](const String&, ErrorHandler* errh) {

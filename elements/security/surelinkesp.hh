@@ -157,7 +157,9 @@ Zeroes C<count>, C<opened> and the drops.
 
 SurelinkKeys, SurelinkSocket, SlotScheduler, TFCPad, TFCUnpad
 */
-class SurelinkESP : public surelink::BaseElement, surelink::CellPlanner, surelink::Keying::Observer {
+class SurelinkESP : public surelink::BaseElement,
+                    surelink::CellPlanner,
+                    surelink::Keying::Observer {
   public:
     static constexpr const char* kName = "SurelinkESP";
     const char* class_name() const override { return "SurelinkESP"; }
@@ -212,7 +214,7 @@ class SurelinkESP : public surelink::BaseElement, surelink::CellPlanner, surelin
     int keys_output_ = -1;
     std::unique_ptr<surelink::Keying> keying_; // with PEER
     surelink::InstalledSas installed_;         // without
-    uint16_t epoch_ = 0; // of the newest inbound SA that has had a cell
+    uint16_t epoch_ = 0;                       // of the newest inbound SA that has had a cell
     uint64_t opened_ = 0;
 };
 

@@ -33,7 +33,8 @@ int SurelinkKeys::initialize(ErrorHandler* errh) {
             return errh->error("connect output %d to input 1 of a SurelinkESP", port);
         for (const SurelinkESP* other : paths_)
             if (other == found.element || other->same_path(*found.element))
-                return errh->error("output %d repeats a PEER and PATH; number a peer's paths from 0", port);
+                return errh->error(
+                    "output %d repeats a PEER and PATH; number a peer's paths from 0", port);
         if (found.element->attach_keys(gatekeeper_, port, errh) < 0)
             return -1;
         paths_.push_back(found.element);
@@ -43,7 +44,8 @@ int SurelinkKeys::initialize(ErrorHandler* errh) {
 
 void SurelinkKeys::take_state(Element* old, ErrorHandler*) {
     const SurelinkKeys* before = inherit<SurelinkKeys>(old);
-    if (!before || before->gatekeeper_->identity().public_key() != gatekeeper_->identity().public_key())
+    if (!before ||
+        before->gatekeeper_->identity().public_key() != gatekeeper_->identity().public_key())
         return;
     gatekeeper_ = before->gatekeeper_;
     for (SurelinkESP* path : paths_)
@@ -64,8 +66,9 @@ void SurelinkKeys::push(int, Packet* raw) {
     ++count_;
     const ByteView datagram = bytes_of(*packet);
     if (is_message(datagram)) {
-        if (const Rejection rejection = gatekeeper_->handle_message(
-                datagram, anno::endpoint(*packet, anno::kFrom), anno::arrival(*packet, Clock::now())))
+        if (const Rejection rejection =
+                gatekeeper_->handle_message(datagram, anno::endpoint(*packet, anno::kFrom),
+                                            anno::arrival(*packet, Clock::now())))
             count_drop(*rejection);
     } else if (const Rejection rejection = check_esp_size(datagram)) {
         count_drop(*rejection);

@@ -162,7 +162,8 @@ int SlotScheduler::request_rate(const String& text, ErrorHandler* errh) {
 void SlotScheduler::add_handlers() {
     expose_counters([this] { slots_ = missed_slots_ = 0; });
     expose("rate", [this] { return requested_rate_; });
-    accept("rate", [this](const String& text, ErrorHandler* errh) { return request_rate(text, errh); });
+    accept("rate",
+           [this](const String& text, ErrorHandler* errh) { return request_rate(text, errh); });
     expose("current_rate", [this] { return schedule_ ? schedule_->rate() : rate_; });
     expose("slot", [this] { return slot_; });
     expose("lead", [this] { return lead_; });

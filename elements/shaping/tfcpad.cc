@@ -13,7 +13,8 @@ constexpr int kMaxRejectsInARow = 64;    // so that a source of rubbish cannot h
 } // namespace
 
 void* TFCPad::cast(const char* name) {
-    return strcmp(name, CellSource::kName) == 0 ? static_cast<CellSource*>(this) : Element::cast(name);
+    return strcmp(name, CellSource::kName) == 0 ? static_cast<CellSource*>(this)
+                                                : Element::cast(name);
 }
 
 int TFCPad::configure(Vector<String>& conf, ErrorHandler* errh) {
@@ -74,7 +75,8 @@ Packet* TFCPad::pull(int) {
         count_drop(size_ ? Drop::no_memory : Drop::no_key);
         return nullptr;
     }
-    const size_t used = packer_.fill(writable_bytes_of(*cell), [this] { return next_packet(); }, room_);
+    const size_t used = packer_.fill(
+        writable_bytes_of(*cell), [this] { return next_packet(); }, room_);
     cell->set_anno_u8(anno::kNextHeader, kNextHeaderAggfrag);
     ++count_;
     data_bytes_ += used;

@@ -6,7 +6,8 @@ CLICK_DECLS
 using namespace surelink;
 
 void* TFCQueue::cast(const char* name) {
-    return strcmp(name, RateListener::kName) == 0 ? static_cast<RateListener*>(this) : Element::cast(name);
+    return strcmp(name, RateListener::kName) == 0 ? static_cast<RateListener*>(this)
+                                                  : Element::cast(name);
 }
 
 int TFCQueue::configure(Vector<String>& conf, ErrorHandler* errh) {
@@ -79,7 +80,8 @@ void TFCQueue::enqueue(PacketPtr packet) {
     ByteView inner;
     if (const Rejection rejection = find_ip(*packet, inner))
         return drop(std::move(packet), *rejection);
-    queue_->enqueue(std::move(packet), inner.size(), ip::flow_hash(inner, seed_), Clock::now(), *this);
+    queue_->enqueue(std::move(packet), inner.size(), ip::flow_hash(inner, seed_), Clock::now(),
+                    *this);
 }
 
 Packet* TFCQueue::pull(int) {

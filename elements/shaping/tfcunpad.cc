@@ -54,15 +54,19 @@ void TFCUnpad::push(int, Packet* packet) {
     const Position position{cell->anno_u16(anno::kEpoch), cell->anno_u32(anno::kSequence)};
     if (position.sequence == 0)
         return unpack(std::move(cell), false);
-    const auto deliver = [this](PacketPtr next, bool after_gap) { unpack(std::move(next), after_gap); };
-    if (const Rejection rejection = reorderer_.handle_cell(position, std::move(cell), now_, deliver))
+    const auto deliver = [this](PacketPtr next, bool after_gap) {
+        unpack(std::move(next), after_gap);
+    };
+    if (const Rejection rejection =
+            reorderer_.handle_cell(position, std::move(cell), now_, deliver))
         count_drop(*rejection);
     clock().wake_by(deadline());
 }
 
 void TFCUnpad::on_deadline(Time now) {
     now_ = now;
-    reorderer_.handle_time(now, [this](PacketPtr next, bool after_gap) { unpack(std::move(next), after_gap); });
+    reorderer_.handle_time(
+        now, [this](PacketPtr next, bool after_gap) { unpack(std::move(next), after_gap); });
 }
 
 void TFCUnpad::unpack(PacketPtr cell, bool after_gap) {

@@ -45,7 +45,8 @@ def saturated(driver: str, timing: str, mbps: int, seconds: int) -> Figures:
             "goodput, % of ceiling": 100 * bulk.goodput() / (mbps * 1e6 * CEILING),
             "wire rate, % of configured": 100 * rate_of(wan.udp(outgoing=True)) / (mbps * 1e6),
             "ping median, ms": 1000 * statistics.median(pings),
-            "ping 99th percentile, ms": 1000 * statistics.quantiles(pings, n=100, method="inclusive")[98],
+            "ping 99th percentile, ms": 1000
+            * statistics.quantiles(pings, n=100, method="inclusive")[98],
         }
 
 

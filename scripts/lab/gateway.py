@@ -69,8 +69,8 @@ class Gateway:
 
     @property
     def driver_pid(self) -> int:
-        assert self.process
-        return int(Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text())
+        with self.handlers() as handlers:
+            return handlers.server_pid()
 
     def status(self) -> dict[str, Any]:
         return dict(json.loads(self.command("status", "sl0", "--json").stdout))
@@ -80,7 +80,9 @@ class Gateway:
             if self.process and self.process.poll() is not None:
                 raise LabError(f"the gateway on {self.node.name} has stopped:\n{self.log}")
             try:
-                return next((ControlSocket(path) for path in self.folder.glob("run/*/control")), None)
+                return next(
+                    (ControlSocket(path) for path in self.folder.glob("run/*/control")), None
+                )
             except RouterError:
                 return None
 

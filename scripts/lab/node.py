@@ -90,7 +90,12 @@ class Node:
         return child
 
     def run(
-        self, *command: object, check: bool = True, timeout: float = 60, script: str = "", **options: Any
+        self,
+        *command: object,
+        check: bool = True,
+        timeout: float = 60,
+        script: str = "",
+        **options: Any,
     ) -> subprocess.CompletedProcess[str]:
         pipe = subprocess.PIPE
         child = self.spawn(*command, stdin=pipe, stdout=pipe, stderr=pipe, **options)

@@ -44,7 +44,9 @@ def transfer(source: Node, sink: Node, address: str, data: bytes, timeout: float
 class Ping:
     """Starts at once; `times` waits for the end."""
 
-    def __init__(self, source: Node, address: str, count: int, interval: float, size: int = 56) -> None:
+    def __init__(
+        self, source: Node, address: str, count: int, interval: float, size: int = 56
+    ) -> None:
         self._child = source.spawn(
             *("ping", "-n", "-c", count, "-i", interval, "-s", size, "-W", 1, address),
             stdout=subprocess.PIPE,
@@ -65,7 +67,9 @@ class Bulk:
     ) -> None:
         port = next(_ports)
         self._timeout = seconds + omit + 60
-        self._server = sink.spawn("iperf3", "-s", "-1", "-p", port, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        self._server = sink.spawn(
+            "iperf3", "-s", "-1", "-p", port, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         wait_for(lambda: sink.run("ss", "-Hltn", f"sport = {port}").stdout, "iperf3 to listen")
         self._client = source.spawn(
             *("iperf3", "-c", address, "-p", port, "-t", seconds, "-O", omit, "-P", flows),

@@ -19,9 +19,9 @@ Record = tuple[int, bytes]  # nanoseconds, and the packet
 
 def run(driver: Any, *arguments: str, **options: Any) -> subprocess.CompletedProcess[str]:
     options.setdefault("input", "")
-    options.setdefault("env", driver.env)
+    options.setdefault("env", driver.environment)
     return subprocess.run(
-        [*driver.argv, *arguments],
+        [driver.executable, *arguments],
         capture_output=True,
         text=True,
         errors="replace",
@@ -48,7 +48,7 @@ def failure(driver: Any, *arguments: str, **options: Any) -> str:
 
 def embedded_only(driver: Any) -> None:
     if driver.name != "embedded":
-        pytest.skip("about the embedded driver's own limits")
+        pytest.skip("they test the embedded driver's own limits, which real Click does not have")
 
 
 def wait_until(condition: Callable[[], object]) -> None:
@@ -118,8 +118,10 @@ class Client:
 @contextmanager
 def serving(driver: Any, *arguments: str) -> Iterator[tuple[subprocess.Popen[str], Client]]:
     """A driver with the socket `control`, which must then stop cleanly."""
-    command = [*driver.argv, "-u", "control", *arguments]
-    with subprocess.Popen(command, env=driver.env, stdout=subprocess.PIPE, text=True) as process:
+    command = [driver.executable, "-u", "control", *arguments]
+    with subprocess.Popen(
+        command, env=driver.environment, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             client = Client()
             try:

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
+
 from driver_harness import (  # noqa: F401
     TIMEOUT,
     embedded_only,

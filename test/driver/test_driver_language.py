@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pytest
+
 from driver_harness import embedded_only, failure, output, scratch_folder  # noqa: F401
 
 
@@ -167,7 +168,7 @@ def test_libraries_are_found_beside_their_user_and_read_once(driver):
     Path("d/main.click").write_text("require(library e/a.click, library e/b.click); A")
     Path("d/e/a.click").write_text("require(library b.click); elementclass A { x :: Idle }")
     Path("d/e/b.click").write_text("require(library a.click); b :: Idle")
-    env = {**driver.env, "CLICKPATH": ":"}
+    env = {**driver.environment, "CLICKPATH": ":"}
     assert output(driver, "-q", "-h", "list", "d/main.click", env=env).split() == [
         "2",
         "b",
@@ -182,7 +183,7 @@ def test_clickpath(driver, clickpath, found):
     Path("p/conf").mkdir(parents=True)
     for folder, name in [(".", "here"), ("p", "in_top"), ("p/conf", "in_conf")]:
         Path(folder, "l.click").write_text(f"{name} :: Idle")
-    env = {**driver.env, "CLICKPATH": clickpath}
+    env = {**driver.environment, "CLICKPATH": clickpath}
     listed = output(driver, "-q", "-h", "list", "-e", "require(library l.click)", env=env)
     assert listed.split() == ["1", found]
 

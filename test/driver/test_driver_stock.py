@@ -4,6 +4,7 @@ import struct
 from pathlib import Path
 
 import pytest
+
 from driver_harness import (  # noqa: F401
     ETHERNET,
     LINUX_COOKED,

@@ -1,0 +1,182 @@
+"""surelink genkey, pubkey, check and graph."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from support.graphs import PRIVATE, PUBLIC, ROOT, simulate, write_keys
+from surelink import config, graph, keys
+from surelink.errors import ConfigError, SurelinkError
+
+GOOD = f"""[Interface]
+PrivateKeyFile = a.key
+Address = 10.9.0.1/24
+ListenPort = 4500
+
+[Peer]
+PublicKey = {PUBLIC["b"]}
+AllowedIPs = 10.9.0.2/32, 10.2.0.0/24
+Endpoint = 198.51.100.2:4500
+Rate = 10Mbps
+"""
+SECRET = keys.encode(PRIVATE["a"])
+
+
+def surelink(*arguments, stdin=""):
+    command = [sys.executable, "-m", "surelink", *arguments]
+    return subprocess.run(command, input=stdin, capture_output=True, text=True)
+
+
+@pytest.fixture
+def load(tmp_path):
+    write_keys(tmp_path)
+
+    def load_text(text):
+        (tmp_path / "sl0.conf").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return config.load(tmp_path / "sl0.conf")
+
+    return load_text
+
+
+def test_keys():
+    first, second = surelink("genkey").stdout, surelink("genkey").stdout
+    assert re.fullmatch(r"[A-Za-z0-9+/]{43}=\n", first) and first != second
+    # Alice's pair in RFC 7748, section 6.1.
+    private = keys.encode(
+        bytes.fromhex("77076d0a7318a57d3c16c17251b26645df4c2f87ebc0992ab177fba51db92c2a")
+    )
+    public = keys.encode(
+        bytes.fromhex("8520f0098930a754748b7ddcb43ef75a0dbf3a0d26381af4eba4a98eaa9b4e6a")
+    )
+    assert surelink("pubkey", stdin=private + "\r\n").stdout == public + "\n"
+    refused = surelink("pubkey", stdin=private[1:])
+    assert (refused.returncode, refused.stdout) == (1, "")
+    assert private[1:] not in refused.stderr
+
+
+def test_check_gives_file_line_cause_and_fix(load, tmp_path):
+    path = tmp_path / "sl0.conf"
+    path.write_text(GOOD)
+    assert surelink("check", path).returncode == 0
+    path.write_text(GOOD.replace("10Mbps", "10"))
+    result = surelink("check", path)
+    assert result.returncode == 1
+    assert (
+        result.stderr == f"{path}:10: Rate needs a number and a unit, such as 10Mbps or 500kbps\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        GOOD.replace("\n", "\r\n"),
+        "\ufeff" + GOOD,
+        GOOD.encode("utf-16"),
+        b"# caf\xe9\n" + GOOD.encode(),
+        GOOD.replace("Rate = ", "\trate\t=\t").replace("[Peer]", "[ peer ] ; the other site"),
+        GOOD.replace("10Mbps", "10 Mbit/s  # all the time"),
+        GOOD.replace("10Mbps", "0.01gbit"),
+        GOOD.replace("/32, ", "\nAllowedIPs = "),
+        GOOD.replace("Endpoint", "Rate = 1Mbps\n[Path]\nEndpoint"),
+        GOOD + "Congestion = off\nPadding = on\nLeakBudget = 0\nCompress = false\nPersist = 0\n",
+        GOOD + "Disperse = off\nMaxReceiveRate =\nSlot = 1000us\nPacketSize = 1400",
+    ],
+)
+def test_other_spellings_mean_the_same(load, text):
+    assert load(text) == load(GOOD)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("Congestion = delay", "Congestion = loss", "MinRate = 200kbps", "Padding = off"),
+        *("LeakBudget = 0.5bps", "Compress = true", "Persist = 1h", "Disperse = split"),
+        *("[Path]\nDevice = wwan0", "[Path]\nLocalAddress = 192.0.2.1", "[Path]\nTrusted = true"),
+        "[Interface]\nIsolate = true",
+    ],
+)
+def test_a_feature_that_is_not_built_is_refused_by_name(load, line):
+    key = line.split("\n")[-1].split()[0]
+    with pytest.raises(ConfigError, match=f": {key}: .* is not in this version; remove the line"):
+        load(GOOD + line)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line", "message"),
+    [
+        ("Rate = 10Mbps", "", 6, "needs Rate"),
+        ("Rate", "Raet", 10, "did you mean Rate?"),
+        ("10Mbps", "10MBps", 10, "bytes or bits"),
+        ("10Mbps", "2kbps", 10, "raise it to 5.6kbps"),
+        ("10Mbps", "9Gbps\nSlot = 50ms", 10, "may add up to"),
+        ("10Mbps", "10Mbps\nRate = 1Mbps", 11, "already set on line 10"),
+        ("10Mbps", "10Mbps\nPacketSize = 1401", 11, "use 1400"),
+        ("10Mbps", "10Mbps\nMTU = 1400", 11, "move it to [Interface]"),
+        ("10Mbps", "10Mbps\nEndpoint = 192.0.2.9:1", 11, "several paths"),
+        ("10Mbps", "10Mbps\n[Peer]", 11, "several peers"),
+        ("10Mbps", "10Mbps\n[Tunnel]", 11, "unknown section"),
+        ("198.51.100.2:4500", "198.51.100.2", 9, "an address and a port"),
+        ("198.51.100.2", "vpn.example.org", 9, "looks up no names"),
+        ("198.51.100.2", "10.2.0.7", 9, "through itself"),
+        ("10.2.0.0/24", "10.2.0.1/24", 8, "write 10.2.0.0/24 or 10.2.0.1/32"),
+        ("10.2.0.0/24", "10.2.0.0/24); Discard", 8, "entry 2 should look like"),
+        (PUBLIC["b"], PUBLIC["a"], 7, "own key"),
+        (PUBLIC["b"], "A" * 43 + "=", 7, "not a usable key"),
+        ("a.key", "absent.key", 2, "surelink genkey"),
+        ("a.key", "sl0.conf", 2, "is not a key"),
+        ("a.key", SECRET, 2, "looks like a key"),
+        ("PrivateKeyFile = a.key", f"PrivateKey = {SECRET}", 2, "name that with PrivateKeyFile"),
+        ("ListenPort = 4500", SECRET, 4, "expected Key = value"),
+        ("ListenPort = 4500", "ListenPort = 65536", 4, "from 1 to 65535"),
+        ("ListenPort = 4500", "KeyLogFile = a.key", 4, "would damage"),
+        ("24\nListenPort = 4500", "24, fd00::1/64\nMTU = 1000", 4, "raise it to 1280"),
+        ("[Interface]\n", "", 1, "in no section"),
+    ],
+)
+def test_mistakes(load, old, new, line, message):
+    with pytest.raises(ConfigError) as caught:
+        load(GOOD.replace(old, new))
+    assert caught.value.line == line
+    assert message in str(caught.value)
+    assert SECRET[:20] not in str(caught.value)
+
+
+@settings(max_examples=300)
+@given(
+    at=st.integers(0, len(GOOD)),
+    cut=st.integers(0, 12),
+    insert=st.text(max_size=8) | st.binary(max_size=4),
+)
+def test_damage_gives_a_graph_or_a_message(load, at, cut, insert):
+    damage = insert.encode() if isinstance(insert, str) else insert
+    try:
+        text = graph.render(load(GOOD[:at].encode() + damage + GOOD[at + cut :].encode()))
+    except SurelinkError as error:
+        assert re.search(r"sl0\.conf:\d+: ", str(error))
+    else:
+        assert text.count("::Surelink") + text.count(":: Surelink") == 5
+
+
+def test_no_file_name_can_break_out_of_the_graph(load, tmp_path, driver):
+    name = """it's "$HOME"), \\ /* ${x} //.key""".replace("/", "|") + "/*a.key"
+    (tmp_path / name).parent.mkdir()
+    (tmp_path / name).write_text(SECRET)
+    text = graph.render(load(GOOD.replace("a.key", name) + f"PresharedKeyFile = {name}"))
+    assert SECRET not in text
+    statements = re.findall(r"^(?:keys|peer_\w+) :: .*?\);$", text, re.M | re.S)
+    path = statements[1].split()[0]
+    wiring = (
+        f"Idle -> {path} -> Discard; Idle -> keys -> [1]{path}[1] -> Discard; DriverManager(stop)"
+    )
+    assert simulate(driver, tmp_path, "".join(statements) + wiring, "keys.public_key") == [
+        PUBLIC["a"]
+    ]
+
+
+def test_the_manuals_example_is_valid(load):
+    example = re.search(r"```ini\n(.*?)```", (ROOT / "docs/gateway.md").read_text(), re.S)[1]
+    assert load(re.sub(r"<.*>", PUBLIC["b"], example)).peers[0].paths[0].rate == 10_000_000

@@ -1,0 +1,173 @@
+"""Starting, stopping, dying and coming back."""
+
+import socket
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from lab.capture import Capture
+from lab.gateway import start_all
+from lab.node import wait_for
+from support.decoders import logged_keys
+from support.graphs import ROOT, drop_counts
+from support.lans import HOST_B, assert_tcp_crosses, udp_crosses
+from surelink import routing
+
+
+def host_state(node):
+    shows = (
+        "link",
+        "route show table all",
+        "-6 route show table all type unreachable",
+        "rule",
+        "-6 rule",
+    )
+    return [node.run("ip", *show.split()).stdout for show in shows]
+
+
+def assert_nothing_leaks(network):
+    with Capture(network.port("gateway_a", "router")) as wan:
+        for address in HOST_B.values():
+            assert not udp_crosses(network, address, timeout=0.1)
+    assert wan.udp(outgoing=True) == []
+
+
+def gone(pid):
+    try:
+        return ") Z " in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return True
+
+
+@pytest.fixture(scope="module")
+def set_wall_clock(tmp_path_factory):
+    library = tmp_path_factory.mktemp("preload") / "wall_clock.so"
+    subprocess.run(
+        ["c++", "-shared", "-fPIC", "-o", library, ROOT / "test/support/wall_clock.cc"], check=True
+    )
+
+    def move(gateway, years):
+        path = gateway.folder / "clock"
+        path.touch()
+        with path.open("r+b") as file:
+            file.write(struct.pack("q", years * 365 * 86400))
+        gateway.environment |= {"LD_PRELOAD": str(library), "WALL_CLOCK_FILE": str(path)}
+        seen = gateway.node.run("date", "+%s", env=gateway.environment).stdout
+        assert round((int(seen) - time.time()) / (365 * 86400)) == years
+
+    return move
+
+
+def test_restarts_after_sigkill_with_the_wall_clock_anywhere(network, sites, set_wall_clock):
+    a, b = sites(interface={"KeyLogFile": "keys.txt"}, peer={"Rate": "1Mbps"})
+    b.peers[0]["Endpoint"] = None
+    with Capture(network.port("gateway_a", "router")) as wan:
+        start_all(b, a)
+        for gateway, years in ((a, 0), (b, 0), (a, -1), (b, 1), (a, 1), (b, -1)):
+            driver_pid = gateway.driver_pid
+            gateway.process.kill()
+            wait_for(lambda pid=driver_pid: gone(pid), "the driver to die with the command")
+            set_wall_clock(gateway, years)
+            last_restart = len(wan.frames)
+            gateway.start()
+            assert udp_crosses(network, timeout=10)
+        time.sleep(0.1)
+
+    keys = logged_keys(a.folder / "keys.txt") | logged_keys(b.folder / "keys.txt")
+    cells = [f.udp_payload for f in wan.frames if f.udp_payload and any(f.udp_payload[:4])]
+    nonces = [(keys[int.from_bytes(cell[:4], "big")], cell[8:16]) for cell in cells]
+    assert len(set(nonces)) == len(nonces) > 200
+    assert len({key for key, _ in nonces}) >= 14
+
+    recorded = [f.udp_payload for f in wan.frames[:last_restart] if f.outgoing and f.udp_payload]
+    before = drop_counts(b.read("SurelinkKeys", "drop_details")[0]).get("unknown_spi", 0)
+    with network["router"].socket(socket.AF_INET, socket.SOCK_DGRAM) as replayer:
+        for datagram in recorded:
+            replayer.sendto(datagram, ("198.51.100.2", 4500))
+    expected = before + sum(any(datagram[:4]) for datagram in recorded)
+    wait_for(
+        lambda: drop_counts(b.read("SurelinkKeys", "drop_details")[0])["unknown_spi"] == expected,
+        "every recorded cell to be rejected",
+    )
+    assert udp_crosses(network)
+    assert b.read("SurelinkESP", "endpoint") == ["192.0.2.2:4500"]
+
+
+def test_the_wall_clock_may_jump_while_it_runs(network, sites, set_wall_clock):
+    a, b = sites()
+    set_wall_clock(a, 0)
+    start_all(a, b)
+    assert udp_crosses(network)
+    for years in (1, -1):
+        set_wall_clock(a, years)
+        assert_tcp_crosses(network)
+    assert a.read("SurelinkESP", "state") == b.read("SurelinkESP", "state") == ["up"]
+
+
+@pytest.mark.parametrize("full_tunnel", [False, True])
+def test_sigterm_stops_cleanly_and_fails_closed(network, sites, full_tunnel):
+    a, b = sites()
+    if full_tunnel:
+        a.peers[0]["AllowedIPs"] = "0.0.0.0/0, ::/0"
+    before = host_state(a.node)
+    start_all(a, b)
+    for version in (4, 6):
+        assert_tcp_crosses(network, version, 10_000)
+    assert "already running" in a.command("run", a.conf).stderr
+    assert a.stop() == 0
+    assert b.stop() == 0
+    assert list((a.folder / "run").iterdir()) == []
+    assert a.command("status", "sl0").returncode == 2
+    assert_nothing_leaks(network)
+
+    start_all(a, b)
+    assert udp_crosses(network)
+    a.stop()
+    assert routing.REMOVAL in a.log
+    a.node.run("sh", "-c", routing.REMOVAL)
+    assert host_state(a.node) == before
+
+
+def test_a_start_that_fails_halfway_is_undone(network, sites):
+    a, _ = sites()
+    a.peers[0]["AllowedIPs"] = "10.2.0.0/24, fd00:2::/64, 0.0.0.0/0"
+    before = host_state(a.node)
+    with a.node.socket(socket.AF_INET, socket.SOCK_DGRAM) as squatter:
+        squatter.bind(("0.0.0.0", 4500))
+        a.start()
+        assert a.process.wait(20) == 1
+    assert "cannot listen on UDP port 4500: Address already in use" in a.log
+    assert host_state(a.node) == before
+    assert list((a.folder / "run").iterdir()) == []
+
+
+def test_a_failed_start_leaves_an_earlier_runs_guards(network, sites):
+    a, _ = sites()
+    a.start()
+    a.handlers().close()
+    a.stop()
+    with a.node.socket(socket.AF_INET, socket.SOCK_DGRAM) as squatter:
+        squatter.bind(("0.0.0.0", 4500))
+        a.start()
+        assert a.process.wait(20) == 1
+    assert_nothing_leaks(network)
+
+
+def test_a_route_that_would_win_over_the_tunnel_is_refused(network, sites):
+    a, _ = sites()
+    a.node.ip("route add 10.2.0.0/24 via 192.0.2.1")
+    result = a.command("run", a.write_conf())
+    assert result.returncode == 1
+    assert "10.2.0.0/24 is in AllowedIPs, but this host already has a route" in result.stderr
+
+
+def test_deleting_the_device_ends_the_gateway(network, sites):
+    a, _ = sites()
+    a.start()
+    a.handlers().close()
+    a.node.ip("link del sl0")
+    assert a.process.wait(10) == 1
+    assert "has been deleted" in a.log

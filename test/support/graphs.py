@@ -1,0 +1,62 @@
+"""Running graphs to their end, in simulated time."""
+
+import struct
+import subprocess
+from pathlib import Path
+
+from lab.capture import Frame
+from surelink import keys
+
+ROOT = Path(__file__).parents[2]
+PRELUDE = "require(library surelink.click);\n"
+PRIVATE = {"a": bytes(range(32)), "b": bytes(range(100, 132))}
+PUBLIC = {name: keys.encode(keys.public_key(key)) for name, key in PRIVATE.items()}
+
+
+def write_keys(folder):
+    for name, key in PRIVATE.items():
+        (folder / f"{name}.key").write_text(keys.encode(key) + "\n")
+
+
+def attempt(driver, folder, *arguments):
+    return subprocess.run(
+        [driver.executable, *arguments],
+        cwd=folder,
+        env=driver.environment,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+
+
+def simulate(driver, folder, graph, *handlers):
+    """Returns the handlers' values at the end."""
+    script = "".join(f'print "=", print {handler}, ' for handler in handlers)
+    text = PRELUDE + graph.replace("stop)", script + "stop)")
+    result = attempt(driver, folder, "--simtime", "-e", text)
+    assert (result.returncode, result.stderr) == (0, "")
+    return [value.strip() for value in ("\n" + result.stdout).split("\n=\n")[1:]]
+
+
+def drop_counts(details):
+    return {line.split()[0]: int(line.split()[1]) for line in details.splitlines()}
+
+
+def ip_packet(size, number=0, version=4, ecn=0, port=9):
+    """UDP as far as its ports go, with `number` throughout the rest."""
+    if version == 4:
+        header = struct.pack("!BBHIBBH", 0x45, ecn, size, 0, 64, 17, 0) + bytes(
+            [10, 1, 0, 2, 10, 2, 0, 2]
+        )
+        header = (
+            header[:10]
+            + struct.pack("!H", -sum(struct.unpack("!10H", header)) % 0xFFFF)
+            + header[12:]
+        )
+    else:
+        header = struct.pack("!IHBB", 6 << 28 | ecn << 20, size - 40, 17, 64) + b"\xfd" * 32
+    return (header + struct.pack("!HH", port, 9) + struct.pack("!I", number) * (size // 4))[:size]
+
+
+def frames(packets, gap=0.0):
+    return [Frame(1 + i * gap, packet, len(packet)) for i, packet in enumerate(packets)]
