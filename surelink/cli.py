@@ -73,8 +73,8 @@ def _check(arguments: argparse.Namespace) -> None:
     for peer in loaded.peers:
         for path in peer.paths:
             print(
-                f"  to {path.endpoint or 'a peer that calls in'}: {path.packet_size}-byte cells at a "
-                f"fixed {format_rate(path.rate)}, {path.rate * 86400 / 8e9:.2f} GB a day"
+                f"  to {path.endpoint or 'a peer that calls in'}: {path.packet_size}-byte cells "
+                f"at a fixed {format_rate(path.rate)}, {path.rate * 86400 / 8e9:.2f} GB a day"
             )
 
 

@@ -96,7 +96,7 @@ def _path(path: PathState) -> list[str]:
             ("rate", f"{format_rate(path.rate_bps)} out, {peer_rate} in, fixed"),
             (
                 "cells",
-                f"{path.cells_sent} sent of {path.packet_size} bytes, {path.cells_received} received",
+                f"{path.packet_size} bytes; {path.cells_sent} out, {path.cells_received} in",
             ),
             ("loss", _share(path.loss, "of the peer's cells")),
             ("RTT", "unknown" if path.rtt is None else f"{path.rtt * 1000:.1f} ms at a handshake"),

@@ -7,11 +7,13 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from lab.capture import Capture, rate_of
 from lab.gateway import Gateway, site_pair, start_all
 from lab.network import Network, become_privileged
+from lab.node import Node, wait_for
 from lab.topologies import two_sites
 from lab.traffic import Bulk, Ping
 from surelink import drivers
@@ -50,8 +52,8 @@ def saturated(driver: str, timing: str, mbps: int, seconds: int) -> Figures:
         }
 
 
-def fast(driver: str, seconds: int) -> Figures:
-    with tunnel(driver, "relaxed", "3Gbps", back="60Mbps") as (network, _):
+def fast(driver: str, seconds: int, rate: str, back: str) -> Figures:
+    with tunnel(driver, "relaxed", rate, back) as (network, _):
         bulk = Bulk(network["host_a"], network["host_b"], HOST_B, seconds, omit=1)
         return {"goodput, Gbit/s": bulk.goodput() / 1e9}
 
@@ -70,12 +72,38 @@ def idle(driver: str, seconds: int) -> Figures:
         return {"CPU, % of a core": 100 * (used() - before) / (time.monotonic() - start)}
 
 
+def answers(host: Node) -> bool:
+    return host.run("ping", "-c", 1, "-W", 0.03, HOST_B, check=False).returncode == 0
+
+
+def restart(driver: str, _: int) -> Figures:
+    """The time from SIGKILL to the first ping that is answered through the restarted gateway."""
+    figures = {}
+    for role, index in (("caller", 0), ("listener", 1)):
+        with Network() as network:
+            two_sites.build(network)
+            gateways = site_pair(network, driver)
+            gateways[1].peers[0]["Endpoint"] = None
+            start_all(*reversed(gateways))
+            victim = gateways[index]
+            assert victim.process
+            victim.process.kill()
+            killed = time.monotonic()
+            victim.process.wait()
+            victim.start()
+            wait_for(partial(answers, network["host_a"]), "a ping")
+            figures[f"{role} back after, s"] = time.monotonic() - killed
+    return figures
+
+
 CASES: dict[str, Callable[[str, int], Figures]] = {
     "10-strict": lambda driver, seconds: saturated(driver, "strict", 10, seconds),
     "100-strict": lambda driver, seconds: saturated(driver, "strict", 100, seconds),
     "10-relaxed": lambda driver, seconds: saturated(driver, "relaxed", 10, seconds),
     "100-relaxed": lambda driver, seconds: saturated(driver, "relaxed", 100, seconds),
-    "3000-relaxed": fast,
+    "2500-relaxed": lambda driver, seconds: fast(driver, seconds, "2500Mbps", "50Mbps"),
+    "1300-both": lambda driver, seconds: fast(driver, seconds, "1300Mbps", "1300Mbps"),
+    "restart": restart,
     "1-idle": idle,
 }
 

@@ -96,9 +96,7 @@ def main() -> int:
     try:
         arguments.output.mkdir(parents=True, exist_ok=True)
         driver = drivers.find(arguments.driver)
-        print(
-            f"Sending {FILE_SIZE / 1e6:g} MB through a 10 Mbit/s tunnel, on the {driver.name} driver:"
-        )
+        print(f"Sending {FILE_SIZE / 1e6:g} MB through a 10 Mbit/s tunnel ({driver.name} driver):")
         outcome = (on_loopback if missing or arguments.loopback else in_namespaces)(driver, data)
     except (LabError, SurelinkError, OSError) as error:
         print(f"scripts/demo: {error}", file=sys.stderr)

@@ -1,4 +1,4 @@
-"""Two keyed gateways on the loopback address, which need no privileges. Their LANs are pcap files."""
+"""Two keyed gateways on the loopback address, without privileges. Their LANs are pcap files."""
 
 from __future__ import annotations
 

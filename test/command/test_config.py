@@ -179,4 +179,10 @@ def test_no_file_name_can_break_out_of_the_graph(load, tmp_path, driver):
 
 def test_the_manuals_example_is_valid(load):
     example = re.search(r"```ini\n(.*?)```", (ROOT / "docs/gateway.md").read_text(), re.S)[1]
-    assert load(re.sub(r"<.*>", PUBLIC["b"], example)).peers[0].paths[0].rate == 10_000_000
+    assert (
+        load(re.sub(r"<.*>", PUBLIC["b"], example.replace("site.key", "a.key")))
+        .peers[0]
+        .paths[0]
+        .rate
+        == 10_000_000
+    )

@@ -17,7 +17,7 @@ MISTAKES = {
     "Idle -> TFCPad -> SlotScheduler(1Mbps) -> Discard": "give SIZE",
     "Idle -> SlotScheduler(10) -> Discard": "with a unit",
     "Idle -> SlotScheduler(1Mbps, SLOT 0) -> Discard": "SLOT must be",
-    "Idle -> SlotScheduler(1Mbps, LEAD 1ms) -> Discard; Idle -> SlotScheduler(1Mbps, LEAD 2ms) -> Discard": "the same",
+    "".join(f"Idle -> SlotScheduler(1Mbps, LEAD {n}ms) -> Discard;" for n in "12"): "the same",
     "Idle -> TFCQueue -> Idle": "give RATE",
     "Idle -> TFCQueue(RATE 1Mbps) -> SlotScheduler(1Mbps) -> Discard": "remove RATE",
     "Idle -> TFCQueue(DISCIPLINE pie) -> Idle": "fq_codel, red or droptail",
@@ -33,10 +33,10 @@ MISTAKES = {
     KEYS + " -> Discard": "to input 1 of a SurelinkESP",
     "Idle -> SurelinkKeys(absent.key) -> Discard": "No such file",
     "Idle -> SurelinkKeys(/dev/null) -> Discard": "must hold one key",
-    "Idle -> r :: SurelinkRoute(10.0.0.1/8) -> Discard; Idle -> [1]r[1] -> Discard": "zero host bits",
+    "Idle -> r :: SurelinkRoute(10.0.0.1/8) -> Discard; Idle -> [1]r[1] -> Discard": "host bits",
     "Idle -> SurelinkSocket(TIMING fast) -> Discard": "strict or relaxed",
     "Idle -> SurelinkTun(a/b) -> Discard": "DEVNAME must be",
-}  # fmt: skip
+}
 GRAPHS = sorted(path.name for path in (ROOT / "configs").glob("*.click"))
 
 

@@ -89,7 +89,7 @@ def test_the_wan_is_the_same_whatever_the_lans_do(driver, tmp_path):
 @pytest.mark.parametrize("extra", ["REKEY 1s, PACKET_SIZE 256", "REKEY_CELLS 1000"])
 def test_rekeying_loses_nothing_and_no_packet_spans_two_sas(driver, tmp_path, extra):
     write_keys(tmp_path)
-    packets = [ip_packet(9000 - i, i) for i in range(250)]
+    packets = [ip_packet(9000 - i if i > 1 else 40, i) for i in range(250)]
     for site in "ab":
         write_pcap(tmp_path / f"{site}.pcap", frames(packets, gap=0.03))
     handshakes, *drops = simulate(
@@ -129,8 +129,8 @@ def test_any_loss_duplication_and_reordering(driver, tmp_path, seed, data, jitte
         driver,
         tmp_path,
         f"""Idle -> [0]esp :: SurelinkESP[0] -> Discard;
-            wan :: FromDump(in.pcap, TIMING true, ACTIVE false) -> Strip(28) -> [1]esp[1] -> TFCUnpad
-              -> ToDump(out.pcap, ENCAP IP, SNAPLEN 0);
+            wan :: FromDump(in.pcap, TIMING true, ACTIVE false) -> Strip(28) -> [1]esp[1]
+              -> TFCUnpad -> ToDump(out.pcap, ENCAP IP, SNAPLEN 0);
             DriverManager(write esp.install_in 256 {sa.material.hex()}, write wan.active true,
                           wait 10s, stop)""",
     )

@@ -81,8 +81,8 @@ def test_what_is_not_ip_is_counted_and_rejected(driver, tmp_path):
 
 
 def test_an_endless_source_of_rubbish_does_not_stop_the_cells(driver, tmp_path):
-    graph = """InfiniteSource(DATA rubbish) -> pad :: TFCPad(125) -> SlotScheduler(1Mbps) -> Discard;
-               DriverManager(wait 109.5ms, stop)"""
+    graph = """InfiniteSource(DATA rubbish) -> pad :: TFCPad(125) -> SlotScheduler(1Mbps)
+               -> Discard; DriverManager(wait 109.5ms, stop)"""
     assert simulate(driver, tmp_path, graph, "pad.count") == ["100"]
 
 

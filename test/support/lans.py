@@ -38,7 +38,8 @@ def udp_crosses(network, address=HOST_B[4], size=100, timeout=5.0):
 def block(node, rule, hook="forward"):
     node.run(
         *("nft", "-f", "-"),
-        script=f"table inet t {{ chain c {{ type filter hook {hook} priority 0; {rule} drop; }}; }}",
+        script=f"table inet t {{ chain c {{ type filter hook {hook} priority 0; "
+        f"{rule} drop; }}; }}",
     )
 
 
