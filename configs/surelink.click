@@ -11,7 +11,8 @@ require(surelink);
 elementclass SurelinkPath {
     RATE $rate, SLOT $slot, LEAD $lead, __REST__ $esp |
 
-    esp :: SurelinkESP($esp);
+    // Click would leave an empty $esp unexpanded if it stood alone.
+    esp :: SurelinkESP(/**/ $esp);
 
     input[0]
         -> queue :: TFCQueue

@@ -55,14 +55,6 @@ bool read_key_file(const char* keyword, const String& path, Key& out, ErrorHandl
     return false;
 }
 
-Vector<String> without_empty(const Vector<String>& conf) {
-    Vector<String> kept;
-    for (const String& argument : conf)
-        if (!argument.empty())
-            kept.push_back(argument);
-    return kept;
-}
-
 std::vector<std::string> words_of(const String& text) {
     std::istringstream stream(to_std(text));
     std::vector<std::string> words;

@@ -33,9 +33,6 @@ inline Timestamp to_timestamp(Duration duration) {
     return Timestamp::make_nsec(duration.count());
 }
 
-// A compound whose __REST__ took nothing passes on one empty argument, which Args would refuse.
-Vector<String> without_empty(const Vector<String>& conf);
-
 // The words of an argument that is a list.
 std::vector<std::string> words_of(const String& text);
 

@@ -19,7 +19,7 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
     String peer, endpoint, psk_file, max_receive_rate;
     unsigned packet_size = settings_.packet_size;
     Timestamp rekey = to_timestamp(settings_.rekey_after);
-    if (Args(without_empty(conf), this, errh)
+    if (Args(conf, this, errh)
                 .read("PEER", peer)
                 .read("ENDPOINT", endpoint)
                 .read("PACKET_SIZE", packet_size)
