@@ -1,9 +1,12 @@
 // What the WAN would see of a capture, and what would arrive. It needs no privileges and no keys:
 //
-//   click --simtime pcap-to-pcap.click IN=lan.pcap
+//   click --simtime configs/pcap-to-pcap.click IN=lan.pcap
 //
 // This writes wan.pcap, and out.pcap with the packets that came through. Wireshark decrypts
 // wan.pcap with keys.txt as its esp_sa file. Without --simtime it takes as long as the capture.
+//
+// Unless the package is installed, set CLICKPATH=build: first. Without Click, run
+// build/surelink-driver in its place.
 
 require(library surelink.click);
 

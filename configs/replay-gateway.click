@@ -1,9 +1,13 @@
 // A real gateway whose LAN is two pcap files, so that it needs no privileges:
 //
-//   click -u a.sock replay-gateway.click KEY=a.key PEER="$(cat b.pub)" PORT=4501 \
+//   click -u a.sock configs/replay-gateway.click KEY=a.key PEER="$(cat b.pub)" PORT=4501 \
 //       ENDPOINT=127.0.0.1:4502 IN=lan.pcap OUT=received.pcap
 //
 // Once path/esp.state reads "up", write true to lan.active: IN is then sent at its own pace.
+//
+// Unless the package is installed, set CLICKPATH=build: first. Without Click, run
+// build/surelink-driver in its place.
+// For the keys: surelink genkey | tee a.key | surelink pubkey > a.pub
 
 require(library surelink.click);
 

@@ -1,16 +1,20 @@
 // A gateway between two sites. As root, at site A:
 //
-//   click site-to-site.click KEY=a.key PEER="$(cat b.pub)" ENDPOINT=198.51.100.2:4500
+//   click configs/site-to-site.click KEY=a.key PEER="$(cat b.pub)" ENDPOINT=198.51.100.2:4500
 //
 // and at site B:
 //
-//   click site-to-site.click KEY=b.key PEER="$(cat a.pub)" ENDPOINT=192.0.2.1:4500 \
+//   click configs/site-to-site.click KEY=b.key PEER="$(cat a.pub)" ENDPOINT=192.0.2.1:4500 \
 //       ADDRESS=10.9.0.2/24 REMOTE='10.9.0.1/32 10.1.0.0/24'
 //
 // The routes to the other site go away with the graph, and its traffic then follows the default
 // route in the clear. `surelink run` prevents that; by hand, it takes one lasting route a prefix:
 //
 //   ip route add unreachable 10.2.0.0/24 metric 2
+//
+// Unless the package is installed, set CLICKPATH=build: first. Without Click, run
+// build/surelink-driver in its place.
+// For the keys: surelink genkey | tee a.key | surelink pubkey > a.pub
 
 require(library surelink.click);
 

@@ -21,6 +21,7 @@ struct Initiation {
     Hello hello;
     Endpoint source;
     size_t size;
+    Time arrival{};
 };
 
 // A handshake message that is ready to leave.

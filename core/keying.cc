@@ -86,9 +86,13 @@ void Keying::handle_authentic_cell(const InboundSa& sa, Time arrival) {
     enqueue(Heard{*first}, arrival);
 
     // The peer has moved past every older session, so one that it never used is void: a straggler
-    // under it must not pass for the newest. The last few used ones stay, for their stragglers.
+    // under it must not pass for the newest. The last few used ones stay, for their stragglers; and
+    // so do those that we send under, onto which the peer may yet follow us.
     const auto is_used = [](const SessionPointer& s) { return s->used; };
-    sessions_.erase(std::stable_partition(sessions_.begin(), first, is_used), first);
+    const auto stays = [&](const SessionPointer& s) {
+        return s->used || s == sending_ || s == next_;
+    };
+    sessions_.erase(std::stable_partition(sessions_.begin(), first, stays), first);
     if (size_t(std::count_if(sessions_.begin(), sessions_.end(), is_used)) > kMaxUsed)
         sessions_.erase(
             std::find_if(sessions_.begin(), sessions_.end(),
@@ -104,14 +108,15 @@ void Keying::apply(Heard& heard, Time arrival) {
         return;
     // Where both ends initiated at once, the session of the lower key stands.
     const SessionPointer& newest = next_ ? next_ : sending_;
-    if (goes_first() && newest && newest->initiated && newest->made >= session->made)
+    if (goes_first() && newest && newest->initiated && newest->made >= session->asked)
         return owner_->on_session(session->out.keys(), session->in.keys(), session->remote);
     if (!session->hello.live)
         statistics_.round_trip = arrival - session->made;
     adopt(session, arrival);
 }
 
-void Keying::apply(Initiation& initiation, Time) {
+void Keying::apply(Initiation& initiation, Time arrival) {
+    initiation.arrival = arrival;
     if (to_answer_.size() == kMaxToAnswer) {
         to_answer_.pop_front();
         owner_->on_rejection(Drop::under_load);
@@ -313,7 +318,7 @@ std::optional<Message> Keying::respond(const Initiation& initiation) {
     if (!keys)
         return std::nullopt;
     append_macs(bytes, settings_.peer, std::nullopt);
-    add_session(std::move(spi), *keys, initiation.hello, to, false);
+    add_session(std::move(spi), *keys, initiation.hello, to, false)->asked = initiation.arrival;
     ++statistics_.responses_sent;
     return Message{std::move(bytes), to};
 }

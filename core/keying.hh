@@ -94,6 +94,7 @@ class Keying {
         Hello hello;
         Time made;
         bool initiated;
+        Time asked{};      // when the peer's initiation came
         bool used = false; // a cell has come under it
     };
     using SessionPointer = std::shared_ptr<Session>;

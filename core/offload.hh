@@ -41,6 +41,10 @@ class Coalescer {
     // Takes a packet that has passed ip::trim. The packets of a flow keep their order.
     void handle_packet(ByteView packet, const Sink& sink);
     void flush(const Sink& sink);
+    bool empty() const {
+        return std::all_of(runs_.begin(), runs_.end(),
+                           [](const Run& r) { return r.packet.empty(); });
+    }
 
   private:
     static constexpr size_t kRuns = 8; // flows that can be joined at once

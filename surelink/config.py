@@ -148,7 +148,7 @@ def _peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Peer:
     if public_key in (own_key, keys.public_key(own_key)):
         raise fields.error("PublicKey", "PublicKey is this end's own key; give the other end's")
     slot = fields.optional("Slot", values.duration(50, 100_000), 1000)
-    lead = fields.optional("Lead", values.duration(100, 500_000), max(2000, slot))
+    lead = fields.optional("Lead", values.duration(100, 200_000), max(2000, slot))
     allowed_ips = _allowed_ips(fields)
 
     # Each path: its endpoint, the section that describes it, and its line.

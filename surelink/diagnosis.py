@@ -35,6 +35,15 @@ def examine(snapshot: Snapshot) -> list[Finding]:
     return findings + list(_gateway_warnings(snapshot))
 
 
+def examine_routes(unrouted: list[str]) -> list[Finding]:
+    if not unrouted:
+        return []
+    message = (
+        f"The route to {unrouted[0]} is gone, as when the device was down. Restart the gateway."
+    )
+    return [Finding("route_missing", message, Health.DEGRADED)]
+
+
 def health(findings: list[Finding]) -> Health:
     return max((finding.health for finding in findings), default=Health.HEALTHY)
 

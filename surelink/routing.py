@@ -1,12 +1,13 @@
 """The host's routes that outlive a gateway, so that its networks are never reached in the clear.
 
 SurelinkTun adds the routes into the tunnel, with metric 1, and they go away with it. Behind each
-stands an unreachable route with metric 2. For a default route, both are in a table of their own,
-which everything uses but the gateway's marked cells.
+stands an unreachable route, whose metric says which gateway it is for. For a default route, both
+are in a table of their own, which everything uses but the gateway's marked cells.
 """
 
 import ipaddress
 import json
+import os
 import subprocess
 import zlib
 from typing import Any
@@ -27,7 +28,23 @@ def firewall_mark(config: Config) -> int | None:
     """Also the number of the routing table. Only a full tunnel has one."""
     if all(network.prefixlen > 0 for network in config.networks):
         return None
-    return 0x53000000 | zlib.crc32(config.name.encode()) & 0xFFFFFF
+    return _table(config.name)
+
+
+def _table(name: str) -> int:
+    return 0x53000000 | zlib.crc32(name.encode()) & 0xFFFFFF
+
+
+def unrouted(device: str, prefixes: list[str]) -> list[str]:
+    """Those of the prefixes that have no route into the device."""
+    networks = [ipaddress.ip_network(prefix) for prefix in prefixes]
+    routed = {
+        _destination(route, version)
+        for version in {network.version for network in networks}
+        for route in _show(version, "route", "show", "table", "all")
+        if route.get("dev") == device
+    }
+    return [str(network) for network in networks if network not in routed]
 
 
 class Guards:
@@ -36,6 +53,7 @@ class Guards:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._mark = firewall_mark(config)
+        self._metric = 2 + zlib.crc32(config.name.encode()) % 97  # below DHCP's usual 100
         self._added: dict[int, list[tuple[str, str]]] = {}  # by IP version: ("route", "...")
 
     def install(self) -> None:
@@ -50,6 +68,33 @@ class Guards:
                 route = f"route replace default dev {self._config.name} table {self._mark} metric 1"
                 _batch(network.version, [route])
 
+    def remove_outdated(self) -> None:
+        """Removes what an earlier version of the file left, where it would be in this one's way.
+
+        A prefix that the file no longer covers stays unreachable.
+        """
+        table = str(_table(self._config.name))
+        for version in (4, 6) if os.path.exists("/proc/net/if_inet6") else (4,):
+            wanted = {network for network in self._config.networks if network.version == version}
+            commands = []
+            for route in filter(self._is_own, _show(version, "route", "show", "table", "all")):
+                network = _destination(route, version)
+                if network in wanted:
+                    continue
+                if route.get("table") == table:
+                    commands += [
+                        f"rule del priority {RULE_PRIORITY + i} protocol {PROTOCOL}" for i in (1, 0)
+                    ]
+                    commands.append(f"route flush table {table}")
+                elif any(
+                    network.supernet(new_prefix=n) in wanted for n in range(network.prefixlen)
+                ):
+                    commands.append(f"route del unreachable {network} metric {self._metric}")
+            _batch(version, commands, check=False)
+
+    def _is_own(self, route: dict[str, Any]) -> bool:
+        return route.get("protocol") == PROTOCOL and route.get("metric") == self._metric
+
     def undo(self) -> None:
         for version, added in self._added.items():
             _batch(version, [f"{kind} del {what}" for kind, what in reversed(added)], check=False)
@@ -60,18 +105,18 @@ class Guards:
         wanted = set(networks)
         for route in _show(version, "route", "show", "table", "all"):
             network, table = _destination(route, version), route.get("table", "254")
-            if route.get("protocol") == PROTOCOL:
+            ours = route.get("protocol") == PROTOCOL
+            if self._is_own(route):
                 present.add((network, table))
-            elif network in wanted and network.prefixlen > 0 and table == "254":
+            elif not ours and network in wanted and network.prefixlen > 0 and table == "254":
                 _check_no_rival(network, route)
 
         missing = []
         for network in networks:
             table = str(self._mark) if network.prefixlen == 0 else "254"
             if (network, table) not in present:
-                missing.append(
-                    ("route", f"unreachable {network} table {table} metric 2 proto {PROTOCOL}")
-                )
+                what = f"unreachable {network} table {table} metric {self._metric} proto {PROTOCOL}"
+                missing.append(("route", what))
         if any(network.prefixlen == 0 for network in networks):
             missing += self._missing_rules(version)
         return missing
@@ -95,7 +140,7 @@ class Guards:
 
 def _check_no_rival(network: Network, route: dict[str, Any]) -> None:
     connected = route.get("protocol") == "2"
-    if connected or route.get("metric", 0) <= 2:
+    if connected or route.get("metric", 0) < 100:
         way = f"through {route['dev']}" if "dev" in route and "type" not in route else "of its own"
         raise SurelinkError(
             f"{network} is in AllowedIPs, but this host already has a route to it {way}; "

@@ -39,6 +39,7 @@ def run(config: Config, driver: Driver) -> None:
             router = _spawn(config, driver, folder)
             _await_start(router, folder / "control")
             guards.open_default_routes()
+            guards.remove_outdated()
         except BaseException:
             if router:
                 process.stop(router)

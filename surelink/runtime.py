@@ -15,11 +15,19 @@ def folder(name: str) -> Path:
     return root() / f"{name}@{os.stat('/proc/self/ns/net').st_ino}"
 
 
+def _in_first_namespace() -> bool:
+    try:
+        return os.path.samefile("/proc/1/ns/net", "/proc/self/ns/net")
+    except OSError:
+        return False
+
+
 def control_socket(name: str) -> Path | None:
-    """That of the gateway in this namespace, or else of the only one of that name."""
+    """That of the gateway in this namespace, or, seen from the host's own, of the only one of
+    that name."""
     try:
         folders = [entry for entry in root().iterdir() if entry.name.rpartition("@")[0] == name]
-        if folder(name) in folders:
+        if folder(name) in folders or not _in_first_namespace():
             folders = [folder(name)]
         sockets = [entry / "control" for entry in folders if (entry / "control").exists()]
     except FileNotFoundError:

@@ -6,7 +6,7 @@ import textwrap
 from dataclasses import dataclass
 
 from ppm.handlers import ControlSocket, HandlerError, RouterError
-from surelink import diagnosis, runtime, snapshot
+from surelink import diagnosis, routing, runtime, snapshot
 from surelink.diagnosis import Finding, Health
 from surelink.errors import SurelinkError
 from surelink.snapshot import Drops, PathState, Snapshot
@@ -38,7 +38,11 @@ def query(name: str) -> Status:
         return Status(
             name, None, [Finding("no_answer", f"Cannot ask {name}: {error}.", Health.DOWN)]
         )
-    return Status(name, state, diagnosis.examine(state))
+    findings = diagnosis.examine(state)
+    if control.parent == runtime.folder(name):
+        prefixes = [prefix for peer in state.peers for prefix in peer.allowed_ips]
+        findings = diagnosis.examine_routes(routing.unrouted(name, prefixes)) + findings
+    return Status(name, state, findings)
 
 
 def as_json(status: Status) -> str:

@@ -17,6 +17,7 @@ using namespace surelink;
 
 namespace {
 
+constexpr size_t kMaxToWrite = 8192; // packets; 30 ms at 3 Gbit/s
 constexpr Duration kBudgetPeriod = 1ms;
 constexpr Duration kLongestTurn = 100us; // then the WAN and the handlers get theirs
 
@@ -108,10 +109,13 @@ int SurelinkTun::set_up(const SurelinkTun* before, ErrorHandler* errh) {
             device_ = tun::open(device_name_);
         offload_ = tun::set_offloads(device_, offload_);
         tun::bring_up(device_name_, mtu_);
-        for_difference(addresses_, old_addresses, device_name_, tun::add_address);
-        for_difference(routes_, old_routes, device_name_, tun::add_route);
+        // In this order, since an address takes its subnet's other addresses and routes with it.
         for_difference(old_routes, routes_, device_name_, tun::remove_route);
         for_difference(old_addresses, addresses_, device_name_, tun::remove_address);
+        for_difference(addresses_, none, device_name_, tun::add_address);
+        for_difference(routes_, old_routes, device_name_, tun::add_route);
+        if (before)
+            for_difference(routes_, none, device_name_, tun::restore_route);
     } catch (const std::system_error& error) {
         return errh->error("%s", error.what());
     }
@@ -123,6 +127,8 @@ void SurelinkTun::take_state(Element* old, ErrorHandler* errh) {
     if (!before)
         return;
     before->coalescer_.flush(before->writer_);
+    to_write_.swap(before->to_write_);
+    task_.reschedule();
     reads_ = before->reads_;
     writes_ = before->writes_;
     written_ = before->written_;
@@ -135,29 +141,42 @@ void SurelinkTun::cleanup(CleanupStage) {
     device_ = Descriptor();
 }
 
-void SurelinkTun::on_readable(int) {
+template <class Step>
+bool SurelinkTun::work(Direction direction, const Step& step) {
     const Time start = Clock::now();
     if (start >= period_end_) {
         period_end_ = start + kBudgetPeriod;
-        spent_ = 0s;
+        spent_ = {};
     }
-    const Time stop = start + std::min(kLongestTurn, budget_ - spent_);
+    const auto left = [&] {
+        return std::max(budget_ - spent_[kReading] - spent_[kWriting],
+                        budget_ / 2 - spent_[direction]);
+    };
+    const Time stop = start + std::min(kLongestTurn, left());
     Time now = start;
-    for (bool more = true; more && now < stop;) {
-        more = read_one(now);
-        now = Clock::now();
-        more = more && !clock().due(now);
-    }
-    spent_ += now - start;
-    if (spent_ >= budget_) {
-        remove_select(device_.get(), SELECT_READ);
+    for (bool more = true; more && now < stop && !clock().due(now); now = Clock::now())
+        more = step(now);
+    spent_[direction] += now - start;
+    const bool spent = left() <= 0s;
+    if (spent)
         clock().wake_by(resume_at_ = period_end_);
-    }
+    // Click may run a task many times over before it looks at the clock's descriptor.
+    if (clock().due(now))
+        clock().run();
+    return !spent || resume_at_ == kNever;
+}
+
+void SurelinkTun::on_readable(int) {
+    if (!(reading_ = work(kReading, [this](Time now) { return read_one(now); })))
+        remove_select(device_.get(), SELECT_READ);
 }
 
 void SurelinkTun::on_deadline(Time) {
     resume_at_ = kNever;
-    add_select(device_.get(), SELECT_READ);
+    if (!std::exchange(reading_, true))
+        add_select(device_.get(), SELECT_READ);
+    if (!std::exchange(writing_, true))
+        task_.reschedule();
 }
 
 bool SurelinkTun::read_one(Time now) {
@@ -196,19 +215,37 @@ bool SurelinkTun::read_one(Time now) {
     return true;
 }
 
+// A write runs the kernel's forwarding, so its cost is the far LAN's to choose. Done here, it would
+// come between reading the WAN and filling a slot.
 void SurelinkTun::push(int, Packet* raw) {
-    const PacketPtr packet(raw);
-    ByteView inner;
-    if (const Rejection rejection = find_ip(*packet, inner))
-        return count_drop(*rejection);
-    if (!offload_)
-        return write_one(OffloadHeader(), inner, 1);
-    coalescer_.handle_packet(inner, writer_);
-    task_.reschedule(); // runs once the element that is pushing has finished its batch
+    PacketPtr packet(raw);
+    if (to_write_.size() == kMaxToWrite)
+        return count_drop(Drop::overflow);
+    to_write_.push_back(std::move(packet));
+    if (writing_)
+        task_.reschedule();
 }
 
 bool SurelinkTun::run_task(Task*) {
-    coalescer_.flush(writer_);
+    writing_ = work(kWriting, [this](Time) { return write_next(); });
+    if (writing_ && (!to_write_.empty() || !coalescer_.empty()))
+        task_.reschedule();
+    return true;
+}
+
+bool SurelinkTun::write_next() {
+    if (to_write_.empty()) {
+        coalescer_.flush(writer_);
+        return false;
+    }
+    ByteView inner;
+    if (const Rejection rejection = find_ip(*to_write_.front(), inner))
+        count_drop(*rejection);
+    else if (offload_)
+        coalescer_.handle_packet(inner, writer_);
+    else
+        write_one(OffloadHeader(), inner, 1);
+    to_write_.pop_front();
     return true;
 }
 

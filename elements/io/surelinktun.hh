@@ -21,7 +21,8 @@ exchanges IP packets with the kernel through a TUN device
 
 Creates the device and brings it up; it goes away with the graph. Packets that the kernel routes to
 it leave by the output, with the network header, the destination address and the timestamp set.
-Packets on the input, found and checked as by TFCPad, go to the kernel. Writing never blocks.
+Packets on the input, found and checked as by TFCPad, wait in a queue of 8192 and then go to the
+kernel. Neither direction ever holds up a slot.
 
 =over 8
 
@@ -50,9 +51,9 @@ true.
 
 =item BUDGET
 
-The share of each millisecond that reading may take, with all that the output does: 0.05 to 1.
-Reading also yields whenever a slot is due. What a flood sends beyond that, the kernel drops.
-Default 0.5.
+The share of each millisecond that reading and writing may take, with all that the output and the
+kernel do meanwhile: 0.05 to 1. Each direction may always have half of it. What a flood sends beyond
+that is dropped. Default 0.5.
 
 =back
 
@@ -114,9 +115,17 @@ class SurelinkTun : public surelink::BaseElement, private surelink::Clock::Alarm
     void on_deadline(surelink::Time) override;
     void on_readable(int) override;
 
+    enum Direction { kReading, kWriting };
+
+    // Calls `step` until it returns false, a slot is due, or the turn is over. Returns whether any
+    // of the budget is left.
+    template <class Step>
+    bool work(Direction direction, const Step& step);
+
     SurelinkTun* predecessor(Element* old) const;
     int set_up(const SurelinkTun* before, ErrorHandler* errh);
     bool read_one(surelink::Time now);
+    bool write_next();
     void write_one(const surelink::OffloadHeader& header, surelink::ByteView packet,
                    size_t segments);
 
@@ -128,12 +137,14 @@ class SurelinkTun : public surelink::BaseElement, private surelink::Clock::Alarm
 
     surelink::Descriptor device_;
     surelink::Bytes buffer_;
+    std::deque<surelink::PacketPtr> to_write_;
     surelink::Coalescer coalescer_;
     surelink::Coalescer::Sink writer_;
     Task task_{this};
 
     surelink::Time period_end_, resume_at_ = surelink::kNever;
-    surelink::Duration spent_{};
+    std::array<surelink::Duration, 2> spent_{}; // by direction
+    bool reading_ = true, writing_ = true;      // false while out of budget
     uint64_t reads_ = 0, writes_ = 0, written_ = 0;
 };
 

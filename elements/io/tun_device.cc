@@ -24,7 +24,8 @@ constexpr uint32_t kRouteMetric = 1;
 class Request {
   public:
     template <class Body>
-    Request(uint16_t type, int flags, const Body& body) {
+    Request(uint16_t type, int flags, const Body& body)
+        : removal_(type == RTM_DELADDR || type == RTM_DELROUTE) {
         const nlmsghdr header{0, type, static_cast<uint16_t>(NLM_F_REQUEST | NLM_F_ACK | flags), 1,
                               0};
         append(&header, sizeof header);
@@ -48,7 +49,9 @@ class Request {
         if (!link || ::send(link.get(), bytes_.data(), size, 0) < 0 ||
             recv(link.get(), &reply, sizeof reply, 0) < 0)
             fail(errno, what);
-        if (reply.result.error != 0)
+        const bool already_gone =
+            reply.result.error == -ESRCH || reply.result.error == -EADDRNOTAVAIL;
+        if (reply.result.error != 0 && !(removal_ && already_gone))
             fail(-reply.result.error, what);
     }
 
@@ -66,6 +69,7 @@ class Request {
         std::memcpy(&bytes_[bytes_.size() - size], data, size);
     }
 
+    bool removal_;
     Bytes bytes_;
 };
 
@@ -135,6 +139,10 @@ void remove_address(const std::string& name, const Prefix& address) {
 
 void add_route(const std::string& name, const Prefix& prefix) {
     change_route(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_EXCL, name, prefix, "add");
+}
+
+void restore_route(const std::string& name, const Prefix& prefix) {
+    change_route(RTM_NEWROUTE, NLM_F_CREATE | NLM_F_REPLACE, name, prefix, "restore");
 }
 
 void remove_route(const std::string& name, const Prefix& prefix) {

@@ -25,6 +25,7 @@ void add_address(const std::string& name, const Prefix& address);
 void remove_address(const std::string& name, const Prefix& address);
 
 void add_route(const std::string& name, const Prefix& prefix);
+void restore_route(const std::string& name, const Prefix& prefix); // it may still be there
 void remove_route(const std::string& name, const Prefix& prefix);
 
 } // namespace tun

@@ -104,8 +104,9 @@ def become_privileged() -> str | None:
     """Returns what is missing, if anything. Where a user namespace would help, this program is
     first started anew inside one."""
     missing = what_is_missing()
-    if missing and os.geteuid() != 0 and shutil.which("unshare"):
+    if missing and os.geteuid() != 0 and shutil.which("unshare") and shutil.which("ip"):
         wrapper = ["unshare", "--user", "--map-root-user", "--net"]
         if os.spawnvp(os.P_WAIT, "sh", ["sh", "-c", '"$@" true 2>/dev/null', "-", *wrapper]) == 0:
-            os.execvp("unshare", [*wrapper, *sys.orig_argv])
+            with_loopback = ["sh", "-c", 'ip link set lo up; exec "$@"', "-"]
+            os.execvp("unshare", [*wrapper, *with_loopback, *sys.orig_argv])
     return missing

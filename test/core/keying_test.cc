@@ -57,6 +57,27 @@ TEST(Collision, BothEndsSettleOnOneSessionWhateverIsLost) {
         }
 }
 
+TEST(Collision, LosesNoCellAtUnequalRatesOrInARekey) {
+    for (const auto& [at_a, at_b] : {std::pair(100, 5000), {5000, 100}, {1000, 5000}, {1000, 1000}})
+        for (Duration offset = -150ms; offset <= 150ms; offset += 7ms) {
+            SCOPED_TRACE(testing::Message() << at_a << " " << at_b << " " << offset.count());
+            Pair pair;
+            pair.a.settings.lowest_rate = Rate(at_a * 1000);
+            pair.b.settings.lowest_rate = Rate(at_b * 1000);
+            pair.a.start(kStart + 150ms);
+            pair.b.start(kStart + 150ms + offset);
+            pair.run(2s);
+            (offset < 0s ? pair.b : pair.a).keying->request_rekey();
+            pair.run(std::chrono::abs(offset));
+            (offset < 0s ? pair.a : pair.b).keying->request_rekey();
+            pair.run(3s);
+            for (End* end : {&pair.a, &pair.b}) {
+                ASSERT_EQ(end->drops[Drop::unknown_spi], 0);
+                ASSERT_TRUE(end->up());
+            }
+        }
+}
+
 TEST_F(Handshake, TheLowerKeyWinsACollision) {
     start();
     run(1s);

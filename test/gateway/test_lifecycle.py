@@ -16,6 +16,8 @@ from support.graphs import ROOT, drop_counts
 from support.lans import HOST_B, assert_tcp_crosses, udp_crosses
 from surelink import routing
 
+BOTH_VERSIONS = tuple(HOST_B.values())
+
 
 def host_state(node):
     shows = (
@@ -28,9 +30,9 @@ def host_state(node):
     return [node.run("ip", *show.split()).stdout for show in shows]
 
 
-def assert_nothing_leaks(network):
+def assert_nothing_leaks(network, addresses=BOTH_VERSIONS):
     with Capture(network.port("gateway_a", "router")) as wan:
-        for address in HOST_B.values():
+        for address in addresses:
             assert not udp_crosses(network, address, timeout=0.1)
     assert wan.udp(outgoing=True) == []
 
@@ -154,6 +156,30 @@ def test_a_failed_start_leaves_an_earlier_runs_guards(network, sites):
         a.start()
         assert a.process.wait(20) == 1
     assert_nothing_leaks(network)
+
+
+def test_allowed_ips_may_widen_and_narrow_between_runs(network, sites):
+    a, b = sites()
+    b.start()
+    for prefixes in ("10.2.0.0/24", "10.2.0.0/16", "0.0.0.0/0", "10.2.0.0/24"):
+        a.peers[0]["AllowedIPs"] = prefixes
+        start_all(a)
+        assert udp_crosses(network), prefixes
+        a.stop()
+        assert_nothing_leaks(network, [HOST_B[4]])
+
+
+def test_a_hot_swap_may_change_the_address_and_restores_lost_routes(network, sites):
+    a, b = sites()
+    start_all(a, b)
+    a.node.ip("link set sl0 down", "link set sl0 up")
+    assert a.status()["warnings"][0]["code"] == "route_missing"
+    graph = a.command("graph", a.conf).stdout
+    with a.handlers() as handlers:
+        handlers.write("hotconfig", graph.replace("10.9.0.1/24", "10.9.0.3/24"))
+    assert all(udp_crosses(network, address) for address in HOST_B.values())
+    addresses = a.node.run("ip", "-4", "address", "show", "sl0").stdout
+    assert ("10.9.0.3/24" in addresses, "10.9.0.1/24" in addresses) == (True, False)
 
 
 def test_a_route_that_would_win_over_the_tunnel_is_refused(network, sites):
