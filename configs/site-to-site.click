@@ -22,8 +22,10 @@ define($DEVICE sl0,
        $ADDRESS 10.9.0.1/24,            // of this end of the tunnel
        $REMOTE 10.9.0.2/32 10.2.0.0/24, // what lies behind the peer
        $PORT 4500,
-       $RATE 10Mbps,                    // sent all the time, outer headers included
-       $TIMING strict);
+       $RATE 10Mbps,                    // sent whenever the WAN can carry it, headers included
+       $CONGESTION delay,               // or loss; or off, for a fixed rate
+       $MIN_RATE 200kbps,
+       $SLOT 1ms, $PACKET_SIZE 1400, $TIMING strict);
 
 tun :: SurelinkTun($DEVICE, ADDRESSES "$ADDRESS", ROUTES "$REMOTE");
 route :: SurelinkRoute($REMOTE);
@@ -31,7 +33,8 @@ keys :: SurelinkKeys("$KEY");
 socket :: SurelinkSocket($PORT, TIMING $TIMING, LAN_DEVICES $DEVICE);
 
 // Cells are sealed 2 ms ahead, so that LAN load cannot move the moment at which they leave.
-path :: SurelinkPath(RATE $RATE, SLOT 1ms, LEAD 2ms, PEER "$PEER", ENDPOINT $ENDPOINT);
+path :: SurelinkPath(RATE $RATE, SLOT $SLOT, LEAD 2ms, CONGESTION $CONGESTION, MIN_RATE $MIN_RATE,
+                     PACKET_SIZE $PACKET_SIZE, PEER "$PEER", ENDPOINT $ENDPOINT);
 
 // Out: pick the peer; queue, pack, schedule and seal; send.
 tun -> [0]route[1] -> [0]path[0] -> socket;

@@ -2,16 +2,32 @@
 
 require(surelink);
 
-// One path to one peer, at a fixed rate.
+// One path to one peer.
 //
 //   input 0   IP packets for the peer       output 0   datagrams for SurelinkSocket
 //   input 1   datagrams from SurelinkKeys   output 1   IP packets from the peer
 //
-// RATE, SLOT and LEAD are SlotScheduler's. All other arguments are SurelinkESP's.
+// RATE, SLOT and LEAD are SlotScheduler's. CONGESTION and MIN_RATE are CongestionFeedback's; without
+// both, the rate is fixed and the cells are bare RFC 9347. All other arguments are SurelinkESP's.
+// (The empty comments are there because Click leaves an empty $esp unexpanded if it stands alone.)
 elementclass SurelinkPath {
-    RATE $rate, SLOT $slot, LEAD $lead, __REST__ $esp |
+    RATE $rate, SLOT $slot, LEAD $lead, CONGESTION $controller, MIN_RATE $min, __REST__ $esp |
 
-    // Click would leave an empty $esp unexpanded if it stood alone.
+    feedback :: CongestionFeedback($controller, MIN_RATE $min);
+    esp :: SurelinkESP(/**/ $esp);
+
+    input[0]
+        -> queue :: TFCQueue
+        -> pad :: TFCPad
+        -> scheduler :: SlotScheduler(RATE $rate, SLOT $slot, LEAD $lead)
+        -> [0]feedback[0]
+        -> [0]esp[0]
+        -> [0]output;
+
+    input[1] -> [1]esp[1] -> [1]feedback[1] -> unpad :: TFCUnpad -> [1]output;
+
+||  RATE $rate, SLOT $slot, LEAD $lead, __REST__ $esp |
+
     esp :: SurelinkESP(/**/ $esp);
 
     input[0]

@@ -1,5 +1,7 @@
 #include "core/keying.hh"
 
+#include "core/congestion/shim.hh"
+
 namespace surelink {
 namespace {
 
@@ -51,6 +53,7 @@ void Keying::reconfigure(const KeyingSettings& settings, Observer& owner) {
 
 Rejection Keying::handle_initiation(Initiation initiation, Time arrival) {
     ++statistics_.initiations_received;
+    statistics_.last_initiation = arrival;
     if (!responses_.take(arrival))
         return Drop::under_load;
     return enqueue(std::move(initiation), arrival);
@@ -180,9 +183,8 @@ Keying::SessionPointer Keying::add_session(Gatekeeper::SpiLease spi,
 
 void Keying::adopt(const SessionPointer& session, Time arrival) {
     if (live() && session->hello.live) {
-        // Give notice, so that even the largest inner packet can end under the old keys. A tenth
-        // of the cell is allowed for the layers between the payload and ESP.
-        const size_t data = settings_.packet_size * 9 / 10 - sending_->remote.overhead() -
+        // Give notice, so that even the largest inner packet can end under the old keys.
+        const size_t data = settings_.packet_size - Shim::kSize - sending_->remote.overhead() -
                             kEspOverhead - kAggfragHeader;
         if (!next_)
             cells_before_next_ = kMaxInnerPacket / data + 1;
@@ -341,12 +343,15 @@ bool Keying::learned(const Endpoint& endpoint) const {
     return !(settings_.endpoint == endpoint);
 }
 
+Duration Keying::peer_gap() const {
+    const Hello* peer = peer_hello();
+    if (!peer || !peer->lowest_rate)
+        return 0s;
+    return capped(peer->lowest_rate, settings_.max_receive_rate).time_for(peer->packet_size);
+}
+
 Duration Keying::silence_limit() const {
-    const Hello& peer = sending_->hello;
-    if (!peer.lowest_rate)
-        return kSilence;
-    const Rate rate = capped(peer.lowest_rate, settings_.max_receive_rate);
-    return std::max(kSilence, kGapsPerTimeout * rate.time_for(peer.packet_size));
+    return std::max(kSilence, kGapsPerTimeout * peer_gap());
 }
 
 Duration Keying::retry_interval() const {

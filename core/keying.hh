@@ -40,7 +40,7 @@ struct KeyingStatistics {
     uint64_t initiations_sent = 0, initiations_received = 0;
     uint64_t responses_sent = 0, responses_received = 0;
     uint64_t handshakes = 0;
-    std::optional<Time> last_handshake, last_cell;
+    std::optional<Time> last_handshake, last_initiation, last_cell;
     std::optional<Duration> round_trip; // of a handshake, so with the far end's wait for a slot
 };
 
@@ -78,6 +78,8 @@ class Keying {
 
     // What the peer said in the handshake of the session in use.
     const Hello* peer_hello() const { return sending_ ? &sending_->hello : nullptr; }
+
+    Duration peer_gap() const; // the longest between its cells, as it announced
 
     const PublicKey& peer() const { return settings_.peer; }
     uint16_t number() const { return settings_.path; }

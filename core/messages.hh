@@ -30,7 +30,7 @@ struct Hello {
     Rate max_receive_rate; // zero for no limit
     Rate lowest_rate;      // that it sends at; with packet_size, this says how long silence is
     uint16_t packet_size = 0;
-    uint16_t options = 0; // an option is in force if both ends set its bit
+    uint16_t options = 0;
 
     Bytes encode(size_t padded_size) const;
     static std::optional<Hello> decode(ByteView payload);

@@ -31,12 +31,15 @@ class PacketQueue {
         : settings_(settings), red_(seed), flows_(fair() ? kFlows : 1) {}
 
     // `slot` is the time between the bursts in which packets are taken out.
-    void set_rate(Rate rate, Duration slot) {
+    void set_rate(Rate rate, Duration slot, Duration rtt = 0s) {
         const Duration delay = std::max(settings_.delay, 2 * slot);
         limit_ = std::max<uint64_t>(rate.bytes_in(delay), 1);
         // Waiting for the next slot, or behind a single packet on a slow path, is not congestion.
         const Duration least = std::max(2 * slot, rate.time_for(kQuantum * 3 / 2));
-        codel_.target = std::max(settings_.codel.target, least);
+        // CUBIC backs off to 0.7 of its window. With half a round trip queued that still fills the
+        // path, and the rest is for the dips in the path's own rate.
+        const Duration for_tcp = std::min(rtt * 3 / 4, delay / 2);
+        codel_.target = std::max({settings_.codel.target, least, for_tcp});
         codel_.interval = settings_.codel.interval + (codel_.target - settings_.codel.target);
     }
 

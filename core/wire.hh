@@ -23,6 +23,11 @@ constexpr uint8_t kNextHeaderIpv4 = 4;
 constexpr uint8_t kNextHeaderIpv6 = 41;
 constexpr uint8_t kNextHeaderNone = 59; // a dummy packet, RFC 4303 section 2.6
 constexpr uint8_t kNextHeaderAggfrag = 144;
+constexpr uint8_t kNextHeaderShim = 253; // the shim, and then an AGGFRAG payload or an IP packet
+
+// Option bits of the handshake. Cells have the shim if both ends can, and either wants it.
+constexpr uint16_t kOptionCanShim = 1;
+constexpr uint16_t kOptionWantsShim = 2;
 
 constexpr size_t kAggfragHeader = 4;
 constexpr size_t kMaxInnerPacket = 9000;

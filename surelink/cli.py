@@ -72,9 +72,11 @@ def _check(arguments: argparse.Namespace) -> None:
     print(f"{arguments.file}: ok; device {loaded.name}, UDP port {loaded.listen_port}")
     for peer in loaded.peers:
         for path in peer.paths:
+            fixed = peer.congestion == "off" or path.min_rate == path.rate
+            least = "a fixed" if fixed else f"{format_rate(path.min_rate)} to"
             print(
-                f"  to {path.endpoint or 'a peer that calls in'}: {path.packet_size}-byte cells "
-                f"at a fixed {format_rate(path.rate)}, {path.rate * 86400 / 8e9:.2f} GB a day"
+                f"  to {path.endpoint or 'a peer that calls in'}: {path.packet_size}-byte cells at "
+                f"{least} {format_rate(path.rate)}, up to {path.rate * 86400 / 8e9:.2f} GB a day"
             )
 
 

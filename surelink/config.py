@@ -1,16 +1,21 @@
 """A gateway's configuration, and the rules that span more than one key."""
 
+import ipaddress
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from surelink import ini, keys, values
 from surelink.errors import ConfigError, SurelinkError
 from surelink.schema import Fields
-from surelink.values import Endpoint, Interface, Network, format_duration, format_rate
+from surelink.values import Endpoint, Interface, Network, format_rate
 
-MAX_PREFIXES = 4096
+DEFAULT_MIN_RATE = 200_000
+MAX_PEERS = 256
+MAX_PREFIXES = 4096  # of a peer
+MAX_BATCHES_AHEAD = 6000  # of the sender thread's 8192
 MAX_BYTES_AHEAD = 6 << 20  # of the sender thread's 8 MiB ring
 LONGEST_GAP = 2  # seconds between cells; a rekey must fit well within a key's life
 
@@ -19,6 +24,7 @@ LONGEST_GAP = 2  # seconds between cells; a rekey must fit well within a key's l
 class PathConfig:
     endpoint: Endpoint | None
     rate: int  # bit/s
+    min_rate: int
     max_receive_rate: int | None
     packet_size: int
 
@@ -29,7 +35,8 @@ class Peer:
     preshared_key_file: Path | None
     allowed_ips: tuple[Network, ...]
     slot: int  # microseconds
-    lead: int
+    congestion: str
+    ecn: bool
     paths: tuple[PathConfig, ...]
 
 
@@ -42,6 +49,7 @@ class Config:
     mtu: int
     timing: str
     sender_cpu: int | None
+    lead: int  # microseconds
     offload: bool
     key_log_file: Path | None
     peers: tuple[Peer, ...]
@@ -61,13 +69,16 @@ def check_name(name: str) -> str:
 
 
 def load(path: Path) -> Config:
-    interface, peers = _group(path, [Fields(path, section) for section in ini.read(path)])
+    interface, peer_sections = _group(path, [Fields(path, section) for section in ini.read(path)])
     private_key_file = _key_file(interface, "PrivateKeyFile")
     if not private_key_file:
         raise interface.error(
             "PrivateKeyFile",
             "[Interface] needs PrivateKeyFile; run `surelink genkey > a.key`, and name that file",
         )
+    own_key = keys.read_file(private_key_file)
+    peers = tuple(_peer(peer, paths, own_key) for peer, paths in peer_sections)
+    longest_slot = max(peer.slot for peer in peers)
     config = Config(
         name=check_name(path.name.removesuffix(".conf")),
         private_key_file=private_key_file,
@@ -82,10 +93,12 @@ def load(path: Path) -> Config:
         sender_cpu=interface.optional(
             "SenderCpu", values.integer(0, (os.cpu_count() or 1) - 1), None
         ),
+        lead=interface.optional("Lead", values.duration(100, 200_000), max(2000, longest_slot)),
         offload=interface.optional("Offload", values.boolean, True),
         key_log_file=_file(interface, "KeyLogFile"),
-        peers=tuple(_peer(peer, paths, keys.read_file(private_key_file)) for peer, paths in peers),
+        peers=peers,
     )
+    _check_peers(config, peer_sections)
     _check_interface(config, interface)
     return config
 
@@ -101,10 +114,8 @@ def _group(path: Path, sections: list[Fields]) -> tuple[Fields, list[tuple[Field
     peers: list[tuple[Fields, list[Fields]]] = []
     for section in sections:
         if section.name == "Peer":
-            if peers:
-                problem = (
-                    "[Peer]: several peers are not in this version; give each a file and a port"
-                )
+            if len(peers) == MAX_PEERS:
+                problem = f"over {MAX_PEERS} peers; split them over several files and ports"
                 raise ConfigError(path, section.line, problem)
             peers.append((section, []))
         elif section.name == "Path":
@@ -147,9 +158,6 @@ def _peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Peer:
     public_key = fields.required("PublicKey", values.public_key, "<the other end's public key>")
     if public_key in (own_key, keys.public_key(own_key)):
         raise fields.error("PublicKey", "PublicKey is this end's own key; give the other end's")
-    slot = fields.optional("Slot", values.duration(50, 100_000), 1000)
-    lead = fields.optional("Lead", values.duration(100, 200_000), max(2000, slot))
-    allowed_ips = _allowed_ips(fields)
 
     # Each path: its endpoint, the section that describes it, and its line.
     found: list[tuple[Endpoint | None, Fields, int]] = [
@@ -159,14 +167,20 @@ def _peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Peer:
     if len(found) > 1:
         problem = "several paths are not in this version; keep one Endpoint or one [Path]"
         raise ConfigError(fields.path, found[1][2], problem)
+    endpoint, section, _ = found[0] if found else (None, fields, 0)
 
-    paths = []
-    for endpoint, section, _ in found or [(None, fields, fields.line)]:
-        _check_no_loop(endpoint, allowed_ips, section)
-        paths.append(_path(endpoint, section, fields, slot + lead))
-    return Peer(
-        public_key, _key_file(fields, "PresharedKeyFile"), allowed_ips, slot, lead, tuple(paths)
+    peer = Peer(
+        public_key=public_key,
+        preshared_key_file=_key_file(fields, "PresharedKeyFile"),
+        allowed_ips=_allowed_ips(fields),
+        slot=fields.optional("Slot", values.duration(50, 100_000), 1000),
+        congestion=fields.optional("Congestion", values.choice("delay", "loss", "off"), "delay"),
+        ecn=fields.optional("ECN", values.boolean, False),
+        paths=(_path(endpoint, section, fields),),
     )
+    if peer.ecn and peer.congestion == "off":
+        raise fields.error("ECN", "ECN needs congestion control to answer its marks; remove one")
+    return peer
 
 
 def _allowed_ips(fields: Fields) -> tuple[Network, ...]:
@@ -180,44 +194,66 @@ def _allowed_ips(fields: Fields) -> tuple[Network, ...]:
     return tuple(dict.fromkeys(networks))
 
 
-def _check_no_loop(
-    endpoint: Endpoint | None, networks: tuple[Network, ...], fields: Fields
-) -> None:
-    for network in networks:
-        if endpoint and network.prefixlen > 0 and endpoint.address in network:
-            raise fields.error(
-                "Endpoint",
-                f"Endpoint {endpoint.address} is in AllowedIPs {network}, so the tunnel would run "
-                "through itself; narrow the prefix, or use 0.0.0.0/0 or ::/0 for a full tunnel",
-            )
-
-
-def _path(endpoint: Endpoint | None, own: Fields, peer: Fields, time_ahead: int) -> PathConfig:
+def _path(endpoint: Endpoint | None, own: Fields, peer: Fields) -> PathConfig:
     def where(key: str) -> Fields:
         return own if own.has(key) else peer
 
-    # The peer's values must be sound even where a path has its own.
-    peer.optional("Rate", values.rate, 0)
-    size = own.optional(
-        "PacketSize", values.packet_size, peer.optional("PacketSize", values.packet_size, 1400)
-    )
-    cap = own.optional(
-        "MaxReceiveRate", values.rate, peer.optional("MaxReceiveRate", values.rate, 0)
-    )
-    rate = where("Rate").required("Rate", values.rate, "10Mbps")
-    for key, value in (("Rate", rate), ("MaxReceiveRate", cap or rate)):
+    def inherited(key: str, read: Callable[[str], int], default: int) -> int:
+        return own.optional(key, read, peer.optional(key, read, default))
+
+    size = inherited("PacketSize", values.packet_size, 1400)
+    cap = inherited("MaxReceiveRate", values.rate, 0)
+    rate = inherited("Rate", values.rate, 0) or peer.required("Rate", values.rate, "10Mbps")
+    min_rate = inherited("MinRate", values.rate, DEFAULT_MIN_RATE)
+    if min_rate > rate and where("MinRate").has("MinRate") and where("MinRate") is where("Rate"):
+        raise where("MinRate").error("MinRate", "MinRate is above Rate; lower it")
+    for key, value in (("Rate", rate), ("MinRate", min_rate), ("MaxReceiveRate", cap or rate)):
         if size * 8 > value * LONGEST_GAP:
             raise where(key).error(
                 key,
                 f"{key} leaves over {LONGEST_GAP} s between cells; raise it to "
                 f"{format_rate(size * 8 // LONGEST_GAP)}, or lower PacketSize",
             )
-    if rate * time_ahead // 8_000_000 > MAX_BYTES_AHEAD:
-        most = format_duration(MAX_BYTES_AHEAD * 8_000_000 // rate)
-        raise where("Rate").error(
-            "Rate", f"at this Rate, Slot and Lead may add up to {most}; lower them"
-        )
-    return PathConfig(endpoint, rate, cap or None, size)
+    return PathConfig(endpoint, rate, min(min_rate, rate), cap or None, size)
+
+
+def _check_peers(config: Config, sections: list[tuple[Fields, list[Fields]]]) -> None:
+    owners: dict[bytes | Network, int] = {}  # the line of the peer that has a key or a prefix
+    networks = set(config.networks)
+    bytes_ahead = batches_ahead = 0
+    for peer, (fields, path_sections) in zip(config.peers, sections, strict=True):
+        if (line := owners.setdefault(peer.public_key, fields.line)) != fields.line:
+            raise fields.error(
+                "PublicKey", f"the [Peer] on line {line} has this key; merge the two"
+            )
+        for network in peer.allowed_ips:
+            if (line := owners.setdefault(network, fields.line)) != fields.line:
+                raise fields.error(
+                    "AllowedIPs", f"the [Peer] on line {line} has {network} too; keep it in one"
+                )
+        section = path_sections[0] if path_sections else fields
+        for path in peer.paths:
+            _check_no_loop(path.endpoint, networks, section)
+            ahead = path.rate * (peer.slot + config.lead) // 8_000_000
+            bytes_ahead += ahead
+            batches_ahead += 1 + min(config.lead // peer.slot, ahead // path.packet_size)
+            if bytes_ahead > MAX_BYTES_AHEAD or batches_ahead > MAX_BATCHES_AHEAD:
+                raise (section if section.has("Rate") else fields).error(
+                    "Rate", "too many cells would be sealed ahead; lower Rate, Slot or Lead"
+                )
+
+
+def _check_no_loop(endpoint: Endpoint | None, networks: set[Network], fields: Fields) -> None:
+    if endpoint is None:
+        return
+    host = ipaddress.ip_network(endpoint.address)
+    for length in range(1, host.prefixlen + 1):
+        if (network := host.supernet(new_prefix=length)) in networks:
+            raise fields.error(
+                "Endpoint",
+                f"Endpoint {endpoint.address} is in AllowedIPs {network}, so the tunnel would run "
+                "through itself; narrow the prefix, or use 0.0.0.0/0 or ::/0 for a full tunnel",
+            )
 
 
 def _check_interface(config: Config, fields: Fields) -> None:

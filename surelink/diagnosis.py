@@ -1,7 +1,7 @@
 """From a snapshot to what is wrong, and what to check next."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from surelink.snapshot import Drops, PathState, Snapshot
@@ -27,11 +27,15 @@ class Finding:
 
 def examine(snapshot: Snapshot) -> list[Finding]:
     findings = []
+    any_up = any(path.state == "up" for peer in snapshot.peers for path in peer.paths)
     for peer in snapshot.peers:
         for path in peer.paths:
+            found = list(_path_warnings(snapshot, path))
             if path.state != "up":
-                findings.append(Finding(*_why_down(snapshot, path), Health.DOWN))
-            findings += _path_warnings(snapshot, path)
+                level = Health.DEGRADED if any_up else Health.DOWN
+                found.insert(0, Finding(*_why_down(snapshot, path), level))
+            who = f"Peer {peer.public_key[:8]}: " if len(snapshot.peers) > 1 else ""
+            findings += [replace(finding, message=who + finding.message) for finding in found]
     return findings + list(_gateway_warnings(snapshot))
 
 
@@ -67,12 +71,12 @@ def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
         )
     if happening("unknown_peer"):
         return "unknown_peer", (
-            f"{socket.last_source} calls with the key {snapshot.last_stranger}, which is not the "
+            f"Someone calls with the key {snapshot.last_stranger}, which is no "
             "PublicKey in this file. If that is the peer, correct PublicKey here."
         )
     if happening("bad_mac"):
         return "wrong_key_at_peer", (
-            f"{socket.last_source} sends handshakes meant for another key. The PublicKey in the "
+            "Handshakes arrive that are meant for another key. The PublicKey in the "
             f"peer's file must be {snapshot.public_key}."
         )
     if happening("wrong_version") or happening("unknown_path"):
@@ -94,14 +98,14 @@ def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
             "Handshakes succeed, but no cells arrive: the path probably cannot carry packets of "
             "this size. Lower PacketSize at both ends."
         )
-    heard = socket.receive_age is not None and socket.receive_age < window
-    if heard and path.responses_sent > 0 and not happening("unknown_spi"):
+    if path.initiation_age is not None and path.initiation_age < window:
         return "answers_lost", (
             "The peer's handshakes arrive and are answered, but it never goes on. Look at its "
             "status: if it receives nothing, UDP from here to there is filtered. If it does, the "
             "pre-shared keys differ or PacketSize is too large."
         )
-    if heard:
+    ours = len(snapshot.peers) == 1 or socket.last_source == path.endpoint
+    if ours and socket.receive_age is not None and socket.receive_age < window:
         return "no_handshake", (
             f"Datagrams arrive from {socket.last_source}, but no handshake completes. Look at the "
             "peer's status: if it receives nothing, UDP from here to there is filtered."
@@ -130,6 +134,19 @@ def _path_warnings(snapshot: Snapshot, path: PathState) -> Iterator[Finding]:
             "CPU time, or raise Lead.",
             Health.DEGRADED if share > MISSED_SHARE and path.slots > 10_000 else Health.HEALTHY,
         )
+    if path.state == "up" and path.congestion != "off":
+        if path.feedback == "unused":
+            yield Finding(
+                "no_feedback",
+                "The peer's graph has no CongestionFeedback, so the rate is fixed. Add one there.",
+            )
+        elif path.feedback == "waiting" and (path.handshake_age or 0) > 3:
+            yield Finding(
+                "no_reports",
+                "The peer reports none of our cells, so the rate is at its minimum. Check the way "
+                "from here to there.",
+                Health.DEGRADED,
+            )
     if path.key_logging:
         yield Finding("key_log", "Session keys are being logged. Remove KeyLogFile when done.")
 

@@ -15,13 +15,13 @@ T = TypeVar("T")
 KEYS = {
     "Interface": (
         *("PrivateKeyFile", "Address", "ListenPort", "MTU"),
-        *("Timing", "SenderCpu", "Offload", "KeyLogFile"),
+        *("Timing", "SenderCpu", "Lead", "Offload", "KeyLogFile"),
     ),
     "Peer": (
         *("PublicKey", "PresharedKeyFile", "AllowedIPs", "Endpoint"),
-        *("Rate", "MaxReceiveRate", "PacketSize", "Slot", "Lead"),
+        *("Rate", "MinRate", "MaxReceiveRate", "PacketSize", "Slot", "Congestion", "ECN"),
     ),
-    "Path": ("Endpoint", "Rate", "MaxReceiveRate", "PacketSize"),
+    "Path": ("Endpoint", "Rate", "MinRate", "MaxReceiveRate", "PacketSize"),
 }
 
 
@@ -34,12 +34,9 @@ class Unbuilt:
     pattern: str = r"off|false|no|0"
 
 
-_MIN_RATE = Unbuilt("congestion control")
 UNBUILT = {
     "Interface": {"Isolate": Unbuilt("isolating the LAN from the WAN", "false")},
     "Peer": {
-        "Congestion": Unbuilt("congestion control", "off"),
-        "MinRate": _MIN_RATE,
         "Padding": Unbuilt("the unpadded tunnel", "on", r"on|true|yes|1"),
         "LeakBudget": Unbuilt("a rate that follows demand", "0", r"off|0(\.0*)? *(bps)?"),
         "Compress": Unbuilt("compression", "false"),
@@ -47,7 +44,6 @@ UNBUILT = {
         "Disperse": Unbuilt("path dispersion", "off"),
     },
     "Path": {
-        "MinRate": _MIN_RATE,
         "Device": Unbuilt("binding a path to a device"),
         "LocalAddress": Unbuilt("binding a path to an address"),
         "Trusted": Unbuilt("path dispersion", "false"),

@@ -36,12 +36,16 @@ class PathState:
     state: str
     endpoint: str | None
     packet_size: int
+    congestion: str  # the controller, or "off"
+    feedback: str  # "following", "waiting" or "unused"
+    goal_rate_bps: int
     rate_bps: int
     peer_rate_bps: int | None
     cells_sent: int
     cells_received: int
     cells_lost: int
-    loss: float | None
+    loss: float | None  # of the peer's cells
+    send_loss: float | None  # of ours, as the peer reports
     rtt: float | None
     cover_share: float | None
     bytes_per_day: int
@@ -51,6 +55,7 @@ class PathState:
     queued_packets: int
     handshakes: int
     handshake_age: float | None
+    initiation_age: float | None
     cell_age: float | None
     initiations_sent: int
     initiations_received: int
@@ -120,7 +125,9 @@ def take(handlers: ControlSocket) -> Snapshot:
     own_drops = _merge(*from_wan, route.drops(), tun.drops())
     for name in (name for name, kind in classes.items() if kind == "SurelinkESP"):
         esp = _Element(handlers, name)
-        paths.setdefault(esp.text("peer"), []).append(_path(handlers, name.rpartition("/")[0]))
+        paths.setdefault(esp.text("peer"), []).append(
+            _path(handlers, name.rpartition("/")[0], classes)
+        )
         from_wan.append(esp.drops())
     rejections = {r: d for r, d in _merge(*from_wan).items() if r not in ("send_error", "no_key")}
     prefixes = route.text("prefixes").splitlines()
@@ -149,7 +156,7 @@ def take(handlers: ControlSocket) -> Snapshot:
     )
 
 
-def _path(handlers: ControlSocket, compound: str) -> PathState:
+def _path(handlers: ControlSocket, compound: str, classes: dict[str, str]) -> PathState:
     queue, pad, scheduler, esp, unpad = (
         _Element(handlers, f"{compound}/{part}")
         for part in ("queue", "pad", "scheduler", "esp", "unpad")
@@ -157,18 +164,29 @@ def _path(handlers: ControlSocket, compound: str) -> PathState:
     data, padding = pad.count("data_bytes"), pad.count("pad_bytes")
     received, lost = esp.count("opened"), unpad.count("lost")
     rate, peer_rate = scheduler.rate("current_rate"), esp.rate("peer_rate")
+    controller, feedback_state, rtt, send_loss = "off", "unused", esp.seconds("handshake_rtt"), None
+    if f"{compound}/feedback" in classes:
+        feedback = _Element(handlers, f"{compound}/feedback")
+        controller, feedback_state = feedback.text("controller"), feedback.text("state")
+        if feedback_state != "unused" and (reported := feedback.count("reported")):
+            rtt, send_loss = feedback.seconds("rtt"), feedback.count("lost") / reported
+            peer_rate = esp.rate("receive_rate")  # it may be above the least that it announced
     return PathState(
         number=esp.count("path"),
         state=esp.text("state"),
         endpoint=esp.text("endpoint") or None,
         packet_size=esp.count("packet_size"),
+        congestion=controller,
+        feedback=feedback_state,
+        goal_rate_bps=scheduler.rate("rate"),
         rate_bps=rate,
         peer_rate_bps=peer_rate or None,
         cells_sent=esp.count("count"),
         cells_received=received,
         cells_lost=lost,
         loss=lost / (received + lost) if received else None,
-        rtt=esp.seconds("handshake_rtt"),
+        send_loss=send_loss,
+        rtt=rtt,
         cover_share=padding / (data + padding) if data + padding else None,
         bytes_per_day=(rate + peer_rate) * 86400 // 8,
         slots=scheduler.count("slots"),
@@ -177,6 +195,7 @@ def _path(handlers: ControlSocket, compound: str) -> PathState:
         queued_packets=queue.count("length"),
         handshakes=esp.count("handshakes"),
         handshake_age=esp.seconds("handshake_age"),
+        initiation_age=esp.seconds("initiation_age"),
         cell_age=esp.seconds("cell_age"),
         initiations_sent=esp.count("initiations_sent"),
         initiations_received=esp.count("initiations_received"),

@@ -87,7 +87,7 @@ def as_text(status: Status) -> str:
 
 
 def _path(path: PathState) -> list[str]:
-    peer_rate = format_rate(path.peer_rate_bps) if path.peer_rate_bps else "unknown"
+    peer_rate = format_rate(round(path.peer_rate_bps, -3)) if path.peer_rate_bps else "unknown"
     handshakes = (
         f"{path.handshakes} done; sent {path.initiations_sent} calls and {path.responses_sent} "
         f"answers, received {path.initiations_received} and {path.responses_received}"
@@ -97,13 +97,17 @@ def _path(path: PathState) -> list[str]:
         *_rows(
             4,
             ("endpoint", path.endpoint or "none yet"),
-            ("rate", f"{format_rate(path.rate_bps)} out, {peer_rate} in, fixed"),
+            ("rate", f"{format_rate(round(path.rate_bps, -3))} out, {peer_rate} in"),
+            ("congestion", f"{path.congestion}; the goal is {format_rate(path.goal_rate_bps)}"),
             (
                 "cells",
                 f"{path.packet_size} bytes; {path.cells_sent} out, {path.cells_received} in",
             ),
-            ("loss", _share(path.loss, "of the peer's cells")),
-            ("RTT", "unknown" if path.rtt is None else f"{path.rtt * 1000:.1f} ms at a handshake"),
+            (
+                "loss",
+                f"{_share(path.send_loss, 'of cells')} out, {_share(path.loss, 'of cells')} in",
+            ),
+            ("RTT", "unknown" if path.rtt is None else f"{path.rtt * 1000:.1f} ms"),
             ("cover share", _share(path.cover_share, "of the payload sent")),
             ("cost per day", f"{path.bytes_per_day / 1e9:.2f} GB, both ways"),
             ("handshakes", handshakes),

@@ -47,7 +47,7 @@ def namespaces():
 
 @pytest.fixture
 def network(namespaces):
-    with Network() as made:
+    with Network(direct=True) as made:
         yield made
 
 

@@ -31,6 +31,10 @@ Duration Clock::to_monotonic(Time time) {
     return time.time_since_epoch() - wall_offset();
 }
 
+Time Clock::from_monotonic(Duration time) {
+    return Time(time + wall_offset());
+}
+
 bool Clock::simulated() {
     return Timestamp::warp_class() == Timestamp::warp_simulation;
 }

@@ -54,6 +54,7 @@ class Clock {
     // Timestamps then suit stock elements, and setting the wall clock disturbs nothing.
     static Time now();
     static Duration to_monotonic(Time time);
+    static Time from_monotonic(Duration time);
     static bool simulated();
 
     explicit Clock(Element* host);

@@ -64,7 +64,10 @@ constexpr int kPort = 40;       // 2
 constexpr int kEpoch = 42;      // 2; see Position
 constexpr int kLocal = 44;      // 1; see Endpoint
 constexpr int kNextHeader = 45; // 1
-constexpr int kRole = 46;       // 1; of the address
+constexpr int kRole = 46;       // 1; of the address, in the low two bits; then the outer ECN field
+constexpr int kOverflows = 47;  // 1; changes when the socket has dropped datagrams
+
+constexpr uint8_t kEct = 2, kCe = 3; // values of the outer ECN field
 
 constexpr uint8_t kTo = 1;   // the address is the destination
 constexpr uint8_t kFrom = 2; // the address is the source
@@ -79,10 +82,18 @@ inline void set_endpoint(Packet& packet, const Endpoint& endpoint, uint8_t role)
 
 // Its port is zero if the packet has no address in this role.
 inline Endpoint endpoint(const Packet& packet, uint8_t role) {
-    if (packet.anno_u8(kRole) != role)
+    if ((packet.anno_u8(kRole) & 3) != role)
         return {};
     return {Address::v6(packet.anno_u8() + kAddress), packet.anno_u16(kPort),
             packet.anno_u8(kLocal)};
+}
+
+// After set_endpoint(), which clears it.
+inline void set_ecn(Packet& packet, uint8_t ecn) {
+    packet.set_anno_u8(kRole, packet.anno_u8(kRole) | ecn << 2);
+}
+inline uint8_t ecn(const Packet& packet) {
+    return packet.anno_u8(kRole) >> 2 & 3;
 }
 
 inline Time time(const Packet& packet) {

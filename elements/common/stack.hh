@@ -23,6 +23,23 @@ struct CellPlan {
     uint32_t spi = 0;
     uint32_t cells_left = UINT32_MAX; // under this SPI, this one included
     Rate rate_cap;                    // the peer's; zero for none
+    bool has_shim = true;             // where there is a RateControl
+    Duration peer_gap{};              // the longest between the peer's cells, if known
+};
+
+// Downstream: CongestionFeedback, which adds the shim to each cell.
+struct RateControl {
+    static constexpr const char* kName = "surelink::RateControl";
+    virtual ~RateControl() = default;
+
+    virtual int attach_scheduler(ErrorHandler* errh) = 0;
+    virtual bool controls() const = 0; // otherwise it only reports to the peer
+    virtual Duration round_trip() const = 0;
+    virtual Rate lowest_rate(Rate goal) const = 0;
+
+    // The rate from this turn on, which only what arrived before `cutoff` may affect.
+    virtual Rate rate_for(const CellPlan& plan, Time departure, Time cutoff, Rate goal) = 0;
+    virtual void expect_cutoff(Time cutoff) = 0; // of the next turn
 };
 
 // Downstream: SurelinkESP.
@@ -31,7 +48,8 @@ struct CellPlanner {
     virtual ~CellPlanner() = default;
 
     // `payload_size` is the size that the source insists on, or zero.
-    virtual int attach_scheduler(size_t payload_size, ErrorHandler* errh) = 0;
+    virtual int attach_scheduler(size_t payload_size, const RateControl* control,
+                                 ErrorHandler* errh) = 0;
     virtual void set_lowest_rate(Rate rate) = 0;
 
     // Only what arrived before `cutoff` may affect the plan.
@@ -54,7 +72,7 @@ struct RateListener {
     static constexpr const char* kName = "surelink::RateListener";
     virtual ~RateListener() = default;
 
-    virtual void on_rate(Rate rate, Duration slot) = 0;
+    virtual void on_rate(Rate rate, Duration slot, Duration rtt) = 0; // rtt is zero if unknown
 };
 
 // Schedulers and key holders introduce themselves to their neighbours before those initialize.
@@ -87,6 +105,7 @@ template <class Interface>
 struct Downstream {
     Interface* element = nullptr;
     int input = 0; // at which the packets reach it
+    int hops = 0;
 };
 
 // The first such element that `from` pushes to from output `port`, directly or not.
@@ -99,7 +118,7 @@ Downstream<Interface> find_downstream(Element* from, int port) {
         from = from->output(port).element();
         port = 0;
         if (Interface* interface = cast_to<Interface>(from))
-            return {interface, input};
+            return {interface, input, hop};
     }
     return {};
 }

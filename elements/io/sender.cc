@@ -89,25 +89,25 @@ std::string Sender::apply(const Timing& timing) {
     return missing;
 }
 
-bool Sender::add(UdpChannel& channel, ByteView datagram, const Endpoint& to,
-                 const std::optional<Address>& from, const Departure& departure) {
+bool Sender::add(UdpChannel& channel, const Datagrams& one, const Departure& departure) {
     const size_t before_wrap = kBytes - bytes_used_ % kBytes;
-    const size_t skipped = datagram.size() > before_wrap ? before_wrap : 0;
-    Datagrams& open = open_.datagrams;
+    const size_t skipped = one.size > before_wrap ? before_wrap : 0;
     if (skipped || before_wrap == kBytes || open_.channel != &channel ||
-        open_.departure.time != departure.time || open.size != datagram.size() ||
-        !(open.to == to) || !(open.from == from))
+        open_.departure.time != departure.time || !open_.datagrams.same_kind(one))
         flush();
-    if (bytes_used_ + skipped + datagram.size() - bytes_freed_ > kBytes ||
+    if (bytes_used_ + skipped + one.size - bytes_freed_ > kBytes ||
         batches_made_ - batches_sent_ == kBatches)
         return false;
 
     uint8_t* place = &bytes_[(bytes_used_ + skipped) % kBytes];
-    if (open.count == 0)
-        open_ = {&channel, {place, uint32_t(datagram.size()), 0, to, from}, departure, given_up_};
-    copy_bytes(datagram, place);
-    ++open.count;
-    open_.end = bytes_used_ += skipped + datagram.size();
+    copy_bytes({one.data, one.size}, place);
+    if (open_.datagrams.count == 0) {
+        open_ = {&channel, one, departure, given_up_};
+        open_.datagrams.data = place;
+    } else {
+        ++open_.datagrams.count;
+    }
+    open_.end = bytes_used_ += skipped + one.size;
     return true;
 }
 

@@ -49,8 +49,7 @@ class Sender {
     std::string apply(const Timing& timing);
 
     // Copies a datagram into the ring; false if it is full. Nothing leaves before flush().
-    bool add(UdpChannel& channel, ByteView datagram, const Endpoint& to,
-             const std::optional<Address>& from, const Departure& departure);
+    bool add(UdpChannel& channel, const Datagrams& one, const Departure& departure);
     void flush();
 
     // When the next batch will leave. The thread then wakes once for it, not twice.

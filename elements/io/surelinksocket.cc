@@ -92,6 +92,7 @@ void SurelinkSocket::take_state(Element* old, ErrorHandler* errh) {
     if (!before)
         return;
     locals_ = before->locals_;
+    overflow_marks_ = before->overflow_marks_;
     received_bytes_ = before->received_bytes_;
     last_source_ = before->last_source_;
     last_received_ = before->last_received_;
@@ -126,7 +127,8 @@ void SurelinkSocket::push(int, Packet* raw) {
     } else {
         task_.reschedule(); // the clock flushes only after a slot
     }
-    if (!sender_->add(*channel_, bytes_of(*packet), to, from, departure))
+    const Datagrams one{packet->data(), packet->length(), 1, to, from, anno::ecn(*packet)};
+    if (!sender_->add(*channel_, one, departure))
         count_drop(Drop::overflow);
 }
 
@@ -153,20 +155,20 @@ void SurelinkSocket::drain() {
 }
 
 bool SurelinkSocket::receive() {
-    const Time now = Clock::now();
-    const bool more = channel_->receive([&](const Received& received) { deliver(received, now); });
-    if (const uint32_t overflows = channel_->take_overflows())
-        count_drop(Drop::overflow, overflows);
-    return more;
+    return channel_->receive([&](const Received& received) { deliver(received); });
 }
 
-void SurelinkSocket::deliver(const Received& received, Time now) {
+void SurelinkSocket::deliver(const Received& received) {
     ++count_;
+    if (received.overflows) {
+        count_drop(Drop::overflow, received.overflows);
+        ++overflow_marks_;
+    }
     received_bytes_ += received.datagram.size() + received.source.overhead();
     if (std::count(lan_devices_.begin(), lan_devices_.end(), received.device))
         return count_drop(Drop::from_lan);
     last_source_ = received.source;
-    last_received_ = now;
+    last_received_ = Clock::from_monotonic(received.time);
     if (received.datagram.empty())
         return count_drop(Drop::empty);
     if (received.source.port == 0)
@@ -176,7 +178,9 @@ void SurelinkSocket::deliver(const Received& received, Time now) {
         return count_drop(Drop::no_memory);
     last_source_.local = name_local(received.local);
     anno::set_endpoint(*packet, last_source_, anno::kFrom);
-    anno::set_time(*packet, now - received.age);
+    anno::set_ecn(*packet, received.ecn);
+    anno::set_time(*packet, *last_received_);
+    packet->set_anno_u8(anno::kOverflows, overflow_marks_);
     output(0).push(packet.release());
 }
 

@@ -24,8 +24,8 @@ sends each at the departure time that a SlotScheduler gave it; packets that come
 through a queue, go at once. Its ring holds 8 MB. If that thread is held up, the cells keep their order and spacing, and the schedulers skip
 slots to make up for it.
 
-The outer headers never vary: DSCP and ECN 0, DF set, TTL 64, flow label 0. ICMP errors are ignored.
-No send error and no datagram closes the socket.
+The outer headers never vary: DSCP 0, ECN as SurelinkESP is configured, DF set,
+ TTL 64, flow label 0. ICMP errors are ignored. No send error and no datagram closes the socket.
 
 Received datagrams leave by the output, with the source-address annotation and the kernel's time of
 arrival. The socket is always read before a slot is filled.
@@ -145,7 +145,7 @@ class SurelinkSocket : public surelink::BaseElement, private surelink::Clock::Wa
     void apply_timing(ErrorHandler* errh);
     void hand_over();
     bool receive();
-    void deliver(const surelink::Received& received, surelink::Time now);
+    void deliver(const surelink::Received& received);
     uint8_t name_local(const surelink::Address& address);
 
     surelink::UdpSettings settings_;
@@ -160,6 +160,7 @@ class SurelinkSocket : public surelink::BaseElement, private surelink::Clock::Wa
     std::vector<surelink::Address> locals_; // Endpoint::local is an index here, plus 1
 
     std::string timing_lacks_;
+    uint8_t overflow_marks_ = 0;
     uint64_t received_bytes_ = 0;
     surelink::Endpoint last_source_;
     std::optional<surelink::Time> last_received_;

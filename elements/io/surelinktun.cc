@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <net/if.h>
 #include <system_error>
+#include <sched.h>
 #include <sys/uio.h>
 
 CLICK_DECLS
@@ -163,6 +164,8 @@ bool SurelinkTun::work(Direction direction, const Step& step) {
     // Click may run a task many times over before it looks at the clock's descriptor.
     if (clock().due(now))
         clock().run();
+    else if (now >= stop)
+        sched_yield(); // or another gateway on this CPU, at our priority, would wait for all of it
     return !spent || resume_at_ == kNever;
 }
 

@@ -107,6 +107,8 @@ std::shared_ptr<UdpChannel> UdpChannel::open(const UdpSettings& settings, std::s
     // We can do without any of these.
     set_option(socket, SOL_SOCKET, SO_TIMESTAMPNS, 1);
     set_option(socket, SOL_SOCKET, SO_RXQ_OVFL, 1);
+    set_option(socket, IPPROTO_IP, IP_RECVTOS, 1);
+    set_option(socket, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
     if (!set_option(socket, SOL_SOCKET, SO_RCVBUFFORCE, kSocketBuffer))
         set_option(socket, SOL_SOCKET, SO_RCVBUF, kSocketBuffer);
     if (!set_option(socket, SOL_SOCKET, SO_SNDBUFFORCE, kSocketBuffer))
@@ -170,6 +172,10 @@ uint32_t UdpChannel::send_some(const Datagrams& datagrams, uint32_t first, uint3
     ControlBuffer control{};
     if (per_message > 1)
         control.add(SOL_UDP, UDP_SEGMENT, static_cast<uint16_t>(datagrams.size));
+    if (datagrams.ecn && datagrams.to.address.is_v4())
+        control.add(IPPROTO_IP, IP_TOS, int{datagrams.ecn});
+    else if (datagrams.ecn)
+        control.add(IPPROTO_IPV6, IPV6_TCLASS, int{datagrams.ecn});
     if (datagrams.from && ipv6_) {
         in6_pktinfo info{};
         std::memcpy(&info.ipi6_addr, datagrams.from->bytes.data(), 16);
@@ -207,13 +213,16 @@ bool UdpChannel::receive(const std::function<void(const Received&)>& deliver) {
                        0};
     }
     const int count = recvmmsg(socket_.get(), messages, kReceiveBatch, 0, nullptr);
-    timespec wall{};
+    // Read side by side, so that however long we took, it does not show in the arrival times.
+    timespec wall{}, monotonic{};
     clock_gettime(CLOCK_REALTIME, &wall);
+    clock_gettime(CLOCK_MONOTONIC, &monotonic);
 
     for (int i = 0; i < count; ++i) {
         msghdr& message = messages[i].msg_hdr;
         Received received;
         received.source = to_endpoint(sources[i]);
+        received.time = to_duration(monotonic);
         size_t segment = kReceiveBuffer;
         for (cmsghdr* c = CMSG_FIRSTHDR(&message); c; c = CMSG_NXTHDR(&message, c)) {
             const auto is = [c](int level, int type) {
@@ -224,10 +233,14 @@ bool UdpChannel::receive(const std::function<void(const Received&)>& deliver) {
             } else if (is(SOL_SOCKET, SO_TIMESTAMPNS)) {
                 // The stamp is from the wall clock, which may just have been set.
                 const Duration age = to_duration(wall) - to_duration(value_of<timespec>(c));
-                received.age = age > 0s && age < 1s ? age : 0s;
+                received.time -= age > 0s && age < 1s ? age : 0s;
             } else if (is(SOL_SOCKET, SO_RXQ_OVFL)) {
                 const auto total = value_of<uint32_t>(c);
-                new_overflows_ += total - std::exchange(overflows_, total);
+                received.overflows = total - std::exchange(overflows_, total);
+            } else if (is(IPPROTO_IP, IP_TOS)) {
+                received.ecn = value_of<uint8_t>(c) & 3;
+            } else if (is(IPPROTO_IPV6, IPV6_TCLASS)) {
+                received.ecn = value_of<int>(c) & 3;
             } else if (is(IPPROTO_IPV6, IPV6_PKTINFO)) {
                 const auto info = value_of<in6_pktinfo>(c);
                 received.local = Address::v6(info.ipi6_addr.s6_addr);
@@ -243,6 +256,7 @@ bool UdpChannel::receive(const std::function<void(const Received&)>& deliver) {
             received.datagram = rest.first(segment);
             deliver(received);
             rest = rest.from(segment);
+            received.overflows = 0;
         } while (!rest.empty());
     }
     return count == kReceiveBatch;

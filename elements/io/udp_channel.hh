@@ -25,6 +25,11 @@ struct Datagrams {
     uint32_t size = 0, count = 0;
     Endpoint to;
     std::optional<Address> from;
+    uint8_t ecn = 0;
+
+    bool same_kind(const Datagrams& other) const {
+        return size == other.size && to == other.to && from == other.from && ecn == other.ecn;
+    }
 };
 
 struct Received {
@@ -32,7 +37,9 @@ struct Received {
     Endpoint source;
     Address local;
     int device = 0;
-    Duration age{}; // since the kernel received it
+    uint8_t ecn = 0;
+    uint32_t overflows = 0; // datagrams that the kernel had no room for just before this one
+    Duration time{};        // when the kernel received it, on the monotonic clock
 };
 
 class UdpChannel {
@@ -54,9 +61,6 @@ class UdpChannel {
     // For the graph. Reads one batch, and returns whether more may be waiting.
     bool receive(const std::function<void(const Received&)>& deliver);
 
-    // Datagrams that the kernel has dropped for want of buffer since the last call.
-    uint32_t take_overflows() { return std::exchange(new_overflows_, 0); }
-
     std::atomic<uint64_t> sent{0}, sent_bytes{0}, unsent{0};
     std::atomic<int> last_error{0};
 
@@ -72,7 +76,7 @@ class UdpChannel {
     std::atomic<bool> can_segment_{false}, segmenting_{false};
     Duration retry_segmenting_{};
     std::unique_ptr<uint8_t[]> buffers_;
-    uint32_t overflows_ = 0, new_overflows_ = 0;
+    uint32_t overflows_ = 0;
 };
 
 } // namespace surelink

@@ -21,22 +21,31 @@ bool link_local(ByteView packet) {
 } // namespace
 
 int SurelinkRoute::configure(Vector<String>& conf, ErrorHandler* errh) {
-    if (conf.size() + 1 != ninputs())
+    std::vector<std::vector<std::string>> lists; // for outputs 1 and up
+    for (const String& argument : conf)
+        lists.push_back(words_of(argument));
+    const bool bypass = !lists.empty() && !lists.back().empty() && lists.back()[0] == "BYPASS";
+    if (bypass)
+        lists.back().erase(lists.back().begin());
+    const int peers = conf.size() - bypass;
+    if (ninputs() != peers + 1 || noutputs() != conf.size() + 1)
         return errh->error(
-            "%d peers need %d inputs and outputs: one pair each, and pair 0 for the LAN",
-            conf.size(), conf.size() + 1);
-    for (int peer = 0; peer < conf.size(); ++peer) {
+            "this needs %d inputs and %d outputs: 0 for the LAN, one for each peer%s", peers + 1,
+            conf.size() + 1, bypass ? ", and an output for BYPASS" : "");
+
+    for (int port = 1; port < noutputs(); ++port) {
         std::string line;
-        for (const std::string& word : words_of(conf[peer])) {
+        for (const std::string& word : lists[port - 1]) {
             const std::optional<Prefix> prefix = Prefix::parse(word);
             if (!prefix || prefix->has_host_bits())
                 return errh->error("%s is not a prefix such as 10.2.0.0/24, with zero host bits",
                                    word.c_str());
-            if (!table_.insert(*prefix, peer + 1))
+            if (!table_.insert(*prefix, port))
                 return errh->error("%s is given twice", word.c_str());
             line += (line.empty() ? "" : " ") + word;
         }
-        prefixes_ += line + "\n";
+        if (port <= peers)
+            prefixes_ += line + "\n";
     }
     return 0;
 }

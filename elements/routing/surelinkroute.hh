@@ -8,7 +8,7 @@ CLICK_DECLS
 /*
 =c
 
-SurelinkRoute(PREFIXES1, ..., PREFIXESn)
+SurelinkRoute(PREFIXES1, ..., PREFIXESn [, BYPASS PREFIXES])
 
 =s iproute
 
@@ -22,6 +22,10 @@ outputs: number 0 faces the LAN, and number i faces peer i.
 A packet on input 0 goes to the peer with the longest prefix that matches its destination. A packet
 on input i goes to output 0 if the longest prefix that matches its source is peer i's. All others
 are dropped. Packets are found and checked as by TFCPad, and are not changed.
+
+With BYPASS there is one more output, the last. Packets whose longest match is among its prefixes
+leave there, in the clear, and no peer may send from them. For policy by port or protocol, put a
+stock IPClassifier before input 0.
 
 =e
 
@@ -65,7 +69,7 @@ SurelinkTun, TFCQueue
 class SurelinkRoute : public surelink::BaseElement {
   public:
     const char* class_name() const override { return "SurelinkRoute"; }
-    const char* port_count() const override { return "2-/="; }
+    const char* port_count() const override { return "2-/2-"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "xy/yx"; }
 

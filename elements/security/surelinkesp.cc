@@ -2,6 +2,8 @@
 
 #include "surelinkesp.hh"
 
+#include "core/congestion/shim.hh"
+
 #include <cerrno>
 #include <fcntl.h>
 
@@ -27,6 +29,7 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
                 .read("PSK_FILE", psk_file)
                 .read("PATH", settings_.path)
                 .read("MAX_RECEIVE_RATE", max_receive_rate)
+                .read("ECN", ecn_)
                 .read("REKEY", rekey)
                 .read("REKEY_CELLS", settings_.rekey_cells)
                 .read("KEYLOG", key_log_path_)
@@ -55,11 +58,16 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
     return 0;
 }
 
-int SurelinkESP::attach_scheduler(size_t payload_size, ErrorHandler* errh) {
+int SurelinkESP::attach_scheduler(size_t payload_size, const RateControl* control,
+                                  ErrorHandler* errh) {
     if (std::exchange(scheduled_, true))
         return errh->error("%s already has a SlotScheduler; give each its own", name().c_str());
+    if (control)
+        settings_.options = kOptionCanShim | (control->controls() ? kOptionWantsShim : 0);
     if (payload_size == 0)
         return 0;
+    if (settings_.options & kOptionWantsShim)
+        payload_size += Shim::kSize;
     const size_t size = sealed_size(payload_size) + remote().overhead();
     if (size_given_ && size != settings_.packet_size)
         return errh->error(
@@ -114,6 +122,8 @@ int SurelinkESP::initialize(ErrorHandler* errh) {
         return errh->error("PEER needs a SurelinkKeys before input 1");
     if (has_peer_ && !scheduled_)
         return errh->error("PEER needs a SlotScheduler before input 0, with no queue between");
+    if (ecn_ && !(settings_.options & kOptionWantsShim))
+        return errh->error("ECN needs a CongestionFeedback with a controller before input 0");
     if (!key_log_path_.empty()) {
         key_log_ = Descriptor(
             ::open(key_log_path_.c_str(),
@@ -159,13 +169,27 @@ Endpoint SurelinkESP::remote() const {
     return (keying_ ? keying_->remote() : settings_.endpoint).value_or(Endpoint());
 }
 
+// Until a handshake says otherwise, and for installed SAs, our own wish decides.
+bool SurelinkESP::has_shim() const {
+    const Hello* hello = keying_ ? keying_->peer_hello() : nullptr;
+    const uint16_t ours = settings_.options, theirs = hello ? hello->options : ours;
+    return (ours & theirs & kOptionCanShim) && ((ours | theirs) & kOptionWantsShim);
+}
+
+void SurelinkESP::address(Packet& packet, const Endpoint& to) const {
+    anno::set_endpoint(packet, to, anno::kTo);
+    anno::set_ecn(packet, ecn_ && has_shim() ? anno::kEct : 0);
+}
+
 CellPlan SurelinkESP::plan(Time departure, Time cutoff) {
     Turn turn;
     CellPlan plan;
     if (keying_) {
         turn = keying_->poll_turn(departure, cutoff);
-        if (const Hello* hello = keying_->peer_hello())
+        if (const Hello* hello = keying_->peer_hello()) {
             plan.rate_cap = hello->max_receive_rate;
+            plan.peer_gap = keying_->peer_gap();
+        }
     } else if ((turn.sa = installed_.outbound())) {
         turn.to = remote();
         turn.cells_left = turn.sa->left();
@@ -174,10 +198,12 @@ CellPlan SurelinkESP::plan(Time departure, Time cutoff) {
         send_message(*turn.message, departure);
 
     plan.packet_size = settings_.packet_size;
+    plan.has_shim = has_shim();
     plan.carries_data = turn.sa != nullptr;
     if (turn.sa) {
         plan.outer_headers = turn.to.overhead();
-        plan.payload_size = plan.packet_size - plan.outer_headers - kEspOverhead - alignment_;
+        plan.payload_size = plan.packet_size - plan.outer_headers - kEspOverhead - alignment_ -
+                            (plan.has_shim ? Shim::kSize : 0);
         plan.spi = turn.sa->keys().spi;
         plan.cells_left = turn.cells_left;
     }
@@ -194,7 +220,7 @@ void SurelinkESP::send_message(const Message& message, Time departure) {
     if (!packet)
         return count_drop(Drop::no_memory);
     anno::set_time(*packet, departure);
-    anno::set_endpoint(*packet, message.to, anno::kTo);
+    address(*packet, message.to);
     output(0).push(packet.release());
 }
 
@@ -212,7 +238,7 @@ void SurelinkESP::seal(PacketPtr packet) {
     if (!sa)
         return count_drop(Drop::no_key);
     uint8_t next_header = packet->anno_u8(anno::kNextHeader);
-    if (next_header != kNextHeaderAggfrag) {
+    if (next_header != kNextHeaderAggfrag && next_header != kNextHeaderShim) {
         ByteView inner;
         if (const Rejection rejection = find_ip(*packet, inner))
             return count_drop(*rejection);
@@ -231,7 +257,7 @@ void SurelinkESP::seal(PacketPtr packet) {
     if (!sa->seal(writable_bytes_of(*sealed), payload, next_header, sequence))
         return count_drop(Drop::no_key);
     sealed->clear_network_header();
-    anno::set_endpoint(*sealed, remote(), anno::kTo);
+    address(*sealed, remote());
     ++count_;
     output(0).push(sealed.release());
 }
@@ -251,8 +277,10 @@ void SurelinkESP::open(PacketPtr packet) {
         return count_drop(*opened.rejection);
 
     ++opened_;
+    const Time arrival = anno::arrival(*cell, Clock::now());
+    receive_meter_.add(cell->length() + remote().overhead(), arrival);
     if (keying_)
-        keying_->handle_authentic_cell(*sa, anno::arrival(*cell, Clock::now()));
+        keying_->handle_authentic_cell(*sa, arrival);
     if (sa->epoch == 0)
         sa->epoch = epoch_ = epoch_ % UINT16_MAX + 1;
     if (opened.next_header == kNextHeaderNone)
@@ -310,6 +338,7 @@ const char* SurelinkESP::state() const {
 void SurelinkESP::add_handlers() {
     expose_counters([this] { opened_ = 0; });
     expose("opened", [this] { return opened_; });
+    expose("receive_rate", [this] { return receive_meter_.rate(Clock::now()); });
     expose("state", [this] { return state(); });
     expose("peer", [this] { return has_peer_ ? to_base64(settings_.peer) : ""; });
     expose("path", [this] { return settings_.path; });
@@ -332,6 +361,7 @@ void SurelinkESP::add_keying_handlers() {
     expose("responses_sent", [=] { return statistics().responses_sent; });
     expose("responses_received", [=] { return statistics().responses_received; });
     expose("handshake_age", [=] { return age_of(statistics().last_handshake); });
+    expose("initiation_age", [=] { return age_of(statistics().last_initiation); });
     expose("cell_age", [=] { return age_of(statistics().last_cell); });
     expose("peer_rate", [this] {
         const Hello* hello = keying_ ? keying_->peer_hello() : nullptr;

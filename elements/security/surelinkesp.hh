@@ -2,6 +2,7 @@
 
 #include "core/installed_sas.hh"
 #include "core/keying.hh"
+#include "core/rate_meter.hh"
 #include "elements/common/element.hh"
 #include "elements/common/stack.hh"
 
@@ -60,6 +61,12 @@ This path's number among the peer's, the same at both ends. Default 0.
 =item MAX_RECEIVE_RATE
 
 The highest rate at which the peer may send on this path.
+
+=item ECN
+
+If true, packets leave as ECN-capable, so that routers can mark them rather than drop them. It needs
+a CongestionFeedback with a controller, which answers the marks. They never reach inner packets.
+Default false.
 
 =item REKEY
 
@@ -120,6 +127,10 @@ Packets sealed.
 
 Packets opened.
 
+=h receive_rate read-only
+
+Of the packets opened in the last whole second, with their outer headers.
+
 =h handshakes read-only
 
 Completed handshakes. C<initiations_sent>, C<initiations_received>, C<responses_sent> and
@@ -127,7 +138,8 @@ C<responses_received> count the messages.
 
 =h handshake_age read-only
 
-Seconds since the last handshake; C<cell_age>, since the last authentic cell. Empty if none.
+Seconds since the last handshake; C<initiation_age> and C<cell_age>, since the peer's last of those.
+Empty if none.
 
 =h handshake_rtt read-only
 
@@ -135,7 +147,7 @@ The round trip of a recent handshake in seconds, with the far end's wait for a s
 
 =h peer_rate read-only
 
-The rate that the peer announced in the handshake.
+The lowest rate at which the peer sends, as it announced in the handshake.
 
 =h key_logging read-only
 
@@ -184,7 +196,8 @@ class SurelinkESP : public surelink::BaseElement,
     bool has_installed(uint32_t spi) const { return installed_.has_inbound(spi); }
 
   private:
-    int attach_scheduler(size_t payload_size, ErrorHandler* errh) override;
+    int attach_scheduler(size_t payload_size, const surelink::RateControl* control,
+                         ErrorHandler* errh) override;
     void set_lowest_rate(surelink::Rate rate) override;
     surelink::CellPlan plan(surelink::Time departure, surelink::Time cutoff) override;
     uint32_t reserve_sequence() override;
@@ -202,11 +215,14 @@ class SurelinkESP : public surelink::BaseElement,
 
     surelink::OutboundSa* outbound();
     surelink::Endpoint remote() const;
+    bool has_shim() const;
+    void address(Packet& packet, const surelink::Endpoint& to) const;
     const char* state() const;
 
     surelink::KeyingSettings settings_;
     bool has_peer_ = false, size_given_ = false, self_keyed_ = false, scheduled_ = false;
     size_t alignment_ = 0; // bytes of ESP padding that a TFCPad's own SIZE needs
+    bool ecn_ = false;
     String key_log_path_;
     surelink::Descriptor key_log_;
 
@@ -216,6 +232,7 @@ class SurelinkESP : public surelink::BaseElement,
     surelink::InstalledSas installed_;         // without
     uint16_t epoch_ = 0;                       // of the newest inbound SA that has had a cell
     uint64_t opened_ = 0;
+    surelink::RateMeter receive_meter_;
 };
 
 CLICK_ENDDECLS

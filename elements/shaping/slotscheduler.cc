@@ -2,6 +2,8 @@
 
 #include "slotscheduler.hh"
 
+#include "core/congestion/shim.hh"
+
 CLICK_DECLS
 using namespace surelink;
 
@@ -10,6 +12,7 @@ namespace {
 // A datagram stamped this long before a slot is filled is sure to be in the socket by then.
 constexpr Duration kGuard = 500us;
 constexpr Duration kRequestGrid = 1s;
+constexpr uint64_t kCellsPerRttUpdate = 256;
 
 // 0, 1/2, 1/4, 3/4, ... of the slot: evenly spread, however many schedulers follow.
 Duration stagger(size_t index, Duration slot) {
@@ -64,19 +67,32 @@ int SlotScheduler::initialize(ErrorHandler* errh) {
 
 int SlotScheduler::find_neighbours(ErrorHandler* errh) {
     listeners_ = find_upstream<RateListener>(this);
-    const Downstream<CellPlanner> downstream = find_downstream<CellPlanner>(this, 0);
-    if (!downstream.element || downstream.input != 0)
+    const Downstream<RateControl> control = find_downstream<RateControl>(this, 0);
+    if (control.element && control.input == 0 &&
+        (control_ = control.element)->attach_scheduler(errh) < 0)
+        return -1;
+    const Downstream<CellPlanner> planner = find_downstream<CellPlanner>(this, 0);
+    if (!planner.element || planner.input != 0)
         return 0;
-    planner_ = downstream.element;
+    planner_ = planner.element;
     sources_ = find_upstream<CellSource>(this);
+    if (control_ && control.hops > planner.hops)
+        return errh->error(
+            "put the CongestionFeedback before the SurelinkESP, or its shim is not encrypted");
     if (overhead_ != 0)
         return errh->error("remove OVERHEAD: the SurelinkESP downstream accounts for its headers");
     if (sources_.size() > 1)
         return errh->error("one SurelinkESP can carry the cells of only one TFCPad");
     for (CellSource* source : sources_)
         source->expect_plans();
-    planner_->set_lowest_rate(rate_);
-    return planner_->attach_scheduler(sources_.empty() ? 0 : sources_[0]->fixed_size(), errh);
+    announce_rate();
+    return planner_->attach_scheduler(sources_.empty() ? 0 : sources_[0]->fixed_size(), control_,
+                                      errh);
+}
+
+void SlotScheduler::announce_rate() {
+    if (planner_)
+        planner_->set_lowest_rate(control_ ? control_->lowest_rate(rate_) : rate_);
 }
 
 void SlotScheduler::take_state(Element* old, ErrorHandler*) {
@@ -93,7 +109,8 @@ void SlotScheduler::take_state(Element* old, ErrorHandler*) {
         start_ = before->next_departure();
         schedule_.emplace(rate_, slot_, start_);
     }
-    use_rate(rate_);
+    use_rate(capped(schedule_->rate(), rate_));
+    last_size_ = before->last_size_;
     clock().wake_by(next_departure() - lead_);
 }
 
@@ -101,38 +118,42 @@ void SlotScheduler::fill_slot() {
     const Time departure = next_departure();
     if (departure >= request_due_) {
         request_due_ = kNever;
-        use_rate(rate_ = requested_rate_);
-        if (planner_)
-            planner_->set_lowest_rate(rate_);
+        rate_ = requested_rate_;
+        announce_rate();
     }
     ++slots_;
     while (next_departure() == departure)
         take_turn(departure);
+    if (control_)
+        control_->expect_cutoff(next_departure() - lead_ - kGuard);
 }
 
 void SlotScheduler::take_turn(Time departure) {
+    const Time cutoff = departure - lead_ - kGuard;
     CellPlan plan;
-    if (planner_) {
-        plan = planner_->plan(departure, departure - lead_ - kGuard);
-        if (const Rate rate = capped(rate_, plan.rate_cap); rate != schedule_->rate())
-            use_rate(rate);
-        if (!plan.carries_data)
-            return schedule_->spend(plan.packet_size);
-        for (CellSource* source : sources_)
-            source->prepare(plan);
-    }
+    plan.packet_size = last_size_;
+    if (planner_)
+        plan = planner_->plan(departure, cutoff);
+    const Rate goal = capped(rate_, plan.rate_cap);
+    const Rate rate = control_ ? control_->rate_for(plan, departure, cutoff, goal) : goal;
+    if (rate != schedule_->rate() || (control_ && count_ % kCellsPerRttUpdate == 0))
+        use_rate(rate);
+    if (!plan.carries_data)
+        return schedule_->spend(plan.packet_size);
+    for (CellSource* source : sources_)
+        source->prepare(plan);
     Packet* packet = input(0).pull();
     if (!packet)
         return schedule_->pass();
 
     anno::set_time(*packet, departure);
+    const size_t size = packet->length() + (control_ && plan.has_shim ? Shim::kSize : 0);
     if (planner_) {
         packet->set_anno_u32(anno::kSpi, plan.spi);
         packet->set_anno_u32(anno::kSequence, planner_->reserve_sequence());
-        schedule_->spend(sealed_size(packet->length()) + plan.outer_headers);
-    } else {
-        schedule_->spend(packet->length() + overhead_);
     }
+    last_size_ = planner_ ? sealed_size(size) + plan.outer_headers : size + overhead_;
+    schedule_->spend(last_size_);
     ++count_;
     output(0).push(packet);
 }
@@ -147,7 +168,7 @@ void SlotScheduler::skip_until(Time time) {
 void SlotScheduler::use_rate(Rate rate) {
     schedule_->set_rate(rate);
     for (RateListener* listener : listeners_)
-        listener->on_rate(rate, slot_);
+        listener->on_rate(rate, slot_, control_ ? control_->round_trip() : 0s);
 }
 
 int SlotScheduler::request_rate(const String& text, ErrorHandler* errh) {

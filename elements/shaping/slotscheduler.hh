@@ -24,7 +24,9 @@ saved up. After a stall of more than a slot (at least 1 ms), the slots that were
 counted and skipped, not sent in a burst. Several SlotSchedulers share one timer, and are staggered
 within the slot. It needs no inverse.
 
-If the packets go on to a SurelinkESP, RATE includes the ESP, UDP and IP headers. That element is
+If the packets go on to a CongestionFeedback, RATE is the goal, and that element sets the rate.
+
+If they go on to a SurelinkESP, RATE includes the ESP, UDP and IP headers. That element is
 asked what each cell is for before anything is pulled: it may take the time for a handshake, or
 leave it empty while it has no keys. The SPI and sequence-number annotations are then set.
 
@@ -58,7 +60,7 @@ moment of the write does not show. Do not let it follow demand: that is a covert
 
 =h current_rate read-only
 
-The rate in force, which the peer's MAX_RECEIVE_RATE may have lowered.
+The rate in force, which congestion or the peer's MAX_RECEIVE_RATE may have lowered.
 
 =h slot read-only
 
@@ -90,7 +92,7 @@ Zeroes the counters.
 
 =a
 
-TFCPad, SurelinkESP, SurelinkSocket
+TFCPad, CongestionFeedback, SurelinkESP, SurelinkSocket
 */
 class SlotScheduler : public surelink::BaseElement, private surelink::Clock::Scheduler {
   public:
@@ -113,6 +115,7 @@ class SlotScheduler : public surelink::BaseElement, private surelink::Clock::Sch
     void skip_until(surelink::Time time) override;
 
     int find_neighbours(ErrorHandler* errh);
+    void announce_rate();
     void take_turn(surelink::Time departure);
     void use_rate(surelink::Rate rate);
     int request_rate(const String& text, ErrorHandler* errh);
@@ -122,6 +125,9 @@ class SlotScheduler : public surelink::BaseElement, private surelink::Clock::Sch
     surelink::Duration slot_{}, lead_{};
     unsigned overhead_ = 0;
 
+    size_t last_size_ = 0; // on the wire
+
+    surelink::RateControl* control_ = nullptr;
     surelink::CellPlanner* planner_ = nullptr;
     std::vector<surelink::CellSource*> sources_;
     std::vector<surelink::RateListener*> listeners_;

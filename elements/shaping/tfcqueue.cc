@@ -66,9 +66,9 @@ void TFCQueue::take_state(Element* old, ErrorHandler*) {
     }
 }
 
-void TFCQueue::on_rate(Rate rate, Duration slot) {
+void TFCQueue::on_rate(Rate rate, Duration slot, Duration rtt) {
     scheduled_ = true;
-    queue_->set_rate(rate, slot);
+    queue_->set_rate(rate, slot, rtt);
 }
 
 void TFCQueue::push(int, Packet* packet) {

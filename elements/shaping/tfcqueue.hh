@@ -44,8 +44,9 @@ The most packets, whatever their size: 1 to 1000000. Default 16384.
 
 =item TARGET, INTERVAL
 
-CoDel's. Defaults 5 ms and 100 ms. Both grow where TARGET is less than two slots, or than the time
-that 2250 bytes take.
+CoDel's. Defaults 5 ms and 100 ms. Both grow where TARGET is less than two slots, than the time
+that 2250 bytes take, or than 3/4 of the round trip that a CongestionFeedback measures, up to half
+of DELAY. With less, one TCP flow leaves cells empty after each drop.
 
 =item ECN
 
@@ -110,7 +111,7 @@ class TFCQueue : public surelink::BaseElement, private surelink::RateListener {
     bool mark(surelink::PacketPtr& packet);
     void drop(surelink::PacketPtr packet, surelink::Drop reason);
 
-    void on_rate(surelink::Rate rate, surelink::Duration slot) override;
+    void on_rate(surelink::Rate rate, surelink::Duration slot, surelink::Duration rtt) override;
     void enqueue(surelink::PacketPtr packet);
 
     surelink::Rate configured_rate_;

@@ -29,7 +29,7 @@ HOST_B = "10.2.0.2"
 def tunnel(
     driver: str, timing: str, rate: str, back: str | None = None
 ) -> Iterator[tuple[Network, Gateway]]:
-    with Network() as network:
+    with Network(direct=True) as network:
         two_sites.build(network, wan_offload=back is not None)
         a, b = site_pair(network, driver, interface={"Timing": timing}, peer={"Rate": rate})
         b.peers[0]["Rate"] = back or rate
@@ -80,7 +80,7 @@ def restart(driver: str, _: int) -> Figures:
     """The time from SIGKILL to the first ping that is answered through the restarted gateway."""
     figures = {}
     for role, index in (("caller", 0), ("listener", 1)):
-        with Network() as network:
+        with Network(direct=True) as network:
             two_sites.build(network)
             gateways = site_pair(network, driver)
             gateways[1].peers[0]["Endpoint"] = None

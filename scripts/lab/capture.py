@@ -32,18 +32,22 @@ class Frame:
 
 
 class Capture:
-    """Records in the background, in both directions, for the length of a `with` statement."""
+    """Records in the background, in both directions, for the length of a `with` statement.
 
-    def __init__(self, port: Port, snap: int = 65535) -> None:
+    `where` is a port of a lab network, or a device of this thread's own namespace.
+    """
+
+    def __init__(self, where: Port | str, snap: int = 65535) -> None:
         self.frames: list[Frame] = []
         self._snap = snap
-        self._socket = port.node.socket(socket.AF_PACKET, socket.SOCK_DGRAM)
+        make = where.node.socket if isinstance(where, Port) else socket.socket
+        self._socket = make(socket.AF_PACKET, socket.SOCK_DGRAM)
         self._socket.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMPNS, 1)
         try:
             self._socket.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, 256 << 20)
         except PermissionError:
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 256 << 20)
-        self._socket.bind((port.device, _ETH_P_ALL))
+        self._socket.bind((where.device if isinstance(where, Port) else where, _ETH_P_ALL))
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._record, daemon=True)
 

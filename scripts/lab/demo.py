@@ -11,15 +11,19 @@ from pathlib import Path
 
 from lab import loopback, plots
 from lab.capture import Capture, Frame
-from lab.gateway import site_pair, start_all
+from lab.gateway import start_all
 from lab.network import Network, become_privileged
-from lab.node import LabError
-from lab.topologies import two_sites
+from lab.node import LabError, wait_for
+from lab.topologies import seven_nodes
 from lab.traffic import transfer
 from surelink import drivers
 from surelink.errors import SurelinkError
 
-FILE_SIZE = 3_000_000
+PICTURE = """
+  host A -- gateway A -- router A ==10 Mbit/s== router B -- gateway B -- host B
+                                                    \\------ gateway C
+  Each is a network namespace. Gateway A sends 6 Mbit/s to B and 2 Mbit/s to C, used or not."""
+FILE_SIZE = 2_000_000
 IDLE = 2.0  # seconds before and after the file
 STEP = 0.5  # seconds in a row of the table
 
@@ -32,23 +36,32 @@ class Outcome:
 
 
 def in_namespaces(driver: drivers.Driver, data: bytes) -> Outcome:
-    print("  host A -- gateway A == router == gateway B -- host B, each in a network namespace")
+    print(PICTURE)
     with Network() as network:
-        two_sites.build(network)
-        start_all(*site_pair(network, driver.name))
+        seven_nodes.build(network)
+        gateways = seven_nodes.gateways(network, driver.name)
+        gateways[0].variables |= {"RATE_B": "6Mbps", "RATE_C": "2Mbps"}
+        start_all(*gateways)
+        wait_for(
+            lambda: gateways[0].read("SlotScheduler", "current_rate")[0] == "6000000bps", "6 Mbit/s"
+        )
         time.sleep(0.2)  # for the rest of a second handshake, where both ends began one
+        missed = -int(gateways[0].read("SlotScheduler", "missed_slots")[0])
         with (
             Capture(network.port("gateway_b", "host_b"), snap=64) as lan,
-            Capture(network.port("gateway_a", "router"), snap=64) as wan,
+            Capture(network.port("gateway_a", "router_a"), snap=64) as wan,
         ):
             time.sleep(IDLE)
             received = transfer(network["host_a"], network["host_b"], "10.2.0.2", data)
             time.sleep(IDLE)
+        missed += int(gateways[0].read("SlotScheduler", "missed_slots")[0])
+    if missed:
+        print(f"This machine held gateway A up for {missed} slots, which the WAN column may show.")
     return Outcome(received, [f for f in lan.frames if f.outgoing], wan.udp(outgoing=True))
 
 
 def on_loopback(driver: drivers.Driver, data: bytes) -> Outcome:
-    print("  file -- gateway A == UDP on 127.0.0.1 == gateway B -- file")
+    print("  file -- gateway A == UDP on 127.0.0.1 == gateway B -- file, at 10 Mbit/s")
     chunk, rate = 1200, 7e6  # nothing resends here, so the file goes well below the tunnel's rate
     packets = [
         loopback.udp_packet(data[offset : offset + chunk], 1 + offset * 8 / rate)
@@ -96,7 +109,7 @@ def main() -> int:
     try:
         arguments.output.mkdir(parents=True, exist_ok=True)
         driver = drivers.find(arguments.driver)
-        print(f"Sending {FILE_SIZE / 1e6:g} MB through a 10 Mbit/s tunnel ({driver.name} driver):")
+        print(f"Sending {FILE_SIZE / 1e6:g} MB from site A to site B ({driver.name} driver):")
         outcome = (on_loopback if missing or arguments.loopback else in_namespaces)(driver, data)
     except (LabError, SurelinkError, OSError) as error:
         print(f"scripts/demo: {error}", file=sys.stderr)

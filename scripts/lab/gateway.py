@@ -1,9 +1,10 @@
-"""Gateways on the nodes of a network, run as an operator would run them."""
+"""Gateways on the nodes of a network: from a .click file, or as an operator would run them."""
 
 from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -13,51 +14,33 @@ from typing import Any
 from lab.network import Network
 from lab.node import LabError, wait_for
 from ppm.handlers import ControlSocket, RouterError
-from surelink import keys, process
+from surelink import drivers, keys, process
+
+CONFIGS = Path(__file__).parents[2] / "configs"
+SURELINK = (sys.executable, "-m", "surelink")
 
 Settings = Mapping[str, object]  # a value of None leaves the key out
 
 
-class Gateway:
-    """`interface` and `peers` are the sections of its .conf file, which `start` writes."""
+class Router:
+    """A graph that runs on a node, with a key of its own."""
 
     def __init__(self, network: Network, node: str, driver: str | None = None) -> None:
         self.node = network[node]
         self.driver = driver
         self.folder = network.folder / node
         self.folder.mkdir()
-        self.conf = self.folder / "sl0.conf"
-        self.environment = {**os.environ, "SURELINK_RUN_DIR": str(self.folder / "run")}
         private = keys.generate()
         (self.folder / "private.key").write_text(keys.encode(private))
         self.public_key = keys.encode(keys.public_key(private))
-        self.interface: dict[str, object] = {"PrivateKeyFile": "private.key"}
-        self.peers: list[dict[str, object]] = []
         self.process: subprocess.Popen[str] | None = None
 
-    def write_conf(self) -> Path:
-        sections = [("Interface", self.interface), *(("Peer", peer) for peer in self.peers)]
-        self.conf.write_text(
-            "\n".join(
-                f"[{name}]\n" + "".join(f"{k} = {v}\n" for k, v in values.items() if v is not None)
-                for name, values in sections
-            )
-        )
-        return self.conf
-
-    def command(self, *arguments: object) -> subprocess.CompletedProcess[str]:
-        """Runs `surelink` on the node."""
-        surelink = (sys.executable, "-m", "surelink")
-        return self.node.run(*surelink, *arguments, check=False, env=self.environment)
-
     def start(self) -> None:
-        driver = ("--driver", self.driver) if self.driver else ()
+        raise NotImplementedError
+
+    def _spawn(self, *command: object, **options: Any) -> None:
         with (self.folder / "log").open("w") as log:
-            self.process = self.node.spawn(
-                *(sys.executable, "-m", "surelink", "run", self.write_conf(), *driver),
-                env=self.environment,
-                stderr=log,
-            )
+            self.process = self.node.spawn(*command, stderr=log, **options)
 
     def stop(self) -> int:
         assert self.process
@@ -72,17 +55,12 @@ class Gateway:
         with self.handlers() as handlers:
             return handlers.server_pid()
 
-    def status(self) -> dict[str, Any]:
-        return dict(json.loads(self.command("status", "sl0", "--json").stdout))
-
     def handlers(self) -> ControlSocket:
         def connect() -> ControlSocket | None:
             if self.process and self.process.poll() is not None:
                 raise LabError(f"the gateway on {self.node.name} has stopped:\n{self.log}")
             try:
-                return next(
-                    (ControlSocket(path) for path in self.folder.glob("run/*/control")), None
-                )
+                return next((ControlSocket(path) for path in self.folder.rglob("control")), None)
             except RouterError:
                 return None
 
@@ -98,6 +76,60 @@ class Gateway:
         wait_for(
             lambda: set(self.read("SurelinkESP", "state")) == {"up"}, f"{self.node.name}'s paths"
         )
+
+
+class GraphGateway(Router):
+    """Runs a .click file, by default from configs/, with `variables` on its command line."""
+
+    def __init__(self, network: Network, node: str, graph: str, driver: str | None = None) -> None:
+        super().__init__(network, node, driver)
+        self.graph = CONFIGS / graph
+        self.variables: dict[str, object] = {"KEY": "private.key"}
+
+    def graph_variables(self) -> set[str]:
+        return set(re.findall(r"\$(\w+)", self.graph.read_text()))
+
+    def start(self) -> None:
+        driver = drivers.find(self.driver)
+        (self.folder / "control").unlink(missing_ok=True)
+        self._spawn(
+            *(driver.executable, "-R", "-u", "control", self.graph),
+            *(f"{name}={value}" for name, value in self.variables.items()),
+            env=driver.environment,
+            cwd=self.folder,
+        )
+
+
+class Gateway(Router):
+    """Runs `surelink run`. `interface` and `peers` are the sections of its .conf file."""
+
+    def __init__(self, network: Network, node: str, driver: str | None = None) -> None:
+        super().__init__(network, node, driver)
+        self.conf = self.folder / "sl0.conf"
+        self.environment = {**os.environ, "SURELINK_RUN_DIR": str(self.folder / "run")}
+        self.interface: dict[str, object] = {"PrivateKeyFile": "private.key"}
+        self.peers: list[dict[str, object]] = []
+
+    def write_conf(self) -> Path:
+        sections = [("Interface", self.interface), *(("Peer", peer) for peer in self.peers)]
+        self.conf.write_text(
+            "\n".join(
+                f"[{name}]\n" + "".join(f"{k} = {v}\n" for k, v in values.items() if v is not None)
+                for name, values in sections
+            )
+        )
+        return self.conf
+
+    def command(self, *arguments: object) -> subprocess.CompletedProcess[str]:
+        """Runs `surelink` on the node."""
+        return self.node.run(*SURELINK, *arguments, check=False, env=self.environment)
+
+    def start(self) -> None:
+        driver = ("--driver", self.driver) if self.driver else ()
+        self._spawn(*SURELINK, "run", self.write_conf(), *driver, env=self.environment)
+
+    def status(self) -> dict[str, Any]:
+        return dict(json.loads(self.command("status", "sl0", "--json").stdout))
 
 
 def site_pair(
@@ -127,7 +159,7 @@ def site_pair(
     return pair
 
 
-def start_all(*gateways: Gateway) -> None:
+def start_all(*gateways: Router) -> None:
     for gateway in gateways:
         gateway.start()
     for gateway in gateways:

@@ -13,12 +13,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from lab.capture import Frame, read_pcap, write_pcap
+from lab.gateway import CONFIGS
 from lab.node import LabError, wait_for
 from ppm.handlers import ControlSocket, RouterError
 from surelink import keys, process
 from surelink.drivers import Driver
 
-CONFIGS = Path(__file__).parents[2] / "configs"
 LOOPBACK = "127.0.0.1"
 UDP_HEADERS = 28
 

@@ -7,10 +7,12 @@ import shutil
 import sys
 import tempfile
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from lab.node import LabError, Node
+from lab.wire import Wire
 
 
 @dataclass(frozen=True)
@@ -27,9 +29,15 @@ class Port:
 
 
 class Network:
-    """Use it in a `with` statement. `folder` is for keys, logs and sockets, and goes with it."""
+    """Use it in a `with` statement. `folder` is for keys, logs and sockets, and goes with it.
 
-    def __init__(self) -> None:
+    Links can be shaped unless it is `direct`, which saves each packet a hop.
+    """
+
+    def __init__(self, direct: bool = False) -> None:
+        self._direct = direct
+        self._backstage: Node | None = None  # holds the middle of every link
+        self.wires: dict[tuple[str, str], Wire] = {}
         self.nodes: dict[str, Node] = {}
         self._ports: dict[tuple[str, str], Port] = {}
         self.cleanup = ExitStack()
@@ -66,7 +74,14 @@ class Network:
         Without `offload`, the link carries single packets, as a wire does. With it, captures and
         queues would see a whole batch as one.
         """
-        self[a].ip(f"link add name {b} type veth peer name {a} netns {self[b].namespace_path}")
+        if self._direct:
+            self[a].ip(f"link add name {b} type veth peer name {a} netns {self[b].namespace_path}")
+        else:
+            if not self._backstage:
+                self._backstage = Node("links")
+                self.cleanup.callback(self._backstage.close)
+                self._backstage.sysctl("net.ipv6.conf.default.disable_ipv6", 1)
+            self.wires[a, b] = Wire(self._backstage, len(self.wires), self[a], self[b])
         for host, (name, device) in enumerate(((a, b), (b, a)), start=1):
             port = Port(self[name], device, f"{ipv4}.{host}", f"{ipv6}::{host}")
             self._ports[name, device] = port
@@ -76,9 +91,23 @@ class Network:
                 f"link set dev {device} {'' if offload else 'gso_max_segs 1'} up",
             )
 
-    def default_route(self, name: str, via: str) -> None:
+    def shape(self, a: str, b: str, one_way: bool = False, **changes: Any) -> None:
+        """Changes the named fields of the link's Shape, from `a` to `b` and normally back too."""
+        self.port(a, b)
+        if self._direct:
+            raise LabError("the links of a direct network cannot be shaped")
+        wire, forward = (self.wires[a, b], 0) if (a, b) in self.wires else (self.wires[b, a], 1)
+        for direction in (forward,) if one_way else (0, 1):
+            wire.set(direction, replace(wire.shapes[direction], **changes))
+
+    def route(self, name: str, via: str, *prefixes: str) -> None:
         hop = self.port(via, name)
-        self[name].ip(f"route add default via {hop.ipv4}", f"route add ::/0 via {hop.ipv6}")
+        self[name].ip(
+            *(f"route add {p} via {hop.ipv6 if ':' in p else hop.ipv4}" for p in prefixes)
+        )
+
+    def default_route(self, name: str, via: str) -> None:
+        self.route(name, via, "0.0.0.0/0", "::/0")
 
 
 def what_is_missing() -> str | None:
@@ -91,7 +120,7 @@ def what_is_missing() -> str | None:
                 network.add("a", "b")
             except OSError as error:
                 return f"cannot create and set up a network namespace ({error.strerror})"
-            step = "a veth pair"
+            step = "a veth pair and a bridge"
             network.link("a", "b", "192.0.2", "2001:db8")
             step = "a TUN device"
             network["a"].ip("tuntap add mode tun name probe")

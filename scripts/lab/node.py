@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ctypes
 import os
+import signal
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -47,6 +48,10 @@ def _returning_to_this_namespace() -> Iterator[None]:
     finally:
         _libc.setns(home, _CLONE_NEWNET)
         os.close(home)
+
+
+def enter_for_good(namespace_path: str) -> None:
+    _checked(_libc.setns(os.open(namespace_path, os.O_RDONLY), _CLONE_NEWNET))
 
 
 class Node:
@@ -121,4 +126,13 @@ class Node:
             child.terminate()
         for child in self._processes:
             process.stop(child)
+        self._end_strays()
         os.close(self._namespace)
+
+    def _end_strays(self) -> None:
+        """Whatever was started on the node, and has left its parent, would keep it alive."""
+        for entry in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                inside = os.path.samestat((entry / "ns/net").stat(), os.fstat(self._namespace))
+                if inside and int(entry.name) != os.getpid():
+                    os.kill(int(entry.name), signal.SIGKILL)

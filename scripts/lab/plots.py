@@ -1,5 +1,6 @@
 """The pictures that the demo and the experiments draw."""
 
+import statistics
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -23,4 +24,44 @@ def lan_beside_wan(
     axes[0][0].set_ylabel("Mbit/s")
     axes[1][0].set_ylabel("packet size, bytes")
     axes[1][0].set_ylim(bottom=0)
+    figure.savefig(path, dpi=110)
+
+
+def bars(path: Path, label: str, ours: dict[str, list[float]], papers: dict[str, float]) -> None:
+    """For each case, our median and range, and the paper's figure if it has one."""
+    figure = Figure(figsize=(max(6, 1.3 * len(ours)), 4.5), layout="constrained")
+    axes = figure.subplots()
+    places = range(len(ours))
+    medians = [statistics.median(runs) for runs in ours.values()]
+    spread = [
+        [abs(extreme(runs) - median) for runs, median in zip(ours.values(), medians, strict=True)]
+        for extreme in (min, max)
+    ]
+    shift = 0.2 if papers else 0
+    drawn = axes.bar(
+        [x - shift for x in places], medians, 0.4, yerr=spread, capsize=3, label="Surelink"
+    )
+    axes.bar_label(drawn, fmt="%.3g")
+    if papers:
+        known = {x: papers[case] for x, case in enumerate(ours) if case in papers}
+        drawn = axes.bar([x + shift for x in known], list(known.values()), 0.4, label="the paper")
+        axes.bar_label(drawn, fmt="%.3g")
+        axes.legend()
+    axes.set_xticks(places, [case.replace(", ", "\n") for case in ours])
+    axes.set_ylabel(label)
+    figure.savefig(path, dpi=110)
+
+
+def rates_over_time(path: Path, cases: dict[str, dict[str, list[tuple[float, float]]]]) -> None:
+    """A panel for each case, with a line of (seconds, Mbit/s) for each path."""
+    figure = Figure(figsize=(9, 0.6 + 1.7 * len(cases)), layout="constrained")
+    panels = figure.subplots(len(cases), squeeze=False)[:, 0]
+    for axes, (case, lines) in zip(panels, cases.items(), strict=True):
+        for name, points in lines.items():
+            axes.plot([t for t, _ in points], [rate for _, rate in points], label=name, linewidth=1)
+        axes.set_title(case, fontsize="medium")
+        axes.set_ylabel("Mbit/s")
+        axes.set_ylim(bottom=0)
+        axes.legend(loc="lower right", fontsize="small")
+    panels[-1].set_xlabel("seconds")
     figure.savefig(path, dpi=110)

@@ -6,6 +6,7 @@ import json
 import re
 import socket
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
@@ -84,3 +85,18 @@ class Bulk:
         if "error" in report:
             raise LabError(f"iperf3: {report['error']}")
         return float(report["end"]["sum_received"]["bits_per_second"])
+
+
+_FLOOD = """
+import socket, sys, time
+sender = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
+end = time.monotonic() + float(sys.argv[2])
+while time.monotonic() < end:
+    for port in range(10000, 11000):
+        sender.sendto(b"x", (sys.argv[1], port))
+"""
+
+
+def flood(source: Node, address: str, seconds: float) -> subprocess.Popen[str]:
+    """Starts sending the smallest UDP packets, in 1000 flows, as fast as one process can."""
+    return source.spawn(sys.executable, "-c", _FLOOD, address, seconds)

@@ -1,1 +1,2 @@
-"""Each module here describes one network, in a function `build(network)`."""
+"""Each module here is one network: `build(network)` lays it out, and `gateways(network, driver)`
+returns its gateways, configured but not started."""

@@ -1,0 +1,145 @@
+// The measuring parts of the delay controller.
+#pragma once
+
+#include "core/congestion/controller.hh"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <utility>
+
+namespace surelink {
+
+// The one-way delay of the empty path: the least of the last ten seconds. Forgetting is what
+// follows clock drift and longer routes.
+class BaseDelay {
+  public:
+    BaseDelay() { seconds_.fill(Duration::max()); }
+
+    void add(Duration delay, Time now) {
+        const int64_t second = now.time_since_epoch() / 1s;
+        for (int64_t s = std::max(second_, second - kSeconds) + 1; s <= second; ++s)
+            seconds_[s % kSeconds] = Duration::max();
+        second_ = std::max(second_, second);
+        seconds_[second_ % kSeconds] = std::min(seconds_[second_ % kSeconds], delay);
+    }
+
+    Duration least() const { return *std::min_element(seconds_.begin(), seconds_.end()); }
+
+    // Whether every second has come within `margin` of the least.
+    bool steady(Duration margin) const {
+        return std::all_of(seconds_.begin(), seconds_.end(), [&, base = least()](Duration d) {
+            return d == Duration::max() || d - base <= margin;
+        });
+    }
+
+  private:
+    static constexpr int64_t kSeconds = 10;
+
+    std::array<Duration, kSeconds> seconds_{};
+    int64_t second_ = 0;
+};
+
+// Tells loss that means something from the 1% or so that a radio link may always have. It adds up
+// the loss beyond a tolerated share, and forgets it again while there is less (a CUSUM test).
+class LossAlarm {
+  public:
+    void add(const Sample& sample, double cells_a_round) {
+        excess_ = std::max(0.0, excess_ + sample.lost - kTolerated * sample.sent);
+        alarm_ = alarm_ || excess_ > kCells + cells_a_round / 100;
+    }
+
+    bool take_alarm() {
+        excess_ = alarm_ ? 0 : excess_;
+        return std::exchange(alarm_, false);
+    }
+
+  private:
+    static constexpr double kTolerated = 0.025;
+    static constexpr double kCells = 5;
+
+    double excess_ = 0;
+    bool alarm_ = false;
+};
+
+// The sum of some consecutive samples.
+class Round {
+  public:
+    void add(const Sample& sample) {
+        sent_ += sample.sent;
+        lost_ += sample.lost;
+        span_ += to_seconds(sample.arrival_span);
+        least_delay_ = std::min(least_delay_, sample.delay);
+    }
+
+    // Returns whether it now covers that many seconds and cells.
+    bool add(const Sample& sample, double seconds, int cells) {
+        add(sample);
+        return span_ >= seconds && sent_ >= cells;
+    }
+
+    double share_delivered() const { return std::min(1.0, 1 - lost_ / std::max(sent_, 1.0)); }
+    double delivered(double cell_bits) const {
+        return (sent_ - lost_) * cell_bits / std::max(span_, 1e-4);
+    }
+    Duration least_delay() const { return least_delay_; }
+
+  private:
+    double sent_ = 0, lost_ = 0, span_ = 0;
+    Duration least_delay_ = Duration::max();
+};
+
+// The most to send after loss: a little less than got through, back at that level after `period`,
+// and then ever faster beyond it. So a policer is tried gently, and a freed link is soon found.
+struct Ceiling {
+    double level = HUGE_VAL, depth = 0;
+    Time since;
+    double period = 1;
+
+    double at(Time now) const {
+        return level * (1 + depth * std::pow(to_seconds(now - since) / period - 1, 3));
+    }
+};
+
+// A short time at a low rate.
+struct Probe {
+    double rate; // before and after
+    double queue_before, queue_after;
+    double length, low_rate;
+
+    // Our share of the link: a queue that is all ours shrinks by all that we hold back.
+    double own_share() const {
+        const double held_back = length * (1 - low_rate / rate);
+        if (queue_after < queue_before / 4)
+            return 1;
+        return held_back > length / 4 ? (queue_before - queue_after) / held_back : kUnknown;
+    }
+
+    static constexpr double kUnknown = 0.5; // at the minimum rate, there is nothing to hold back
+};
+
+// The window that a CUBIC flow would have (RFC 9438), in cells. Times are in seconds.
+class CubicWindow {
+  public:
+    CubicWindow(double cells, double now)
+        : size_(cells), peak_(cells), reno_(cells), peak_at_(now), last_(now) {}
+
+    void on_loss(double now) {
+        // Below the last peak, a newcomer is taking its share: make room ("fast convergence").
+        peak_ = size_ < peak_ ? size_ * (1 + kBeta) / 2 : size_;
+        reno_ = size_ = std::max(2.0, kBeta * size_);
+        peak_at_ = now + std::cbrt((peak_ - size_) / kC);
+    }
+
+    double size(double now, double rtt, double most) {
+        reno_ += 3 * (1 - kBeta) / (1 + kBeta) * (now - std::exchange(last_, now)) / rtt;
+        return size_ = std::min(most, std::max(reno_, peak_ + kC * std::pow(now - peak_at_, 3)));
+    }
+
+  private:
+    static constexpr double kBeta = 0.7, kC = 0.4;
+
+    double size_, peak_, reno_, peak_at_, last_;
+};
+
+} // namespace surelink

@@ -1,0 +1,168 @@
+#include "core/congestion/feedback.hh"
+
+#include <algorithm>
+
+namespace surelink {
+namespace {
+
+using Count = Wrapping<24>;
+
+constexpr size_t kMaxWaiting = 16384;    // cells; those of a stall of 60 ms at 3 Gbit/s
+constexpr size_t kMaxDepartures = 65536; // slots not yet reported on; 3 s of the shortest
+constexpr int32_t kMaxReordering = 8192; // cells; anything further back is a restarted peer
+constexpr Duration kLeastTimeout = 500ms;
+constexpr Duration kForgetPeerAfter = 1s;
+
+} // namespace
+
+Feedback::Feedback(uint64_t seed) : next_sequence_((seed & Count::kMask) + Count::kMask) {
+    report_.received = seed >> 24;
+}
+
+void Feedback::set_controller(ControllerFactory factory) {
+    factory_ = std::move(factory);
+    start_over();
+}
+
+void Feedback::handle_arrival(const Arrival& arrival) {
+    if (waiting_.empty() && arrival.time < safe_before_) {
+        apply(arrival);
+    } else if (waiting_.size() < kMaxWaiting) {
+        waiting_.push_back(arrival);
+    } else {
+        waiting_.back().overflows = socket_overflows_ + 128; // our own loss, not the WAN's
+    }
+}
+
+void Feedback::advance_to(Time cutoff) {
+    safe_before_ = std::max(safe_before_, cutoff);
+    for (; !waiting_.empty() && waiting_.front().time < safe_before_; waiting_.pop_front())
+        apply(waiting_.front());
+}
+
+void Feedback::apply(const Arrival& arrival) {
+    if (note_cell(arrival) && arrival.shim.reporting)
+        use_report(arrival.shim, arrival.time);
+}
+
+// Returns whether the cell is the newest so far.
+bool Feedback::note_cell(const Arrival& arrival) {
+    ++report_.received;
+    report_.marked += arrival.marked;
+    report_.overflows += std::exchange(socket_overflows_, arrival.overflows) != arrival.overflows;
+
+    const int32_t ahead = Count::difference(arrival.shim.sequence, report_.newest);
+    const Duration gap = arrival.time - newest_arrival_;
+    const bool afresh = !report_.reporting || ahead < -kMaxReordering || gap > kForgetPeerAfter;
+    if (ahead <= 0 && !afresh)
+        return false;
+    const uint32_t delay = wrapped_microseconds(arrival.time) - arrival.shim.time;
+    if (std::exchange(delay_reported_, false) || afresh ||
+        Count::difference(delay, report_.delay) < 0)
+        report_.delay = delay;
+    if (report_.reporting)
+        peer_gap_ = std::max(std::min<Duration>(gap, 2s), peer_gap_ - peer_gap_ / 8);
+    report_.reporting = true;
+    report_.newest = arrival.shim.sequence;
+    newest_arrival_ = arrival.time;
+    return true;
+}
+
+void Feedback::use_report(const Shim& shim, Time arrival) {
+    const uint64_t newest = next_sequence_ + Count::difference(shim.newest, next_sequence_);
+    const std::optional<Time> sent_at = departure_of(newest);
+    if (!sent_at || (baseline_ && newest <= baseline_->newest))
+        return;
+    while (departures_.size() > 1 && departures_[1].first <= newest)
+        departures_.pop_front();
+
+    Sample sample;
+    sample.now = arrival;
+    sample.sent_at = *sent_at;
+    sample.rtt = std::max<Duration>(arrival - *sent_at - shim.hold * Shim::kHoldUnit, 1us);
+    statistics_.rtt = statistics_.rtt ? (7 * *statistics_.rtt + sample.rtt) / 8 : sample.rtt;
+    statistics_.last_report = arrival;
+
+    const std::optional<Baseline> last = std::exchange(baseline_, Baseline{shim, newest, 0s});
+    if (!last)
+        return;
+    sample.sent = newest - last->newest;
+    const int32_t received = Count::difference(shim.received, last->shim.received);
+    if (received <= 0 || received > int64_t{sample.sent} + kMaxReordering)
+        return start_over(); // the peer has restarted, and so may its clock
+    if (shim.overflows == last->shim.overflows)
+        sample.lost = static_cast<int32_t>(sample.sent) - received;
+    sample.marked = static_cast<uint16_t>(shim.marked - last->shim.marked);
+    sample.arrival_span = Wrapping<32>::difference(shim.time, last->shim.time) * 1us -
+                          (shim.hold - last->shim.hold) * Shim::kHoldUnit;
+    sample.delay = baseline_->delay =
+        last->delay + Count::difference(shim.delay, last->shim.delay) * 1us;
+
+    statistics_.reported += sample.sent;
+    statistics_.lost += sample.lost;
+    statistics_.marked += sample.marked;
+    if (!controller_ || limits_.packet_size == 0)
+        return;
+    // A rate that has been decided on counts as in force, though no cell has left at it yet.
+    const auto min = static_cast<double>(limits_.min.bps()),
+               goal = static_cast<double>(limits_.goal.bps());
+    const double current = std::clamp(wanted_, min, goal);
+    const double rate =
+        controller_->on_sample(sample, {current, current == rate_ ? rate_since_ : kNever, min, goal,
+                                        8.0 * static_cast<double>(limits_.packet_size)});
+    wanted_ = rate > min ? std::min(rate, goal) : min;
+}
+
+std::optional<Time> Feedback::departure_of(uint64_t sequence) const {
+    const auto after = std::upper_bound(departures_.begin(), departures_.end(), sequence,
+                                        [](uint64_t s, const Departure& d) { return s < d.first; });
+    if (after == departures_.begin() || sequence >= next_sequence_)
+        return std::nullopt;
+    return std::prev(after)->time;
+}
+
+void Feedback::start_over() {
+    baseline_.reset();
+    controller_ = factory_ ? factory_() : nullptr;
+    wanted_ = 0;
+}
+
+Duration Feedback::timeout() const {
+    const Duration own_gap = Rate(static_cast<uint64_t>(rate_)).time_for(limits_.packet_size);
+    const Duration peer_gap = std::max(peer_gap_, limits_.peer_gap);
+    return std::max(kLeastTimeout, 2 * *statistics_.rtt + 4 * (own_gap + peer_gap));
+}
+
+Rate Feedback::poll_rate(Time departure, Time cutoff, const RateLimits& limits) {
+    advance_to(cutoff);
+    limits_ = limits;
+    limits_.min = std::min(limits.min, limits.goal);
+    if (baseline_ && rate_ != 0 && cutoff - *statistics_.last_report > timeout()) {
+        ++statistics_.outages;
+        start_over();
+    }
+    const auto goal = static_cast<double>(limits_.goal.bps());
+    const double rate =
+        controller_ ? std::clamp(wanted_, static_cast<double>(limits_.min.bps()), goal) : goal;
+    if (std::exchange(rate_, rate) != rate)
+        rate_since_ = departure;
+    return Rate(static_cast<uint64_t>(rate));
+}
+
+Shim Feedback::next_shim(Time departure) {
+    if (departures_.empty() || departures_.back().time != departure) {
+        if (departures_.size() == kMaxDepartures)
+            departures_.pop_front();
+        departures_.push_back({next_sequence_, departure});
+    }
+    Shim shim = report_;
+    shim.sequence = next_sequence_++;
+    shim.time = wrapped_microseconds(departure);
+    const int64_t hold = std::max(departure - newest_arrival_, Duration::zero()) / Shim::kHoldUnit;
+    shim.reporting = report_.reporting && hold <= UINT16_MAX;
+    shim.hold = hold;
+    delay_reported_ = true;
+    return shim;
+}
+
+} // namespace surelink

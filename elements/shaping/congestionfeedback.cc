@@ -1,0 +1,122 @@
+#include <click/config.h>
+
+#include "congestionfeedback.hh"
+
+CLICK_DECLS
+using namespace surelink;
+
+void* CongestionFeedback::cast(const char* name) {
+    return strcmp(name, RateControl::kName) == 0 ? static_cast<RateControl*>(this)
+                                                 : Element::cast(name);
+}
+
+int CongestionFeedback::configure(Vector<String>& conf, ErrorHandler* errh) {
+    String controller = "delay", min_rate;
+    if (Args(conf, this, errh)
+                .read_p("CONTROLLER", WordArg(), controller)
+                .read("MIN_RATE", min_rate)
+                .complete() < 0 ||
+        !read_rate("MIN_RATE", min_rate, min_rate_, errh))
+        return -1;
+    controller_ = to_std(controller);
+    if (controllers().count(controller_)) {
+        factory_ = controllers().at(controller_);
+    } else if (controller_ != "off") {
+        std::string names;
+        for (const auto& entry : controllers())
+            names += entry.first + ", ";
+        return errh->error("CONTROLLER must be one of %soff", names.c_str());
+    }
+    feedback_.emplace(random_number(system_random));
+    feedback_->set_controller(factory_);
+    return 0;
+}
+
+int CongestionFeedback::attach_scheduler(ErrorHandler* errh) {
+    if (std::exchange(scheduled_, true))
+        return errh->error("%s already has a SlotScheduler; give each its own", name().c_str());
+    return 0;
+}
+
+int CongestionFeedback::initialize(ErrorHandler* errh) {
+    return scheduled_ ? 0
+                      : errh->error("connect a SlotScheduler to input 0, with no queue between");
+}
+
+void CongestionFeedback::take_state(Element* old, ErrorHandler*) {
+    CongestionFeedback* before = inherit<CongestionFeedback>(old);
+    if (!before)
+        return;
+    std::swap(feedback_, before->feedback_);
+    if (controller_ != before->controller_)
+        feedback_->set_controller(factory_);
+}
+
+Rate CongestionFeedback::lowest_rate(Rate goal) const {
+    return controls() ? capped(goal, min_rate_) : goal;
+}
+
+Rate CongestionFeedback::rate_for(const CellPlan& plan, Time departure, Time cutoff, Rate goal) {
+    has_shim_ = plan.has_shim;
+    const Rate rate =
+        feedback_->poll_rate(departure, cutoff, {min_rate_, goal, plan.packet_size, plan.peer_gap});
+    return has_shim_ ? rate : goal;
+}
+
+void CongestionFeedback::push(int port, Packet* packet) {
+    if (port == 0)
+        add_shim(PacketPtr(packet));
+    else
+        remove_shim(PacketPtr(packet));
+}
+
+void CongestionFeedback::add_shim(PacketPtr packet) {
+    if (has_shim_) {
+        // A network header further in would be behind the shim, where the far end cannot find it.
+        if (packet->has_network_header() && packet->network_header_offset() > 0)
+            packet->pull(packet->network_header_offset());
+        WritablePacket* cell = packet.release()->push(Shim::kSize);
+        if (!cell)
+            return count_drop(Drop::no_memory);
+        feedback_->next_shim(anno::time(*cell)).write(cell->data());
+        cell->set_anno_u8(anno::kNextHeader, kNextHeaderShim);
+        packet.reset(cell);
+    }
+    ++count_;
+    output(0).push(packet.release());
+}
+
+void CongestionFeedback::remove_shim(PacketPtr packet) {
+    const uint8_t next_header = packet->anno_u8(anno::kNextHeader);
+    if (next_header != 0 && next_header != kNextHeaderShim)
+        return output(1).push(packet.release());
+    if (packet->length() < Shim::kSize)
+        return count_drop(Drop::truncated);
+    feedback_->handle_arrival({Shim::read(packet->data()), anno::arrival(*packet, Clock::now()),
+                               anno::ecn(*packet) == anno::kCe, packet->anno_u8(anno::kOverflows)});
+    packet->pull(Shim::kSize);
+    // An AGGFRAG payload starts with its sub-type, 0; an IP packet with its version.
+    const unsigned version = packet->length() ? ip::version(bytes_of(*packet)) : 0;
+    packet->set_anno_u8(anno::kNextHeader, version == 4   ? kNextHeaderIpv4
+                                           : version == 6 ? kNextHeaderIpv6
+                                                          : kNextHeaderAggfrag);
+    output(1).push(packet.release());
+}
+
+void CongestionFeedback::add_handlers() {
+    expose_counters([this] { feedback_->reset_counts(); });
+    expose("controller", [this] { return controller_; });
+    expose("min_rate", [this] { return min_rate_; });
+    expose("state", [this] {
+        return !has_shim_ ? "unused" : feedback_->has_feedback() ? "following" : "waiting";
+    });
+    expose("rtt", [this] { return feedback_->statistics().rtt; });
+    expose("reported", [this] { return feedback_->statistics().reported; });
+    expose("lost", [this] { return std::max<int64_t>(feedback_->statistics().lost, 0); });
+    expose("marked", [this] { return feedback_->statistics().marked; });
+    expose("outages", [this] { return feedback_->statistics().outages; });
+}
+
+CLICK_ENDDECLS
+ELEMENT_REQUIRES(userlevel)
+EXPORT_ELEMENT(CongestionFeedback)

@@ -1,0 +1,132 @@
+#pragma once
+
+#include "core/congestion/feedback.hh"
+#include "elements/common/element.hh"
+#include "elements/common/stack.hh"
+
+CLICK_DECLS
+
+/*
+=c
+
+CongestionFeedback([CONTROLLER, I<keywords> MIN_RATE])
+
+=s shaping
+
+makes a SlotScheduler's rate follow the WAN, and nothing else
+
+=d
+
+Input 0 takes cells from a SlotScheduler, and output 0 emits them with a 32-byte shim in front: its
+own sequence number, the departure time, and counts and delays of the cells that came the other
+way. Input 1 takes the peer's cells, and output 1 emits them without the shim. It is its own
+inverse. Cover cells carry feedback like any other, so inner traffic has no effect on it.
+
+From the peer's reports, a controller sets the scheduler's rate between MIN_RATE and the scheduler's
+RATE. It starts at the minimum, and falls back to it when no report has come for half a second (on a
+slow or long path: two round trips and four cells each way). The clocks need not agree.
+
+The timestamp annotation on input 1 is taken as the time of arrival. Where SurelinkSocket says that
+it has dropped datagrams itself, the loss is not held against the WAN.
+
+Before a SurelinkESP, the shim is encrypted with the cell, under next header 253. With a handshake,
+it is left out unless both ends have this element and one has a controller; the rate is then fixed.
+Without a SurelinkESP, the shim is always there, and securing it is up to the graph.
+
+=over 8
+
+=item CONTROLLER
+
+C<delay>, the default, reacts to one-way delay before a queue overflows. C<loss> is Algorithm 1 of
+Byrenheid et al., with MIN_RATE as its step. C<off> keeps the rate fixed, and only reports.
+
+=item MIN_RATE
+
+Default 200kbps, or the scheduler's RATE if that is lower.
+
+=back
+
+=e
+
+  ... -> TFCPad(1200) -> SlotScheduler(10Mbps, OVERHEAD 28) -> cf :: CongestionFeedback
+      -> UDPIPEncap(...) -> ...
+  ... -> Strip(28) -> [1]cf[1] -> TFCUnpad -> ...
+
+=h controller read-only
+
+As configured. So is C<min_rate>.
+
+=h state read-only
+
+C<following> while reports come, C<waiting> while they do not, and C<unused> where cells have no shim.
+
+=h rtt read-only
+
+The smoothed round trip in seconds, without waits at either end. Empty before the first report.
+
+=h reported read-only
+
+Our cells that the peer has reported on. Of those, C<lost> did not arrive, and C<marked> came with
+an ECN mark.
+
+=h outages read-only
+
+How often reports have stopped.
+
+=h count read-only
+
+Cells passed on output 0.
+
+=h drops read-only
+
+Cells dropped, in either direction.
+
+=h drop_details read-only
+
+A line for each reason: its name, the count, and seconds since the last.
+
+=h reset write-only
+
+Zeroes the counters.
+
+=a
+
+SlotScheduler, SurelinkESP, TFCPad
+*/
+class CongestionFeedback : public surelink::BaseElement, private surelink::RateControl {
+  public:
+    const char* class_name() const override { return "CongestionFeedback"; }
+    const char* port_count() const override { return "2/2"; }
+    const char* processing() const override { return PUSH; }
+    const char* flow_code() const override { return "xy/xy"; }
+    void* cast(const char* name) override;
+
+    int configure(Vector<String>& conf, ErrorHandler* errh) override;
+    int initialize(ErrorHandler* errh) override;
+    void take_state(Element* old, ErrorHandler*) override;
+    void add_handlers() override;
+
+    void push(int port, Packet* packet) override;
+
+  private:
+    int attach_scheduler(ErrorHandler* errh) override;
+    bool controls() const override { return bool(factory_); }
+    surelink::Duration round_trip() const override {
+        return feedback_->statistics().rtt.value_or(surelink::Duration());
+    }
+    surelink::Rate lowest_rate(surelink::Rate goal) const override;
+    surelink::Rate rate_for(const surelink::CellPlan& plan, surelink::Time departure,
+                            surelink::Time cutoff, surelink::Rate goal) override;
+    void expect_cutoff(surelink::Time cutoff) override { feedback_->advance_to(cutoff); }
+
+    void add_shim(surelink::PacketPtr packet);
+    void remove_shim(surelink::PacketPtr packet);
+
+    std::string controller_;
+    surelink::ControllerFactory factory_;
+    surelink::Rate min_rate_{200'000};
+    bool scheduled_ = false, has_shim_ = true;
+    std::optional<surelink::Feedback> feedback_;
+};
+
+CLICK_ENDDECLS

@@ -1,0 +1,138 @@
+"""Runs experiments on the seven-node testbed, and writes their figures as JSON and plots."""
+
+import argparse
+import json
+import math
+import os
+import platform
+import signal
+import statistics
+import sys
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from lab import plots, plugins
+from lab.network import Network, become_privileged
+from lab.node import LabError
+from lab.trial import Case, Trial
+from surelink import drivers
+from surelink.errors import SurelinkError
+
+Results = dict[str, dict[str, Any]]
+
+
+def measure(case: Case, arguments: argparse.Namespace, progress: "tqdm[Any]") -> dict[str, Any]:
+    runs = []
+    for _ in range(arguments.runs):
+        with Network() as network:
+            trial = Trial(network, arguments.driver, arguments.time_scale)
+            runs.append(case.run(trial))
+        progress.update()
+    figures = {}
+    for name in runs[0]:
+        values = [run[name] for run in runs if not math.isnan(run[name])]
+        if values:
+            figures[name] = {
+                "median": statistics.median(values),
+                "least": min(values),
+                "most": max(values),
+                "runs": values,
+                "paper": case.paper.get(name),
+            }
+    trace = {
+        f"A to {site.upper()}": [(round(r.time, 3), r.rate / 1e6) for r in readings]
+        for site, readings in trial.trace.items()
+    }
+    return {"figures": figures, "rates_of_last_run": trace}
+
+
+def describe(name: str, result: dict[str, Any]) -> str:
+    lines = [name]
+    for figure, values in result["figures"].items():
+        paper = f"   the paper: {values['paper']:g}" if values["paper"] is not None else ""
+        spread = f"({values['least']:.4g} to {values['most']:.4g})"
+        lines.append(f"  {figure:<32}{values['median']:8.4g} {spread}{paper}")
+    return "\n".join(lines)
+
+
+def save(stem: Path, results: Results, arguments: argparse.Namespace) -> None:
+    machine = {
+        "kernel": platform.release(),
+        "processor": platform.machine(),
+        "cpus": os.cpu_count(),
+    }
+    settings = {
+        "driver": arguments.driver,
+        "runs": arguments.runs,
+        "time_scale": arguments.time_scale,
+    }
+    document = {**settings, "machine": machine, "cases": results}
+    stem.with_suffix(".json").write_text(json.dumps(document, indent=1))
+
+    by_label: dict[str, dict[str, dict[str, Any]]] = {}
+    for case, result in results.items():
+        label, figure = next(iter(result["figures"].items()))
+        by_label.setdefault(label, {})[case] = figure
+    for index, (label, figures) in enumerate(by_label.items()):
+        papers = {case: f["paper"] for case, f in figures.items() if f["paper"] is not None}
+        ours = {case: figure["runs"] for case, figure in figures.items()}
+        plots.bars(Path(f"{stem}-bars{index + 1 if index else ''}.png"), label, ours, papers)
+    traces = {case: result["rates_of_last_run"] for case, result in results.items()}
+    plots.rates_over_time(Path(f"{stem}-rates.png"), traces)
+
+
+def run_all(arguments: argparse.Namespace) -> None:
+    chosen = {}
+    for name in arguments.experiments:
+        cases = plugins.load("experiments", name).CASES
+        chosen[Path(name).stem] = {
+            title: case
+            for title, case in cases.items()
+            if not arguments.case or any(text in title for text in arguments.case)
+        }
+    total = sum(map(len, chosen.values())) * arguments.runs
+    if total == 0:
+        raise LabError("no case has that text in its name")
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    print(f"{arguments.driver} driver; median (least to most) of {arguments.runs} runs")
+    with tqdm(total=total, unit="run", leave=False) as progress:
+        for name, cases in chosen.items():
+            results: Results = {}
+            for title, case in cases.items():
+                progress.set_description(title)
+                results[title] = measure(case, arguments, progress)
+                progress.write(describe(title, results[title]))
+                sys.stdout.flush()
+                save(arguments.output / name, results, arguments)  # so that Ctrl-C loses one case
+    print(f"The JSON and the plots are in {arguments.output}/")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="scripts/experiment", description=__doc__)
+    known = ", ".join(plugins.names("experiments"))
+    parser.add_argument("experiments", nargs="*", default=["paper"], help=f"{known}, or a file")
+    parser.add_argument("--case", action="append", metavar="TEXT", help="only cases with this text")
+    parser.add_argument("--driver", choices=drivers.NAMES, default=drivers.find().name)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--time-scale", type=float, default=1, help="stretches each measurement")
+    parser.add_argument("--output", type=Path, default=Path("results"), metavar="FOLDER")
+    arguments = parser.parse_args()
+    if arguments.runs < 1 or not 0 < arguments.time_scale <= 1000:
+        parser.error("--runs must be at least 1, and --time-scale above 0 and at most 1000")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        if missing := become_privileged():
+            raise LabError(missing)
+        run_all(arguments)
+    except (LabError, SurelinkError, OSError) as error:
+        print(f"scripts/experiment: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,42 @@
+"""The experiments of Byrenheid et al., and the same with the delay controller."""
+
+import statistics
+
+from lab.topologies.seven_nodes import HOST_B
+from lab.traffic import Bulk, Ping
+from lab.trial import Case, Figures, Trial, jain_index
+
+GOODPUT, RTT = "goodput, Mbit/s", "ping, ms"
+WARM_UP = 3
+
+
+def case(controller: str, back: str, paper: Figures, spokes: str = "bc", flows: int = 1) -> Case:
+    def run(trial: Trial) -> Figures:
+        trial.set_all(CONGESTION=controller)
+        trial.b.variables["RATE"] = trial.c.variables["RATE"] = back
+        trial.start(spokes)
+        seconds, host_a = trial.seconds(10), trial.network["host_a"]
+        bulk = Bulk(host_a, trial.network["host_b"], HOST_B, seconds, flows, omit=WARM_UP)
+        trial.watch(WARM_UP)
+        ping = Ping(host_a, HOST_B, seconds * 10, 0.1)
+        paths = trial.watch(seconds)
+        return {
+            GOODPUT: bulk.goodput() / 1e6,
+            RTT: 1000 * statistics.fmean(ping.times() or [float("nan")]),
+            "WAN loss, %": paths["b"].loss,
+            "Jain index": jain_index(*(path.delivered for path in paths.values())),
+        }
+
+    return Case(run, paper)
+
+
+ONE_WAY, TWO_WAY = "4080kbps", "8160kbps"
+CASES = {
+    "no congestion": case("delay", TWO_WAY, {GOODPUT: 7.35}, spokes="b"),
+    "one-way, no control": case("off", ONE_WAY, {GOODPUT: 0.175, RTT: 44.5}),
+    "one-way, loss": case("loss", ONE_WAY, {GOODPUT: 1.7, RTT: 42.5}),
+    "two-way, loss": case("loss", TWO_WAY, {GOODPUT: 1.1, RTT: 70.8}),
+    "two-way, loss, ten flows": case("loss", TWO_WAY, {GOODPUT: 3.99}, flows=10),
+    "one-way, delay": case("delay", ONE_WAY, {}),
+    "two-way, delay": case("delay", TWO_WAY, {}),
+}

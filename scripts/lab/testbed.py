@@ -1,0 +1,219 @@
+"""Brings up a network of gateways in namespaces, and works with it. See docs/testbed.md."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lab import plugins
+from lab.capture import MAX_PACKETS, Capture, write_pcap
+from lab.network import what_is_missing
+from lab.node import LabError, enter_for_good
+from lab.testbed_server import ask, serve
+from surelink import drivers, values
+from surelink.errors import SurelinkError
+
+T = TypeVar("T")
+
+
+def up(arguments: argparse.Namespace) -> int:
+    """bring the testbed up, until Ctrl-C or `down`"""
+    topology = plugins.load("topologies", arguments.topology)
+    if missing := what_is_missing():
+        raise LabError(f"{missing}; run this as root")
+    if arguments.detach:
+        return _detach()
+
+    def on_ready(state: dict[str, Any]) -> None:
+        _print_state(state)
+        print("The testbed is up. End it with scripts/testbed down.", flush=True)
+        if os.environ.get("TESTBED_DETACHED"):
+            for stream in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+
+    with suppress(KeyboardInterrupt):
+        serve(arguments.name, topology, arguments.driver, arguments.set, on_ready)
+    return 0
+
+
+def _detach() -> int:
+    child = subprocess.Popen(
+        [word for word in sys.orig_argv if word not in ("-d", "--detach")],
+        env={**os.environ, "TESTBED_DETACHED": "1"},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        start_new_session=True,
+        text=True,
+    )
+    try:
+        output = child.stdout.read() if child.stdout else ""
+    except KeyboardInterrupt:
+        child.terminate()
+        child.wait()
+        raise
+    print(output, end="")
+    return 0 if "is up" in output else 1
+
+
+def down(arguments: argparse.Namespace) -> None:
+    """take it down, with all that runs on its nodes"""
+    ask(arguments.name, action="down")
+
+
+def show(arguments: argparse.Namespace) -> None:
+    """list its links and graphs"""
+    _print_state(ask(arguments.name, action="show"))
+
+
+def _print_state(state: dict[str, Any]) -> None:
+    for link in state["links"]:
+        (a, b), (at_a, at_b) = link["ends"], link["addresses"]
+        there, back = map(_describe, link["shapes"])
+        shape = there if there == back else f"-> {there or 'unshaped'}; <- {back or 'unshaped'}"
+        print(f"{a:>10} {at_a:>13} -- {at_b:<13} {b:<10} {shape}".rstrip())
+    for node, graph in state["graphs"].items():
+        print(f"{node:>10} runs {graph}")
+
+
+def _describe(shape: dict[str, float]) -> str:
+    queue = f"queue {shape['queue']}" if shape["queue"] else "policed"
+    parts = (
+        shape["rate"] and f"{values.format_rate(int(shape['rate']))}, {queue}",
+        shape["delay"] and f"delay {shape['delay'] * 1000:g}ms",
+        shape["loss"] and f"loss {shape['loss'] * 100:g}%",
+    )
+    return ", ".join(str(part) for part in parts if part)
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    """run a command on a node; by default, a shell"""
+    enter_for_good(ask(arguments.name, action="namespace", node=arguments.node))
+    command = arguments.command or [os.environ.get("SHELL", "sh")]
+    os.execvp(command[0], command)
+
+
+def link(arguments: argparse.Namespace) -> None:
+    """change a link, in both directions unless --one-way"""
+    fields = ("rate", "queue", "delay", "loss")
+    changes = {f: getattr(arguments, f) for f in fields if getattr(arguments, f) is not None}
+    ends = {"a": arguments.a, "b": arguments.b}
+    ask(arguments.name, action="link", one_way=arguments.one_way, changes=changes, **ends)
+
+
+def capture(arguments: argparse.Namespace) -> None:
+    """write the IP packets on a link, as they pass node A, to a pcap file"""
+    enter_for_good(ask(arguments.name, action="namespace", node=arguments.a, towards=arguments.b))
+    arguments.file.touch()
+    with Capture(arguments.b) as recording, suppress(KeyboardInterrupt):
+        end = time.monotonic() + arguments.seconds
+        while time.monotonic() < end and len(recording.frames) < MAX_PACKETS:
+            time.sleep(0.05)
+    write_pcap(arguments.file, recording.frames)
+    print(f"{len(recording.frames)} packets are in {arguments.file}")
+
+
+def handler(arguments: argparse.Namespace) -> None:
+    """read a handler of a gateway's graph, or write a value to it"""
+    request = {"node": arguments.node, "handler": arguments.handler, "value": arguments.value}
+    if text := ask(arguments.name, action="handler", **request):
+        print(text)
+
+
+def _typed(read: Callable[[str], T]) -> Callable[[str], T]:
+    def convert(text: str) -> T:
+        try:
+            return read(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert
+
+
+def _rate(text: str) -> float:
+    return 0 if text in ("0", "none") else values.rate(text)
+
+
+def _delay(text: str) -> float:
+    return 0 if text == "0" else values.duration(0, 10_000_000)(text) / 1e6
+
+
+def _loss(text: str) -> float:
+    if not re.fullmatch(r"0|\d*\.?\d+%", text):
+        raise ValueError("needs a percent sign, as in 1%")
+    return float(text.rstrip("%")) / 100
+
+
+def _setting(text: str) -> tuple[str | None, str, str]:
+    if not (match := re.fullmatch(r"(?:(\w+):)?(\w+)=(.*)", text)):
+        raise ValueError("should look like CONGESTION=loss or gateway_b:RATE=8Mbps")
+    return match[1], match[2], match[3]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="scripts/testbed", description=__doc__, allow_abbrev=False
+    )
+    parser.add_argument("--name", default="default", help="tells several testbeds apart")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(
+        name: str, action: Callable[..., object], *positional: str
+    ) -> argparse.ArgumentParser:
+        made = commands.add_parser(
+            name, help=action.__doc__, description=action.__doc__, allow_abbrev=False
+        )
+        made.set_defaults(action=action)
+        for argument in positional:
+            made.add_argument(argument, metavar=argument.upper())
+        return made
+
+    made = command("up", up)
+    known = ", ".join(plugins.names("topologies"))
+    made.add_argument("topology", nargs="?", default="seven_nodes", help=f"{known}, or a file")
+    made.add_argument("--driver", choices=drivers.NAMES)
+    made.add_argument("-d", "--detach", action="store_true", help="return once it is up")
+    made.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        type=_typed(_setting),
+        metavar="[NODE:]NAME=VALUE",
+        help="set a variable of the graphs",
+    )
+    command("down", down)
+    command("show", show)
+    command("exec", execute, "node").add_argument("command", nargs=argparse.REMAINDER)
+    made = command("link", link, "a", "b")
+    made.add_argument("--rate", type=_typed(_rate), help="such as 10Mbps, or none")
+    made.add_argument("--queue", type=int, help="in packets; 0 for a policer")
+    made.add_argument("--delay", type=_typed(_delay), help="one way, such as 20ms")
+    made.add_argument("--loss", type=_typed(_loss), help="such as 1%%")
+    made.add_argument("--one-way", action="store_true", help="only from A to B")
+    made = command("capture", capture, "a", "b")
+    made.add_argument("file", type=Path, metavar="FILE")
+    made.add_argument("--seconds", type=float, default=60, help="or until Ctrl-C; default 60")
+    command("handler", handler, "node", "handler").add_argument("value", nargs="?", metavar="VALUE")
+    return parser
+
+
+def main() -> int:
+    arguments = _parser().parse_args()
+    try:
+        return int(arguments.action(arguments) or 0)
+    except (LabError, SurelinkError, OSError) as error:
+        print(f"scripts/testbed: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

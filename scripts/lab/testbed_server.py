@@ -1,0 +1,157 @@
+"""The process that holds a testbed up, and answers the other testbed commands."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import socket
+from collections.abc import Callable
+from dataclasses import asdict
+from types import ModuleType
+from typing import Any
+
+from lab.gateway import GraphGateway, start_all
+from lab.network import Network
+from lab.node import LabError
+from ppm.handlers import HandlerError, RouterError
+
+MAX_REQUEST = 65536
+
+
+def _address(name: str) -> str:
+    """An abstract socket, which leaves no file behind."""
+    return f"\0surelink-testbed-{os.geteuid()}-{name}"
+
+
+def _same_user(connection: socket.socket) -> bool:
+    credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+    return memoryview(credentials).cast("I")[1] == os.geteuid()
+
+
+def ask(name: str, **request: Any) -> Any:
+    """Sends a request to the named testbed. After "down", it returns once that has gone."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(60)
+        try:
+            connection.connect(_address(name))
+        except OSError:
+            raise LabError("no testbed is up; start one with scripts/testbed up") from None
+        if not _same_user(connection):
+            raise LabError("that testbed belongs to another user")
+        connection.sendall(json.dumps(request).encode() + b"\n")
+        reply = json.loads(connection.makefile().read() or '{"error": "the testbed has gone"}')
+    if "error" in reply:
+        raise LabError(reply["error"])
+    return reply["result"]
+
+
+class Testbed:
+    def __init__(self, network: Network, gateways: list[GraphGateway]) -> None:
+        self._network = network
+        self._gateways = {gateway.node.name: gateway for gateway in gateways}
+
+    def show(self) -> dict[str, Any]:
+        links = [
+            {
+                "ends": [a, b],
+                "addresses": [self._network.port(a, b).ipv4, self._network.port(b, a).ipv4],
+                "shapes": [asdict(shape) for shape in wire.shapes],
+            }
+            for (a, b), wire in self._network.wires.items()
+        ]
+        graphs = {name: gateway.graph.name for name, gateway in self._gateways.items()}
+        return {"links": links, "graphs": graphs}
+
+    def namespace(self, node: str, towards: str | None = None) -> str:
+        if towards:
+            self._network.port(node, towards)
+        return self._network[node].namespace_path
+
+    def link(self, a: str, b: str, one_way: bool, changes: dict[str, float]) -> None:
+        self._network.shape(a, b, one_way, **changes)
+
+    def handler(self, node: str, handler: str, value: str | None) -> str:
+        if node not in self._gateways:
+            raise LabError(f"{node} runs no graph; {', '.join(self._gateways)} do")
+        with self._gateways[node].handlers() as handlers:
+            if value is None:
+                return handlers.read(handler)
+            handlers.write(handler, value)
+            return ""
+
+
+def serve(
+    name: str,
+    topology: ModuleType,
+    driver: str | None,
+    settings: list[tuple[str | None, str, str]],
+    on_ready: Callable[[dict[str, Any]], None],
+) -> None:
+    """Returns after "down" or a signal. A setting is a node (None for all), name and value."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, _interrupt_once)
+    with socket.socket(socket.AF_UNIX) as listener:
+        try:
+            listener.bind(_address(name))
+        except OSError:
+            raise LabError("a testbed of this name is up; take it down, or use --name") from None
+        listener.listen()
+        with Network() as network:
+            topology.build(network)
+            gateways = topology.gateways(network, driver)
+            _apply(settings, gateways)
+            start_all(*gateways)
+            testbed = Testbed(network, gateways)
+            on_ready(testbed.show())
+            last = _answer_until_down(listener, testbed)
+            _ignore_signals()
+    with last:
+        last.sendall(b'{"result": null}')
+
+
+def _apply(settings: list[tuple[str | None, str, str]], gateways: list[GraphGateway]) -> None:
+    for node, variable, value in settings:
+        takers = [
+            gateway
+            for gateway in gateways
+            if node in (None, gateway.node.name) and variable in gateway.graph_variables()
+        ]
+        if not takers:
+            raise LabError(f"no graph{f' on {node}' if node else ''} has a variable {variable}")
+        for gateway in takers:
+            gateway.variables[variable] = value
+
+
+def _answer_until_down(listener: socket.socket, testbed: Testbed) -> socket.socket:
+    while True:
+        connection, _ = listener.accept()
+        connection.settimeout(5)
+        try:
+            if _same_user(connection):
+                with connection.makefile() as lines:
+                    request = json.loads(lines.readline(MAX_REQUEST))
+                if request["action"] == "down":
+                    return connection
+                connection.sendall(json.dumps(_answer(testbed, request)).encode())
+        except (OSError, ValueError):
+            pass  # a client that was interrupted
+        connection.close()
+
+
+def _answer(testbed: Testbed, request: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return {"result": getattr(testbed, request.pop("action"))(**request)}
+    except (LabError, HandlerError, RouterError, ValueError) as error:
+        return {"error": str(error)}
+
+
+def _ignore_signals() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _interrupt_once(*_: object) -> None:
+    """A second Ctrl-C must not cut the cleaning short."""
+    _ignore_signals()
+    raise KeyboardInterrupt

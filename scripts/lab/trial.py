@@ -1,0 +1,127 @@
+"""One run of an experiment on the seven-node testbed, with gateway A's paths under observation."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from lab.network import Network
+from lab.node import wait_for
+from lab.topologies import seven_nodes
+from ppm.handlers import ControlSocket
+
+Figures = dict[str, float]
+SAMPLE_EVERY = 0.1
+
+
+@dataclass(frozen=True)
+class Case:
+    run: Callable[[Trial], Figures]  # the first figure is the one that is plotted
+    paper: Figures = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reading:
+    time: float  # since the trial's start
+    rate: float  # bit/s, as the controller has set it
+    received: int  # cells, by the far gateway's count
+    lost: int
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """What one path did over some time."""
+
+    readings: list[Reading]
+    packet_size: int
+
+    @property
+    def delivered(self) -> float:
+        """In Mbit/s."""
+        first, last = self.readings[0], self.readings[-1]
+        return (
+            (last.received - first.received) * self.packet_size * 8 / (last.time - first.time) / 1e6
+        )
+
+    @property
+    def loss(self) -> float:
+        """In percent."""
+        first, last = self.readings[0], self.readings[-1]
+        lost = last.lost - first.lost
+        return 100 * lost / max(1, lost + last.received - first.received)
+
+    @property
+    def mean_rate(self) -> float:
+        """In Mbit/s."""
+        return statistics.fmean(reading.rate for reading in self.readings) / 1e6
+
+
+class Trial:
+    """Set the gateways' variables and shape the links, then `start` and `watch`."""
+
+    def __init__(self, network: Network, driver: str, time_scale: float = 1) -> None:
+        seven_nodes.build(network)
+        self.network = network
+        self.a, self.b, self.c = seven_nodes.gateways(network, driver)
+        self.trace: dict[str, list[Reading]] = {}  # by far end: "b" and "c"
+        self._time_scale = time_scale
+        self._handlers: dict[str, ControlSocket] = {}
+        self._start = time.monotonic()
+
+    def seconds(self, usual: int) -> int:
+        """The length of a measurement, which --time-scale stretches."""
+        return max(1, round(usual * self._time_scale))
+
+    def set_all(self, **variables: object) -> None:
+        for gateway in (self.a, self.b, self.c):
+            gateway.variables |= variables
+
+    def bottleneck(self, one_way: bool = False, **changes: float) -> None:
+        a, b = seven_nodes.BOTTLENECK
+        self.network.shape(a, b, one_way, **changes)
+
+    def start(self, spokes: str = "bc") -> None:
+        """Starts those gateways, and A if it is not running, and waits until they are connected."""
+        sites = spokes if self._handlers else spokes + "a"
+        for site in sites:
+            getattr(self, site).start()
+        for site in sites:
+            self._handlers[site] = self.network.cleanup.enter_context(
+                getattr(self, site).handlers()
+            )
+        if not self.trace:
+            self._start = time.monotonic()
+        for site in spokes:
+            self.trace[site] = []
+        hub = self._handlers["a"]
+        wait_for(lambda: all(hub.read(f"{s}/esp.state") == "up" for s in spokes), "the handshakes")
+
+    def watch(
+        self, seconds: float, until: Callable[[Reading], bool] | None = None
+    ) -> dict[str, Stretch]:
+        """Reads the paths for that long, or until the path to B meets the condition."""
+        first = {site: len(readings) for site, readings in self.trace.items()}
+        end = time.monotonic() + seconds
+        while True:
+            for site, readings in self.trace.items():
+                readings.append(self._read(site))
+            if time.monotonic() >= end or (until and until(self.trace["b"][-1])):
+                break
+            time.sleep(min(SAMPLE_EVERY, max(0, end - time.monotonic())))
+        size = int(str(self.a.variables["PACKET_SIZE"]))
+        return {site: Stretch(self.trace[site][index:], size) for site, index in first.items()}
+
+    def _read(self, site: str) -> Reading:
+        hub, spoke = self._handlers["a"], self._handlers[site]
+        return Reading(
+            time=time.monotonic() - self._start,
+            rate=float(hub.read(f"{site}/scheduler.current_rate").removesuffix("bps")),
+            received=int(spoke.read("path/esp.opened")),
+            lost=int(spoke.read("path/unpad.lost")),
+        )
+
+
+def jain_index(*shares: float) -> float:
+    return sum(shares) ** 2 / (len(shares) * sum(share**2 for share in shares))

@@ -1,0 +1,84 @@
+"""The middle of a link: its rate, queue, delay and loss."""
+
+from __future__ import annotations
+
+import subprocess
+from dataclasses import dataclass
+
+from lab.node import LabError, Node
+from surelink import drivers
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Of one direction."""
+
+    rate: float = 0  # bit/s, with Ethernet headers; zero for no limit
+    queue: int = 20  # packets, drop-tail; zero makes the rate a policer's
+    delay: float = 0  # seconds
+    loss: float = 0  # the share that is lost at random
+
+    def __post_init__(self) -> None:
+        if not (self.rate == 0 or 1e3 <= self.rate <= 1e11) or not 0 <= self.queue <= 1_000_000:
+            raise LabError("a link's rate is 1 kbit/s to 100 Gbit/s, and its queue 0 to 1000000")
+        if not (0 <= self.delay <= 10 and 0 <= self.loss <= 1):
+            raise LabError("a link's delay is 0 to 10 s, and its loss 0 to 100%")
+
+    @property
+    def policer(self) -> float:
+        return self.rate if self.queue == 0 else 0
+
+
+class Wire:
+    """Two veth pairs that meet in a namespace of the lab's own.
+
+    There a bridge joins them, until delay, loss or a policer is first asked for; from then on the
+    lab-wire program does. Rate and queue are the kernel's tbf and pfifo on the way out.
+    """
+
+    def __init__(self, backstage: Node, number: int, a: Node, b: Node) -> None:
+        self.shapes = [Shape(), Shape()]  # from a, and from b
+        self._node = backstage
+        self._bridge = f"link{number}"
+        self._devices = [f"link{number}a", f"link{number}b"]
+        self._relay: subprocess.Popen[str] | None = None
+        commands = [f"link add name {self._bridge} up type bridge mcast_snooping 0"]
+        for device, near, far in zip(self._devices, (a, b), (b, a), strict=True):
+            commands += [
+                f"link add name {device} type veth peer name {far.name} "
+                f"netns {near.namespace_path}",
+                f"link set dev {device} master {self._bridge} up",
+            ]
+        backstage.ip(*commands)
+
+    def set(self, direction: int, shape: Shape) -> None:
+        before = self.shapes[direction]
+        if (shape.rate, shape.queue) != (before.rate, before.queue):
+            self._set_queue(self._devices[1 - direction], shape, bool(before.rate and before.queue))
+        if self._relay or shape.delay or shape.loss or shape.policer:
+            self._tell_relay(f"{direction} {shape.delay} {shape.loss} {shape.policer}")
+        self.shapes[direction] = shape
+
+    def _set_queue(self, device: str, shape: Shape, had_one: bool) -> None:
+        if shape.rate and shape.queue:
+            burst = max(1600, round(shape.rate / 8 * 0.0005))  # what a late timer must catch up on
+            script = (
+                f"qdisc replace dev {device} root handle 1: tbf rate {shape.rate:.0f}bit "
+                f"burst {burst} limit {shape.queue * 1514}\n"
+                f"qdisc replace dev {device} parent 1:1 handle 2: pfifo limit {shape.queue}\n"
+            )
+            self._node.run("tc", "-batch", "-", script=script)
+        elif had_one:
+            self._node.run("tc", "qdisc", "del", "dev", device, "root")
+
+    def _tell_relay(self, line: str) -> None:
+        if not self._relay:
+            self._node.ip(*(f"link set dev {device} nomaster" for device in self._devices))
+            program = drivers.build_folder() / "lab-wire"
+            self._relay = self._node.spawn(
+                program, *self._devices, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            )
+        assert self._relay.stdin and self._relay.stdout
+        print(line, file=self._relay.stdin, flush=True)
+        if self._relay.stdout.readline() != "ok\n":
+            raise LabError("the program that delays this link has stopped")
