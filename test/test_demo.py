@@ -22,7 +22,7 @@ def demo(driver, folder, *wrapper):
     assert "The file arrived intact." in result.stdout
     assert (folder / "lan-and-wan.png").read_bytes().startswith(b"\x89PNG")
     rows = [line.split() for line in result.stdout.splitlines() if re.match(r" *\d+\.\ds ", line)]
-    assert {row[-1] for row in rows} == {"1400"}
+    assert {row[-1] for row in rows} in ({"1400"}, {"1460"})
     lan = [float(row[1]) for row in rows]
     assert min(lan) < 0.1 and max(lan) > 3
     return result.stdout

@@ -84,7 +84,9 @@ class DelayController : public Controller {
 
         const double path = rtt_ - queue;
         if (told || (overflow && path > kLongPath)) {
-            const double level = std::max(delivered, sending.rate * watch_.share_delivered());
+            // At least half, so that a brief outage is not taken for a slow link.
+            const double level =
+                std::max(delivered, sending.rate * std::max(0.5, watch_.share_delivered()));
             const double depth = overflow && path > kLongPath ? 0.25 : 0.1;
             ceiling_ = {std::min(sending.rate, level), depth, now_,
                         std::max(1.0, 10 * std::min(path, 0.2))};

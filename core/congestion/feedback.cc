@@ -71,8 +71,9 @@ bool Feedback::note_cell(const Arrival& arrival) {
 void Feedback::use_report(const Shim& shim, Time arrival) {
     const uint64_t newest = next_sequence_ + Count::difference(shim.newest, next_sequence_);
     const std::optional<Time> sent_at = departure_of(newest);
-    if (!sent_at || (baseline_ && newest <= baseline_->newest))
-        return;
+    if (!sent_at || newest <= newest_reported_)
+        return; // also a peer that hears nothing new repeats its last report
+    const uint64_t before = std::exchange(newest_reported_, newest);
     while (departures_.size() > 1 && departures_[1].first <= newest)
         departures_.pop_front();
 
@@ -83,10 +84,10 @@ void Feedback::use_report(const Shim& shim, Time arrival) {
     statistics_.rtt = statistics_.rtt ? (7 * *statistics_.rtt + sample.rtt) / 8 : sample.rtt;
     statistics_.last_report = arrival;
 
-    const std::optional<Baseline> last = std::exchange(baseline_, Baseline{shim, newest, 0s});
+    const std::optional<Baseline> last = std::exchange(baseline_, Baseline{shim, 0s});
     if (!last)
         return;
-    sample.sent = newest - last->newest;
+    sample.sent = newest - before;
     const int32_t received = Count::difference(shim.received, last->shim.received);
     if (received <= 0 || received > int64_t{sample.sent} + kMaxReordering)
         return start_over(); // the peer has restarted, and so may its clock

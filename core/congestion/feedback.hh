@@ -64,7 +64,6 @@ class Feedback {
     // The last report that was used.
     struct Baseline {
         Shim shim;
-        uint64_t newest;
         Duration delay;
     };
 
@@ -86,7 +85,7 @@ class Feedback {
     uint8_t socket_overflows_ = 0;
 
     // What we send, and what has come of it.
-    uint64_t next_sequence_;
+    uint64_t next_sequence_, newest_reported_ = 0;
     std::deque<Departure> departures_;
     std::optional<Baseline> baseline_;
     ControllerFactory factory_;

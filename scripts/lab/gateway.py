@@ -40,7 +40,7 @@ class Router:
 
     def _spawn(self, *command: object, **options: Any) -> None:
         with (self.folder / "log").open("w") as log:
-            self.process = self.node.spawn(*command, stderr=log, **options)
+            self.process = self.node.spawn(*command, stdout=log, stderr=log, **options)
 
     def stop(self) -> int:
         assert self.process

@@ -23,7 +23,12 @@ AllowedIPs = 10.9.0.2/32, 10.2.0.0/24
 Endpoint = 198.51.100.2:4500
 Rate = 10Mbps
 """
+OTHER = keys.encode(keys.public_key(bytes(32)))
 SECRET = keys.encode(PRIVATE["a"])
+
+
+def second_peer(key, prefix):
+    return f"10Mbps\n[Peer]\nPublicKey = {key}\nAllowedIPs = {prefix}\nRate = 1Mbps"
 
 
 def surelink(*arguments, stdin=""):
@@ -82,7 +87,8 @@ def test_check_gives_file_line_cause_and_fix(load, tmp_path):
         GOOD.replace("10Mbps", "0.01gbit"),
         GOOD.replace("/32, ", "\nAllowedIPs = "),
         GOOD.replace("Endpoint", "Rate = 1Mbps\n[Path]\nEndpoint"),
-        GOOD + "Congestion = off\nPadding = on\nLeakBudget = 0\nCompress = false\nPersist = 0\n",
+        GOOD + "Congestion = delay\nECN = no\nPadding = on",
+        GOOD + "LeakBudget = 0\nCompress = false\nPersist = 0\n",
         GOOD + "Disperse = off\nMaxReceiveRate =\nSlot = 1000us\nPacketSize = 1400",
     ],
 )
@@ -93,7 +99,7 @@ def test_other_spellings_mean_the_same(load, text):
 @pytest.mark.parametrize(
     "line",
     [
-        *("Congestion = delay", "Congestion = loss", "MinRate = 200kbps", "Padding = off"),
+        *("Padding = off",),
         *("LeakBudget = 0.5bps", "Compress = true", "Persist = 1h", "Disperse = split"),
         *("[Path]\nDevice = wwan0", "[Path]\nLocalAddress = 192.0.2.1", "[Path]\nTrusted = true"),
         "[Interface]\nIsolate = true",
@@ -112,12 +118,17 @@ def test_a_feature_that_is_not_built_is_refused_by_name(load, line):
         ("Rate", "Raet", 10, "did you mean Rate?"),
         ("10Mbps", "10MBps", 10, "bytes or bits"),
         ("10Mbps", "2kbps", 10, "raise it to 5.6kbps"),
-        ("10Mbps", "9Gbps\nSlot = 50ms", 10, "may add up to"),
+        ("10Mbps", "9Gbps\nSlot = 50ms", 10, "sealed ahead"),
         ("10Mbps", "10Mbps\nRate = 1Mbps", 11, "already set on line 10"),
         ("10Mbps", "10Mbps\nPacketSize = 1401", 11, "use 1400"),
         ("10Mbps", "10Mbps\nMTU = 1400", 11, "move it to [Interface]"),
         ("10Mbps", "10Mbps\nEndpoint = 192.0.2.9:1", 11, "several paths"),
-        ("10Mbps", "10Mbps\n[Peer]", 11, "several peers"),
+        ("10Mbps", "10Mbps\nMinRate = 11Mbps", 11, "above Rate"),
+        ("10Mbps", "10Mbps\nCongestion = bbr", 11, "delay, loss or off"),
+        ("10Mbps", "10Mbps\nCongestion = off\nECN = true", 12, "needs congestion control"),
+        ("10Mbps", second_peer(PUBLIC["b"], "10.3.0.0/24"), 12, "on line 6 has this key"),
+        ("10Mbps", second_peer(OTHER, "10.2.0.0/24"), 13, "on line 6 has 10.2.0.0/24 too"),
+        ("10Mbps", second_peer(OTHER, "198.51.100.0/24"), 9, "through itself"),
         ("10Mbps", "10Mbps\n[Tunnel]", 11, "unknown section"),
         ("198.51.100.2:4500", "198.51.100.2", 9, "an address and a port"),
         ("198.51.100.2", "vpn.example.org", 9, "looks up no names"),

@@ -8,6 +8,7 @@
 
 #include <list>
 #include <queue>
+#include <set>
 
 namespace surelink::test {
 
@@ -133,6 +134,9 @@ struct Gateway {
             const Time now = link.events.now;
             meter.received += counted && departure >= meter.since;
             meter.delay += now - departure;
+            if (peer->overflowing)
+                return void(peer->has_overflowed = true);
+            peer->overflows += std::exchange(peer->has_overflowed, false);
             link.events.at(now + peer->busy_for, [=] {
                 peer->feedback.handle_arrival({shim, peer->local(now), marked, peer->overflows});
             });
@@ -150,6 +154,7 @@ struct Gateway {
     Gateway* peer = nullptr;
     Duration offset{}, busy_for{};
     double drift = 0;
+    bool overflowing = false, has_overflowed = false; // its socket
     uint8_t overflows = 0;
     Meter meter;
 };

@@ -110,7 +110,7 @@ def test_send_errors_do_not_close_the_socket(network, sites):
 
 
 def test_a_stall_costs_slots_but_no_cell_and_causes_no_burst(network, sites):
-    a, b = sites(peer={"Rate": "1120kbps", "Slot": "10ms", "Lead": "50ms"})
+    a, b = sites(interface={"Lead": "50ms"}, peer={"Rate": "1120kbps", "Slot": "10ms"})
     start_all(a, b)
     pid = a.driver_pid
     with Capture(network.port("gateway_a", "router"), snap=64) as wan:

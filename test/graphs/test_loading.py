@@ -9,6 +9,7 @@ from support.graphs import PRELUDE, PUBLIC, ROOT, attempt, write_keys
 
 ESP = "[0]e :: SurelinkESP({})[0] -> Discard; {} -> [1]e[1] -> Discard"
 SHAPER = "Idle -> TFCPad{} -> SlotScheduler(1Mbps) -> "
+FEEDBACK = "f :: CongestionFeedback({}) -> Discard; Idle -> [1]f[1] -> Discard"
 KEYS = "Idle -> SurelinkKeys(a.key)"
 PEER = f'PEER "{PUBLIC["b"]}"'
 
@@ -30,6 +31,9 @@ MISTAKES = {
     SHAPER.format("") + ESP.format("PACKET_SIZE 1402", "Idle"): "multiple of 4",
     SHAPER.format("") + ESP.format("ENDPOINT example.org:1", "Idle"): "ENDPOINT must look like",
     SHAPER.format("(1200)") + ESP.format("PACKET_SIZE 1400", "Idle"): "packets of 1264 bytes",
+    "Idle -> " + FEEDBACK.format(""): "connect a SlotScheduler",
+    SHAPER.format("(100)") + FEEDBACK.format("bbr"): "one of delay, loss, off",
+    SHAPER.format("") + ESP.format("ECN true", "Idle"): "ECN needs a CongestionFeedback",
     KEYS + " -> Discard": "to input 1 of a SurelinkESP",
     "Idle -> SurelinkKeys(absent.key) -> Discard": "No such file",
     "Idle -> SurelinkKeys(/dev/null) -> Discard": "must hold one key",

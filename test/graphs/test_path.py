@@ -9,11 +9,10 @@ from hypothesis import strategies as st
 from scapy.layers.l2 import Ether
 from scapy.utils import wrpcap
 
-from lab.capture import Frame, read_pcap, write_pcap
+from lab.capture import read_pcap, write_pcap
 from lab.loopback import udp_packet
 from support.decoders import logged_keys, scapy_open, tshark_open
 from support.graphs import (
-    PUBLIC,
     ROOT,
     attempt,
     drop_counts,
@@ -22,48 +21,8 @@ from support.graphs import (
     simulate,
     write_keys,
 )
+from support.pairs import lan_traffic, observed, pair
 from support.peer import Sa
-
-
-def pair(seconds, rate="4Mbps", extra="REKEY 2s"):
-    ends = (
-        f"""{x} :: SurelinkPath(RATE {rate}, SLOT 1ms, LEAD 2ms, PEER "{PUBLIC[y]}",
-                                ENDPOINT 192.0.2.{3 - n}:4500, KEYLOG {x}.log, {extra});
-            FromDump({x}.pcap, TIMING true) -> [0]{x}[0]
-              -> UDPIPEncap(192.0.2.{n}, 4500, 192.0.2.{3 - n}, 4500, CHECKSUM false)
-              -> ToDump({x}-wan.pcap, ENCAP IP, SNAPLEN 0, NANO true) -> Strip(28) -> {y}_keys;
-            {x}_keys -> [1]{x}[1] -> ToDump({x}-lan.pcap, ENCAP IP, SNAPLEN 0);
-        """
-        for n, (x, y) in enumerate(("ab", "ba"), start=1)
-    )
-    return (
-        "a_keys :: SurelinkKeys(a.key); b_keys :: SurelinkKeys(b.key);"
-        + "".join(ends)
-        + f"DriverManager(wait {seconds}s, stop)"
-    )
-
-
-def observed(path):
-    """All that is not ciphertext. SPIs are random, so they are numbered as they appear."""
-    spis, seen = {bytes(4): 0}, []
-    for frame in read_pcap(path):
-        spi = spis.setdefault(frame.data[28:32], len(spis))
-        seen.append(
-            (frame.time, frame.size, frame.data[:28], spi, frame.data[32 : 44 if spi else 36])
-        )
-    return seen
-
-
-def lan_traffic(kind, seed):
-    rng = random.Random(seed)
-    if kind == "idle":
-        return []
-    if kind == "flooded":
-        sizes = (rng.choice((40, 1500, 9000)) for _ in range(7000))
-        return frames([ip_packet(s, ecn=i % 4, port=i) for i, s in enumerate(sizes)], gap=0.001)
-    times = sorted(rng.randrange(14) / 2 + rng.random() / 50 for _ in range(300))
-    packets = (ip_packet(rng.randint(40, 3000), version=rng.choice((4, 6))) for _ in times)
-    return [Frame(1 + at, packet, len(packet)) for at, packet in zip(times, packets, strict=True)]
 
 
 def test_the_wan_is_the_same_whatever_the_lans_do(driver, tmp_path):
@@ -77,7 +36,7 @@ def test_the_wan_is_the_same_whatever_the_lans_do(driver, tmp_path):
     ):
         write_pcap(tmp_path / "a.pcap", lan_traffic(at_a, 1))
         write_pcap(tmp_path / "b.pcap", lan_traffic(at_b, 2))
-        carried += map(int, simulate(driver, tmp_path, pair(7), "b/unpad.data_bytes"))
+        carried += map(int, simulate(driver, tmp_path, pair("wait 7s"), "b/unpad.data_bytes"))
         views.append([observed(tmp_path / f"{site}-wan.pcap") for site in "ab"])
     assert all(view == views[0] for view in views[1:])
     for direction in views[0]:
@@ -93,7 +52,12 @@ def test_rekeying_loses_nothing_and_no_packet_spans_two_sas(driver, tmp_path, ex
     for site in "ab":
         write_pcap(tmp_path / f"{site}.pcap", frames(packets, gap=0.03))
     handshakes, *drops = simulate(
-        driver, tmp_path, pair(9, extra=extra), "a/esp.handshakes", "a/unpad.drops", "b/unpad.drops"
+        driver,
+        tmp_path,
+        pair("wait 9s", extra=extra),
+        "a/esp.handshakes",
+        "a/unpad.drops",
+        "b/unpad.drops",
     )
     assert int(handshakes) >= 4
     assert drops == ["0", "0"]  # a fragment at the end of an SA would count as incomplete
@@ -105,7 +69,7 @@ def test_the_peers_limit_binds_the_rate(driver, tmp_path):
     write_keys(tmp_path)
     for site in "ab":
         write_pcap(tmp_path / f"{site}.pcap", [])
-    simulate(driver, tmp_path, pair(3, extra="MAX_RECEIVE_RATE 1120kbps"))
+    simulate(driver, tmp_path, pair("wait 3s", extra="MAX_RECEIVE_RATE 1120kbps"))
     times = [frame.time - 1e9 for frame in read_pcap(tmp_path / "a-wan.pcap")]
     assert sum(1 <= at < 3 for at in times) == 200
 

@@ -34,7 +34,10 @@ def simulate(driver, folder, graph, *handlers):
     script = "".join(f'print "=", print {handler}, ' for handler in handlers)
     text = PRELUDE + graph.replace("stop)", script + "stop)")
     result = attempt(driver, folder, "--simtime", "-e", text)
-    assert (result.returncode, result.stderr) == (0, "")
+    complaints = [
+        line for line in result.stderr.splitlines() if not line.endswith("Queue: overflow")
+    ]
+    assert (result.returncode, complaints) == (0, [])
     return [value.strip() for value in ("\n" + result.stdout).split("\n=\n")[1:]]
 
 

@@ -1,0 +1,135 @@
+"""The testbed and the experiments, as a researcher uses them."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from lab.capture import read_pcap
+from lab.network import Network
+from lab.node import wait_for
+from lab.traffic import Ping, transfer
+from support.graphs import ROOT
+from surelink import process
+
+pytestmark = pytest.mark.usefixtures("namespaces")
+NAME = f"test{os.getpid()}"
+
+
+def lab(module, *arguments, **options):
+    return subprocess.Popen(
+        [sys.executable, "-m", f"lab.{module}", *map(str, arguments)],
+        env={**os.environ, "PYTHONPATH": str(ROOT / "scripts"), **options.pop("env", {})},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        preexec_fn=process.die_with_parent(),
+        **options,
+    )
+
+
+def command(*arguments, status=0, **options):
+    child = lab("testbed", "--name", NAME, *arguments, **options)
+    output = child.communicate(timeout=60)[0]
+    assert child.returncode == status, output
+    return output
+
+
+def processes_in(namespaces):
+    found = []
+    for link in Path("/proc").glob("[0-9]*/ns/net"):
+        try:
+            found += [link] if os.readlink(link) in namespaces else []
+        except OSError:
+            continue
+    return found
+
+
+def test_a_session(driver, tmp_path):
+    scratch = tmp_path / "scratch"
+    scratch.mkdir()
+    settings = ("--set", "CONGESTION=off", "--set", "gateway_a:RATE_C=1Mbps")
+    output = command(
+        "up", "--detach", "--driver", driver.name, *settings, env={"TMPDIR": str(scratch)}
+    )
+    try:
+        assert "10Mbps, queue 20" in output
+        assert "is up; take it down" in command("up", "-d", status=1)
+        assert command("handler", "gateway_a", "c/scheduler.current_rate") == "1000000bps\n"
+
+        command(
+            "link", "router_b", "router_a", "--delay", "30ms", "--rate", "20Mbps", "--queue", 50
+        )
+        assert "20Mbps, queue 50, delay 30ms" in command("show")
+        ping = command("exec", "host_a", "ping", "-c5", "-i0.05", "10.2.0.2")
+        assert 60 < float(re.search(r"= ([\d.]+)/", ping)[1]) < 90
+
+        command("capture", "router_b", "gateway_c", tmp_path / "c.pcap", "--seconds", 0.3)
+        assert {f.size for f in read_pcap(tmp_path / "c.pcap") if f.udp_payload} == {1460}
+
+        assert "no link from" in command("link", "host_a", "host_b", "--loss", "1%", status=1)
+        assert "no node" in command("exec", "host_c", "true", status=1)
+        command("exec", "host_b", "sh", "-c", "exit 7", status=7)
+        command("exec", "host_b", "sh", "-c", "setsid sleep 100 >/dev/null 2>&1 &")
+        nodes = ("host_b", "gateway_a", "gateway_c")
+        inside = {command("exec", n, "readlink", "/proc/self/ns/net").strip() for n in nodes}
+        assert len(processes_in(inside)) == 3
+    finally:
+        command("down")
+    wait_for(lambda: not processes_in(inside), "the nodes' processes to end")
+    assert list(scratch.iterdir()) == []
+    assert "no testbed is up" in command("show", status=1)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_a_topology_of_ones_own_leaves_no_process_however_it_ends(tmp_path, how):
+    (tmp_path / "mine.py").write_text("from lab.topologies.two_sites import build, gateways\n")
+    server = lab(
+        "testbed", "--name", NAME, "up", tmp_path / "mine.py", env={"TMPDIR": str(tmp_path)}
+    )
+    assert any("is up" in line for line in server.stdout)
+    inside = {command("exec", "gateway_b", "readlink", "/proc/self/ns/net").strip()}
+    assert processes_in(inside)
+    server.send_signal(how)
+    assert server.wait(20) == (0 if how == signal.SIGINT else -how)
+    wait_for(lambda: not processes_in(inside), "the nodes' processes to end")
+    assert how == signal.SIGKILL or not list(tmp_path.glob("lab-*"))
+
+
+def test_what_a_link_does_to_packets():
+    with Network() as network:
+        network.add("a", "b")
+        network.link("a", "b", "192.0.2", "2001:db8", offload=False)
+
+        def burst(count):
+            options = ("-c", count, "-l", count, "-s", 1472, "-W", 0.5, "-n")
+            return network["a"].run("ping", *options, "192.0.2.2").stdout.count("bytes from")
+
+        assert burst(1) == 1
+        network.shape("a", "b", one_way=True, rate=1e6, queue=10)
+        assert 10 <= burst(40) <= 15
+        network.shape("a", "b", one_way=True, queue=0)
+        assert 4 <= burst(40) <= 8
+        network.shape("a", "b", one_way=True, rate=0, loss=0.5)
+        assert 10 <= burst(80) <= 70
+        network.shape("a", "b", loss=0, delay=0.02)
+        assert 0.04 < min(Ping(network["a"], "2001:db8::2", 5, 0.05).times()) < 0.05
+        assert transfer(network["a"], network["b"], "192.0.2.2", bytes(200_000)) == bytes(200_000)
+
+
+def test_an_experiment_writes_json_and_plots(driver, tmp_path):
+    options = ("--runs", 1, "--time-scale", 0.2, "--driver", driver.name, "--output", tmp_path)
+    child = lab("experiment", "--case", "two-way, loss, ten", *options)
+    output = child.communicate(timeout=200)[0]
+    assert child.returncode == 0, output
+    assert "1/1" in output or "0/1" in output  # the progress bar
+    (case,) = json.loads((tmp_path / "paper.json").read_text())["cases"].values()
+    goodput = case["figures"]["goodput, Mbit/s"]
+    assert goodput["paper"] == 3.99 and 0 < goodput["median"] < 10
+    assert set(case["rates_of_last_run"]) == {"A to B", "A to C"}
+    assert {path.name for path in tmp_path.glob("*.png")} == {"paper-bars.png", "paper-rates.png"}
