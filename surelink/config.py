@@ -12,6 +12,7 @@ from surelink.errors import ConfigError, SurelinkError
 from surelink.schema import Fields
 from surelink.values import Endpoint, Interface, Network, format_rate
 
+CONTROLLERS = ("delay", "loss")
 DEFAULT_MIN_RATE = 200_000
 MAX_PEERS = 256
 MAX_PREFIXES = 4096  # of a peer
@@ -174,7 +175,7 @@ def _peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Peer:
         preshared_key_file=_key_file(fields, "PresharedKeyFile"),
         allowed_ips=_allowed_ips(fields),
         slot=fields.optional("Slot", values.duration(50, 100_000), 1000),
-        congestion=fields.optional("Congestion", values.choice("delay", "loss", "off"), "delay"),
+        congestion=fields.optional("Congestion", values.choice(*CONTROLLERS, "off"), "delay"),
         ecn=fields.optional("ECN", values.boolean, False),
         paths=(_path(endpoint, section, fields),),
     )

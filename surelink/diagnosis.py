@@ -30,7 +30,7 @@ def examine(snapshot: Snapshot) -> list[Finding]:
     any_up = any(path.state == "up" for peer in snapshot.peers for path in peer.paths)
     for peer in snapshot.peers:
         for path in peer.paths:
-            found = list(_path_warnings(snapshot, path))
+            found = list(_path_warnings(path))
             if path.state != "up":
                 level = Health.DEGRADED if any_up else Health.DOWN
                 found.insert(0, Finding(*_why_down(snapshot, path), level))
@@ -58,7 +58,9 @@ def _recent(drops: Drops, reason: str, within: float = RECENT) -> bool:
 
 def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
     """The most telling sign comes first. Only what came after the last good cell is a sign."""
-    socket, drops = snapshot.socket, {**snapshot.drops, **path.drops}
+    socket = snapshot.socket
+    # What the gateway as a whole has dropped points at this peer only if there is no other.
+    drops = {**snapshot.drops, **path.drops} if len(snapshot.peers) == 1 else path.drops
     window = min(RECENT, path.cell_age - 0.5) if path.cell_age is not None else RECENT
 
     def happening(reason: str) -> bool:
@@ -122,10 +124,7 @@ def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
     )
 
 
-def _path_warnings(snapshot: Snapshot, path: PathState) -> Iterator[Finding]:
-    if path.state == "up" and _recent(snapshot.drops, "send_error", 2):
-        error = snapshot.socket.last_send_error
-        yield Finding("send_error", f"Some sends fail: {error}.", Health.DEGRADED)
+def _path_warnings(path: PathState) -> Iterator[Finding]:
     if path.missed_age is not None and path.missed_age < RECENT:
         share = path.missed_slots / (path.slots + path.missed_slots)
         yield Finding(
@@ -152,6 +151,20 @@ def _path_warnings(snapshot: Snapshot, path: PathState) -> Iterator[Finding]:
 
 
 def _gateway_warnings(snapshot: Snapshot) -> Iterator[Finding]:
+    several = len(snapshot.peers) > 1
+    all_up = all(path.state == "up" for peer in snapshot.peers for path in peer.paths)
+    if (several or all_up) and _recent(snapshot.drops, "send_error", 2):
+        error = snapshot.socket.last_send_error
+        yield Finding("send_error", f"Some sends fail: {error}.", Health.DEGRADED)
+    if several and not all_up and _recent(snapshot.drops, "unknown_peer"):
+        yield Finding(
+            "unknown_peer",
+            f"Someone calls with the key {snapshot.last_stranger}, which no peer has.",
+        )
+    if several and not all_up and _recent(snapshot.drops, "bad_mac"):
+        yield Finding(
+            "wrong_key_at_peer", f"Someone calls another key than ours, {snapshot.public_key}."
+        )
     if _recent(snapshot.drops, "source_not_allowed"):
         yield Finding(
             "source_not_allowed",

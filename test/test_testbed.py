@@ -79,8 +79,14 @@ def test_a_session(driver, tmp_path):
         nodes = ("host_b", "gateway_a", "gateway_c")
         inside = {command("exec", n, "readlink", "/proc/self/ns/net").strip() for n in nodes}
         assert len(processes_in(inside)) == 3
+        recording = lab(
+            "testbed", "--name", NAME, "capture", "router_a", "router_b", tmp_path / "w"
+        )
+        wait_for((tmp_path / "w").exists, "the capture")
+        command("exec", "host_a", "ping", "-c5", "-i0.1", "10.2.0.2")
     finally:
         command("down")
+    assert recording.wait(20) == 0 and read_pcap(tmp_path / "w")
     wait_for(lambda: not processes_in(inside), "the nodes' processes to end")
     assert list(scratch.iterdir()) == []
     assert "no testbed is up" in command("show", status=1)

@@ -17,7 +17,7 @@ constexpr double kLeastWatch = 0.02;  // for each rate
 constexpr double kSettleRounds = 2.5; // to bring the queue to its target; fewer overshoot
 constexpr double kMostGrowth = 0.15;  // in a round, after the start
 constexpr double kProbeEvery = 4;     // twice within the base delay's memory
-const double kDeepQueue = 0.028;      // from here on, the backlog is too small a share against TCP
+constexpr double kDeepQueue = 0.028;  // from here on, the backlog is too small a share against TCP
 constexpr double kLongPath = 0.1;     // from this round trip on, TCP needs us to yield to each loss
 
 double target_queue(double rate, const Sending& sending) {
@@ -70,23 +70,37 @@ class DelayController : public Controller {
 
     double decide(double queue, const Sending& sending) {
         const bool overflow = std::exchange(overflow_, false);
+        overflowed_at_ = overflow ? now_ : overflowed_at_;
         const bool told = loss_.take_alarm() | std::exchange(marked_, false);
         const double target = target_queue(sending.rate, sending);
         const bool queued = queue > std::max(kJitter, target / 4);
         if (starting_ && !queued && !told && sending.rate < sending.goal_rate)
             return 2 * sending.rate;
 
+        // The round's older cells mislead after a doubling, and after a fall in the link's rate.
         double delivered = round_.delivered(sending.cell_bits);
-        if (std::exchange(starting_, false)) // much of that round was at half the rate
+        swamped_ = told && queued && watch_.share_delivered() < 0.75;
+        if (std::exchange(starting_, false))
             delivered = std::max(delivered, watch_.delivered(sending.cell_bits));
+        else if (swamped_)
+            delivered = std::min(delivered, watch_.delivered(sending.cell_bits));
+        if (swamped_)
+            rival_.reset();
         double rate =
             steer(queued, target - queue, std::min(delivered, 2 * sending.rate), sending.rate);
 
+        const bool unexplained = queue > 1.2 * target && round_.share_delivered() == 1 && !rival_;
+        if (const std::optional<double> before =
+                plateau_.add(unexplained, queue, sending.rate, rate)) {
+            base_.restart(watch_.least_delay(), now_); // if that is wrong, the next probe shows it
+            rate = *before;
+        }
+
         const double path = rtt_ - queue;
         if (told || (overflow && path > kLongPath)) {
-            // At least half, so that a brief outage is not taken for a slow link.
-            const double level =
-                std::max(delivered, sending.rate * std::max(0.5, watch_.share_delivered()));
+            // Without a queue, at least half: a brief outage must not pass for a slow link.
+            const double level = std::max(
+                delivered, sending.rate * std::max(queued ? 0 : 0.5, watch_.share_delivered()));
             const double depth = overflow && path > kLongPath ? 0.25 : 0.1;
             ceiling_ = {std::min(sending.rate, level), depth, now_,
                         std::max(1.0, 10 * std::min(path, 0.2))};
@@ -126,8 +140,8 @@ class DelayController : public Controller {
         return rate;
     }
 
-    // A probe cuts the rate to a quarter for a moment. That empties a queue of our own, so that the base delay
-    // is seen again; and how fast the delay falls shows whose queue it is.
+    // A probe cuts the rate to a quarter for a moment. That empties a queue of our own, so that the
+    // base delay is seen again; and how fast the delay falls shows whose queue it is.
     bool probe_due(double queue, double rate, const Sending& sending) {
         const double since = to_seconds(now_ - probed_at_);
         const bool too_deep =
@@ -135,8 +149,8 @@ class DelayController : public Controller {
         deep_rounds_ = too_deep ? deep_rounds_ + 1 : 0;
         const bool unhindered =
             rate >= sending.goal_rate && base_.steady(from_seconds(kJitter / 2));
-        return !starting_ &&
-               ((since > kProbeEvery && !unhindered) || (deep_rounds_ >= 3 && since > 1));
+        return !starting_ && !swamped_ &&
+               ((since > kProbeEvery && !unhindered) || (deep_rounds_ >= 5 && since > 1));
     }
 
     double start_probe(double queue, double rate, const Sending& sending) {
@@ -144,7 +158,8 @@ class DelayController : public Controller {
         const double length =
             std::max(std::clamp(3 * queue, kLeastWatch, 0.2), 4 * sending.cell_bits / rate);
         probed_at_ = now_;
-        probe_ = {rate, last_queue_, last_queue_, length, std::max(rate / 4, sending.min_rate)};
+        probe_ = {rate,        last_queue_, last_queue_,
+                  last_queue_, length,      std::max(rate / 4, sending.min_rate)};
         return probe_->low_rate;
     }
 
@@ -152,17 +167,27 @@ class DelayController : public Controller {
         Probe& probe = *probe_;
         const Time end = probed_at_ + from_seconds(probe.length);
         if (sample.sent_at <= probed_at_)
-            probe.queue_before = probe.queue_after = last_queue_;
+            probe.queue_before = probe.queue_after = probe.queue_most = last_queue_;
+        probe.queue_most = std::max(probe.queue_most, last_queue_);
         probe.queue_after = std::min(probe.queue_after, last_queue_);
+        if (round_.heavy_loss()) { // the link has changed, and the probe would show nothing
+            return std::exchange(probe_, std::nullopt)->rate * round_.share_delivered();
+        }
         if (now_ < end)
             return probe.low_rate;
         if (sample.sent_at < end + from_seconds(2 * sending.cell_bits / probe.rate))
             return probe.rate;
 
         const double share = probe.own_share();
+        const bool overflowing = now_ - overflowed_at_ < from_seconds(kProbeEvery);
+        const bool crowded_out = (share < 0.3 && probe.queue_before > kDeepQueue) ||
+                                 (share < 0.1 && probe.queue_before > 3 * kJitter && overflowing);
         if (share > 0.7) {
             rival_.reset();
-        } else if (share < 0.3 && probe.queue_before > kDeepQueue && !rival_) {
+        } else if (crowded_out && !overflowing &&
+                   probe.queue_most - probe.queue_after < kJitter / 2) {
+            base_.restart(sample.delay, now_); // no queue stands that still
+        } else if (crowded_out && !rival_) {
             const double rate =
                 std::max(probe.rate, now_ - rival_seen_ < 10s ? 0.8 * rival_rate_ : 0);
             rival_.emplace(rate * rtt_ / sending.cell_bits, to_seconds(now_.time_since_epoch()));
@@ -171,12 +196,13 @@ class DelayController : public Controller {
         return std::exchange(probe_, std::nullopt)->rate;
     }
 
-    Time now_, decided_at_, cut_at_, probed_at_;
+    Time now_, decided_at_, cut_at_, probed_at_, overflowed_at_;
     BaseDelay base_;
     LossAlarm loss_;
     Round round_, watch_; // all since the last decision; and of that, what left after it
     double rtt_ = 0, last_queue_ = 0, round_length_ = 0.1;
-    bool starting_ = true, overflow_ = false, marked_ = false;
+    bool starting_ = true, overflow_ = false, marked_ = false, swamped_ = false;
+    Plateau plateau_;
     double growth_ = 0;
     Ceiling ceiling_;
     std::optional<Probe> probe_;

@@ -24,6 +24,11 @@ class BaseDelay {
         seconds_[second_ % kSeconds] = std::min(seconds_[second_ % kSeconds], delay);
     }
 
+    void restart(Duration delay, Time now) {
+        seconds_.fill(Duration::max());
+        add(delay, now);
+    }
+
     Duration least() const { return *std::min_element(seconds_.begin(), seconds_.end()); }
 
     // Whether every second has come within `margin` of the least.
@@ -82,6 +87,7 @@ class Round {
     double delivered(double cell_bits) const {
         return (sent_ - lost_) * cell_bits / std::max(span_, 1e-4);
     }
+    bool heavy_loss() const { return lost_ > 10 && share_delivered() < 0.75; }
     Duration least_delay() const { return least_delay_; }
 
   private:
@@ -101,10 +107,33 @@ struct Ceiling {
     }
 };
 
+// Delay that stays the same while we halve our rate is no queue of ours: the route has grown
+// longer, or a clock has slipped.
+class Plateau {
+  public:
+    // Takes each round's queue, the rate that met it, and the next. When it has seen a plateau,
+    // returns the rate from before it.
+    std::optional<double> add(bool suspect, double queue, double rate, double next_rate) {
+        if (!suspect || rate_ == 0 || std::abs(queue - queue_) > 0.001 + queue_ / 20) {
+            rate_ = suspect ? std::max(rate, last_rate_) : 0;
+            queue_ = queue;
+            rounds_ = 0;
+        }
+        last_rate_ = rate;
+        if (rate_ == 0 || ++rounds_ < 3 || std::max(rate, next_rate) > rate_ / 2)
+            return std::nullopt;
+        return std::exchange(rate_, 0);
+    }
+
+  private:
+    double rate_ = 0, last_rate_ = 0, queue_ = 0;
+    int rounds_ = 0;
+};
+
 // A short time at a low rate.
 struct Probe {
-    double rate; // before and after
-    double queue_before, queue_after;
+    double rate;                                  // before and after
+    double queue_before, queue_after, queue_most; // the last two: the least and the most meanwhile
     double length, low_rate;
 
     // Our share of the link: a queue that is all ours shrinks by all that we hold back.

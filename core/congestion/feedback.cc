@@ -13,6 +13,10 @@ constexpr int32_t kMaxReordering = 8192; // cells; anything further back is a re
 constexpr Duration kLeastTimeout = 500ms;
 constexpr Duration kForgetPeerAfter = 1s;
 
+Duration longest_lately(Duration longest, Duration gap) {
+    return std::max(std::min<Duration>(gap, 2s), longest - gap / 4);
+}
+
 } // namespace
 
 Feedback::Feedback(uint64_t seed) : next_sequence_((seed & Count::kMask) + Count::kMask) {
@@ -49,7 +53,7 @@ void Feedback::apply(const Arrival& arrival) {
 bool Feedback::note_cell(const Arrival& arrival) {
     ++report_.received;
     report_.marked += arrival.marked;
-    report_.overflows += std::exchange(socket_overflows_, arrival.overflows) != arrival.overflows;
+    overflowed_ |= std::exchange(socket_overflows_, arrival.overflows) != arrival.overflows;
 
     const int32_t ahead = Count::difference(arrival.shim.sequence, report_.newest);
     const Duration gap = arrival.time - newest_arrival_;
@@ -61,7 +65,7 @@ bool Feedback::note_cell(const Arrival& arrival) {
         Count::difference(delay, report_.delay) < 0)
         report_.delay = delay;
     if (report_.reporting)
-        peer_gap_ = std::max(std::min<Duration>(gap, 2s), peer_gap_ - peer_gap_ / 8);
+        peer_gap_ = longest_lately(peer_gap_, gap);
     report_.reporting = true;
     report_.newest = arrival.shim.sequence;
     newest_arrival_ = arrival.time;
@@ -91,14 +95,15 @@ void Feedback::use_report(const Shim& shim, Time arrival) {
     const int32_t received = Count::difference(shim.received, last->shim.received);
     if (received <= 0 || received > int64_t{sample.sent} + kMaxReordering)
         return start_over(); // the peer has restarted, and so may its clock
-    if (shim.overflows == last->shim.overflows)
-        sample.lost = static_cast<int32_t>(sample.sent) - received;
+    sample.lost = static_cast<int32_t>(sample.sent) - received;
     sample.marked = static_cast<uint16_t>(shim.marked - last->shim.marked);
     sample.arrival_span = Wrapping<32>::difference(shim.time, last->shim.time) * 1us -
                           (shim.hold - last->shim.hold) * Shim::kHoldUnit;
     sample.delay = baseline_->delay =
         last->delay + Count::difference(shim.delay, last->shim.delay) * 1us;
 
+    if (shim.overflows != last->shim.overflows)
+        return; // neither loss nor the lack of it is known, so the rate must stay as it is
     statistics_.reported += sample.sent;
     statistics_.lost += sample.lost;
     statistics_.marked += sample.marked;
@@ -129,7 +134,8 @@ void Feedback::start_over() {
 }
 
 Duration Feedback::timeout() const {
-    const Duration own_gap = Rate(static_cast<uint64_t>(rate_)).time_for(limits_.packet_size);
+    const Duration own_gap =
+        std::max(own_gap_, Rate(static_cast<uint64_t>(rate_)).time_for(limits_.packet_size));
     const Duration peer_gap = std::max(peer_gap_, limits_.peer_gap);
     return std::max(kLeastTimeout, 2 * *statistics_.rtt + 4 * (own_gap + peer_gap));
 }
@@ -152,10 +158,14 @@ Rate Feedback::poll_rate(Time departure, Time cutoff, const RateLimits& limits) 
 
 Shim Feedback::next_shim(Time departure) {
     if (departures_.empty() || departures_.back().time != departure) {
+        if (!departures_.empty())
+            own_gap_ = longest_lately(own_gap_, departure - departures_.back().time);
         if (departures_.size() == kMaxDepartures)
             departures_.pop_front();
         departures_.push_back({next_sequence_, departure});
     }
+    report_.overflows +=
+        std::exchange(overflowed_, false); // once a report, so that it cannot wrap unseen
     Shim shim = report_;
     shim.sequence = next_sequence_++;
     shim.time = wrapped_microseconds(departure);

@@ -83,10 +83,12 @@ class Feedback {
     bool delay_reported_ = false;
     Duration peer_gap_{};
     uint8_t socket_overflows_ = 0;
+    bool overflowed_ = false;
 
     // What we send, and what has come of it.
     uint64_t next_sequence_, newest_reported_ = 0;
     std::deque<Departure> departures_;
+    Duration own_gap_{};
     std::optional<Baseline> baseline_;
     ControllerFactory factory_;
     std::unique_ptr<Controller> controller_;

@@ -16,7 +16,7 @@ class LossController : public Controller {
   public:
     double on_sample(const Sample& sample, const Sending& sending) override {
         sent_ += sample.sent;
-        lost_ += sample.lost;
+        lost_ += sample.lost + static_cast<double>(sample.marked); // as RFC 3168 asks
         if (updating_ && sample.sent_at >= std::max(sending.rate_since, decided_at_)) {
             updating_ = false;
             may_raise_ = may_lower_ = true;
@@ -33,7 +33,7 @@ class LossController : public Controller {
             return sending.rate;
 
         // While a raise is on its way, loss among the cells before it can still overturn it.
-        const double loss = std::max(lost_, 0.0) / sent_;
+        const double loss = std::clamp(lost_ / sent_, 0.0, 1.0);
         if (loss == 0 ? !may_raise_ : !may_lower_)
             return sending.rate;
         may_raise_ = false;

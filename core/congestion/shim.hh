@@ -31,7 +31,7 @@ struct Shim {
 
     // About the cells that came the other way. Counts are cumulative, so a lost report loses nothing.
     bool reporting = false;
-    uint8_t overflows = 0; // 4 bits; changes when the reporter's own socket has dropped datagrams
+    uint8_t overflows = 0; // 7 bits; changes when the reporter's own socket has dropped datagrams
     uint32_t newest = 0;   // 24 bits; the highest sequence number
     uint32_t received = 0; // 24 bits
     uint16_t marked = 0;   // with ECN's "congestion experienced"
@@ -45,7 +45,7 @@ struct Shim {
             store16(p + 1, value);
         };
         std::memset(out, 0, kSize);
-        out[0] = (reporting ? 0x80 : 0) | (overflows & 0x0f);
+        out[0] = (reporting ? 0x80 : 0) | (overflows & 0x7f);
         store24(out + 1, sequence);
         store32(out + 4, time);
         store24(out + 8, newest);
@@ -59,7 +59,7 @@ struct Shim {
         const auto load24 = [](const uint8_t* p) { return uint32_t{p[0]} << 16 | load16(p + 1); };
         Shim shim;
         shim.reporting = in[0] & 0x80;
-        shim.overflows = in[0] & 0x0f;
+        shim.overflows = in[0] & 0x7f;
         shim.sequence = load24(in + 1);
         shim.time = load32(in + 4);
         shim.newest = load24(in + 8);

@@ -7,6 +7,7 @@ import socket
 import struct
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -63,7 +64,16 @@ class Capture:
     def udp(self, outgoing: bool) -> list[Frame]:
         return [f for f in self.frames if f.outgoing == outgoing and f.udp_payload is not None]
 
+    @property
+    def running(self) -> bool:
+        """It ends early when it is full, or when its link goes away."""
+        return self._thread.is_alive()
+
     def _record(self) -> None:
+        with suppress(OSError):
+            self._read_frames()
+
+    def _read_frames(self) -> None:
         buffer = bytearray(self._snap)
         while len(self.frames) < MAX_PACKETS:
             last_round = self._stopping.is_set()

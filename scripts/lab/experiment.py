@@ -5,7 +5,6 @@ import json
 import math
 import os
 import platform
-import signal
 import statistics
 import sys
 from pathlib import Path
@@ -15,7 +14,7 @@ from tqdm import tqdm
 
 from lab import plots, plugins
 from lab.network import Network, become_privileged
-from lab.node import LabError
+from lab.node import LabError, interrupt_once
 from lab.trial import Case, Trial
 from surelink import drivers
 from surelink.errors import SurelinkError
@@ -121,7 +120,7 @@ def main() -> int:
     arguments = parser.parse_args()
     if arguments.runs < 1 or not 0 < arguments.time_scale <= 1000:
         parser.error("--runs must be at least 1, and --time-scale above 0 and at most 1000")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_once()
     try:
         if missing := become_privileged():
             raise LabError(missing)

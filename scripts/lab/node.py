@@ -17,6 +17,7 @@ from surelink import process
 
 T = TypeVar("T")
 
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _CLONE_NEWNET = 0x40000000
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -50,8 +51,27 @@ def _returning_to_this_namespace() -> Iterator[None]:
         os.close(home)
 
 
-def enter_for_good(namespace_path: str) -> None:
-    _checked(_libc.setns(os.open(namespace_path, os.O_RDONLY), _CLONE_NEWNET))
+@contextmanager
+def inside(namespace_path: str) -> Iterator[None]:
+    with open(namespace_path) as namespace, _returning_to_this_namespace():
+        _checked(_libc.setns(namespace.fileno(), _CLONE_NEWNET))
+        yield
+
+
+def interrupt_once() -> None:
+    """The first signal to stop raises KeyboardInterrupt; later ones cannot cut cleaning short."""
+
+    def interrupt(*_: object) -> None:
+        ignore_interrupts()
+        raise KeyboardInterrupt
+
+    for number in _STOP_SIGNALS:
+        signal.signal(number, interrupt)
+
+
+def ignore_interrupts() -> None:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
 
 
 class Node:
@@ -133,6 +153,6 @@ class Node:
         """Whatever was started on the node, and has left its parent, would keep it alive."""
         for entry in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
-                inside = os.path.samestat((entry / "ns/net").stat(), os.fstat(self._namespace))
-                if inside and int(entry.name) != os.getpid():
+                here = os.path.samestat((entry / "ns/net").stat(), os.fstat(self._namespace))
+                if here and int(entry.name) != os.getpid():
                     os.kill(int(entry.name), signal.SIGKILL)

@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lab import plugins
-from lab.capture import MAX_PACKETS, Capture, write_pcap
+from lab.capture import Capture, write_pcap
 from lab.network import what_is_missing
-from lab.node import LabError, enter_for_good
+from lab.node import LabError, inside, interrupt_once
 from lab.testbed_server import ask, serve
 from surelink import drivers, values
 from surelink.errors import SurelinkError
@@ -95,9 +95,9 @@ def _describe(shape: dict[str, float]) -> str:
 
 def execute(arguments: argparse.Namespace) -> None:
     """run a command on a node; by default, a shell"""
-    enter_for_good(ask(arguments.name, action="namespace", node=arguments.node))
     command = arguments.command or [os.environ.get("SHELL", "sh")]
-    os.execvp(command[0], command)
+    with inside(ask(arguments.name, action="namespace", node=arguments.node)):
+        os.execvp(command[0], command)
 
 
 def link(arguments: argparse.Namespace) -> None:
@@ -110,11 +110,13 @@ def link(arguments: argparse.Namespace) -> None:
 
 def capture(arguments: argparse.Namespace) -> None:
     """write the IP packets on a link, as they pass node A, to a pcap file"""
-    enter_for_good(ask(arguments.name, action="namespace", node=arguments.a, towards=arguments.b))
     arguments.file.touch()
-    with Capture(arguments.b) as recording, suppress(KeyboardInterrupt):
+    with inside(ask(arguments.name, action="namespace", node=arguments.a, towards=arguments.b)):
+        recording = Capture(arguments.b)
+    interrupt_once()
+    with recording, suppress(KeyboardInterrupt):
         end = time.monotonic() + arguments.seconds
-        while time.monotonic() < end and len(recording.frames) < MAX_PACKETS:
+        while time.monotonic() < end and recording.running:
             time.sleep(0.05)
     write_pcap(arguments.file, recording.frames)
     print(f"{len(recording.frames)} packets are in {arguments.file}")

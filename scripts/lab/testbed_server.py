@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import signal
 import socket
 from collections.abc import Callable
 from dataclasses import asdict
@@ -13,7 +12,7 @@ from typing import Any
 
 from lab.gateway import GraphGateway, start_all
 from lab.network import Network
-from lab.node import LabError
+from lab.node import LabError, ignore_interrupts, interrupt_once
 from ppm.handlers import HandlerError, RouterError
 
 MAX_REQUEST = 65536
@@ -36,7 +35,7 @@ def ask(name: str, **request: Any) -> Any:
         try:
             connection.connect(_address(name))
         except OSError:
-            raise LabError("no testbed is up; start one with scripts/testbed up") from None
+            raise LabError("no testbed is up, or this shell is on one of its nodes") from None
         if not _same_user(connection):
             raise LabError("that testbed belongs to another user")
         connection.sendall(json.dumps(request).encode() + b"\n")
@@ -89,8 +88,7 @@ def serve(
     on_ready: Callable[[dict[str, Any]], None],
 ) -> None:
     """Returns after "down" or a signal. A setting is a node (None for all), name and value."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, _interrupt_once)
+    interrupt_once()
     with socket.socket(socket.AF_UNIX) as listener:
         try:
             listener.bind(_address(name))
@@ -105,7 +103,7 @@ def serve(
             testbed = Testbed(network, gateways)
             on_ready(testbed.show())
             last = _answer_until_down(listener, testbed)
-            _ignore_signals()
+            ignore_interrupts()
     with last:
         last.sendall(b'{"result": null}')
 
@@ -142,16 +140,5 @@ def _answer_until_down(listener: socket.socket, testbed: Testbed) -> socket.sock
 def _answer(testbed: Testbed, request: dict[str, Any]) -> dict[str, Any]:
     try:
         return {"result": getattr(testbed, request.pop("action"))(**request)}
-    except (LabError, HandlerError, RouterError, ValueError) as error:
+    except (LabError, HandlerError, RouterError, ValueError, OSError) as error:
         return {"error": str(error)}
-
-
-def _ignore_signals() -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
-
-
-def _interrupt_once(*_: object) -> None:
-    """A second Ctrl-C must not cut the cleaning short."""
-    _ignore_signals()
-    raise KeyboardInterrupt

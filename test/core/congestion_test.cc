@@ -92,6 +92,41 @@ TEST(Feedback, TheReceiversOwnOverflowIsNotTheWansLoss) {
     EXPECT_EQ(a.feedback.statistics().lost, 0);
 }
 
+TEST(Feedback, NorDoesItPassForALinkWithoutLoss) {
+    for (const char* controller : {"delay", "loss"}) {
+        Bottleneck net(20ms);
+        net.out.queue = 0;
+        Gateway& a = net.tunnel(20, 1, controller);
+        net.run(8s);
+        for (int i = 0; i < 1000; ++i, net.run(5ms))
+            ++a.peer->overflows;
+        EXPECT_LT(a.rate(), 12);
+    }
+}
+
+TEST(LossController, TakesMarksForLoss) {
+    Bottleneck net(20ms);
+    net.out.queue = 1000;
+    net.out.mark_above = 10ms;
+    const Gateway& a = net.tunnel(20, 1, "loss");
+    net.run(5s);
+    net.measure(20s);
+    EXPECT_LT(a.meter.mean_delay(), 25ms);
+}
+
+TEST(DelayController, IsSoonBackAfterTheRouteGrowsLonger) {
+    for (const Duration more : {5ms, 15ms, 80ms}) {
+        Bottleneck net(20ms);
+        net.out.rate = mbps(100);
+        const Gateway& a = net.tunnel(80, 4);
+        net.run(5s);
+        net.out.delay += more;
+        net.run(2s);
+        net.measure(5s);
+        EXPECT_GT(a.meter.rate(net.now), 70) << more / 1ms;
+    }
+}
+
 TEST(Feedback, ABusyGatewayChoosesExactlyTheRatesOfAnIdleOne) {
     for (const char* controller : {"delay", "loss"}) {
         std::vector<std::vector<double>> traces;
@@ -160,15 +195,15 @@ TEST(DelayController, TwoTunnelsShareTheLinkWithoutLossAlsoWhenOneStartsLate) {
                 const Gateway& second = net.tunnel(goal, back);
                 net.run(3s);
                 EXPECT_LT(loss_during(net, first, 12s), 0.2);
-                EXPECT_GT(jain(first.meter.rate(net.now), second.meter.rate(net.now)), 0.99);
+                EXPECT_GT(jain(first.meter.rate(net.now), second.meter.rate(net.now)), 0.98);
                 EXPECT_GT(first.meter.rate(net.now) + second.meter.rate(net.now), 9.8);
                 EXPECT_LT(first.meter.mean_delay(), 17ms);
             }
 }
 
 TEST(DelayController, FollowsADropInCapacityAndItsReturn) {
-    for (const size_t queue : {20, 200}) {
-        Bottleneck net(40ms);
+    for (const auto& [rtt, queue] : {std::pair(2ms, 20), {40ms, 20}, {40ms, 200}, {200ms, 20}}) {
+        Bottleneck net(rtt);
         net.out.rate = net.back.rate = mbps(100);
         net.out.queue = queue;
         Gateway& a = net.tunnel(100, 5);

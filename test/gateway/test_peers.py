@@ -60,6 +60,10 @@ def test_the_rate_follows_the_link_and_the_feedback(hub):
     del a.peers[1]
     start_all(a, b)
     wait_for(lambda: rates(a) == [3_000_000], "the goal")
+    reported = int(a.read("CongestionFeedback", "reported")[0])
+    with a.handlers() as handlers:
+        handlers.write("hotconfig", a.command("graph", a.conf).stdout)
+    assert int(a.read("CongestionFeedback", "reported")[0]) >= reported > 0
     network.shape(*seven_nodes.BOTTLENECK, one_way=True, rate=1e6)
     wait_for(lambda: 700_000 < rates(a)[0] < 1_100_000, "the link's rate")
     assert_tcp_crosses(network, size=100_000)
@@ -79,10 +83,9 @@ def test_outer_ecn_slows_the_tunnel_and_never_reaches_the_lan(hub, outer):
         b.peers[0]["Endpoint"] = "[2001:db8:1::2]:4500"
     start_all(a, b)
     wait_for(lambda: rates(a) == [3_000_000], "the goal")
-    # Some versions of nft misplace IPv6's ECN field.
     rule = "ip ecn ect0 ip ecn set ce" if outer == "ip" else "@nh,8,8 0x20 @nh,8,8 set 0x30"
-    chain = f"chain c {{ type filter hook forward priority 0; {rule}; }}"
-    network["router_b"].run("nft", "-f", "-", script=f"table inet t {{ {chain}; }}")
+    chain = f"chain c {{ type filter hook ingress device router_a priority 0; {rule}; }}"
+    network["router_b"].run("nft", "-f", "-", script=f"table netdev t {{ {chain}; }}")
     with (
         Capture(network.port("gateway_b", "host_b")) as lan,
         Capture(network.port("gateway_b", "router_b"), snap=64) as wan,

@@ -47,9 +47,9 @@ def case(measure: Callable[[Trial, float], Figures], rtt: float, back: str) -> C
     return Case(run)
 
 
+PATHS = [(ms, "", "8Mbps") for ms in (2, 40, 200)] + [(40, ", slow return", "500kbps")]
 CASES = {
     f"{measure.__name__.replace('_', ' ')}, {ms} ms{note}": case(measure, ms / 1000, back)
     for measure in (cubic, policer, random_loss)
-    for note, back in (("", "8Mbps"), (", slow return", "500kbps"))
-    for ms in (2, 40, 200)
+    for ms, note, back in PATHS
 }
