@@ -1,13 +1,17 @@
-"""Reading and writing a router's handlers through Click's ControlSocket protocol."""
+"""Reading and writing a router's handlers, and Click's ControlSocket protocol for doing so."""
 
 from __future__ import annotations
 
 import socket
 import struct
+from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import TypeVar
 
 MAX_LINE = 65536
 MAX_DATA = 64 << 20
+
+_Self = TypeVar("_Self", bound="Handlers")
 
 
 class RouterError(Exception):
@@ -18,7 +22,33 @@ class HandlerError(Exception):
     """The router refused a read or a write. The connection stays usable."""
 
 
-class ControlSocket:
+class Handlers(ABC):
+    """A router's handlers. Each is named `ELEMENT.NAME`, or just `NAME` if it is global."""
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @abstractmethod
+    def read_bytes(self, handler: str) -> bytes: ...
+
+    @abstractmethod
+    def write(self, handler: str, value: str | bytes = b"") -> None: ...
+
+    def read(self, handler: str) -> str:
+        return self.read_bytes(handler).decode(errors="replace").strip()
+
+    def elements(self) -> dict[str, str]:
+        """The class of each element, by name."""
+        return {name: self.read(f"{name}.class") for name in self.read("list").splitlines()[1:]}
+
+
+class ControlSocket(Handlers):
     """One connection. Click can leave a reply unfinished, so every call has a time-out."""
 
     def __init__(self, path: Path | str, timeout: float = 5.0) -> None:
@@ -33,12 +63,6 @@ class ControlSocket:
             self.close()
             raise RouterError(f"cannot connect to {path}: {error}") from error
 
-    def __enter__(self) -> ControlSocket:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
     def close(self) -> None:
         self._replies.close()
         self._socket.close()
@@ -48,8 +72,7 @@ class ControlSocket:
         return int(struct.unpack("3i", credentials)[0])
 
     def read_bytes(self, handler: str) -> bytes:
-        """`handler` is `ELEMENT.NAME`, or the name of a global handler."""
-        self._call(f"READ {_checked(handler)}\r\n".encode())
+        self._call(f"READ {checked_name(handler)}\r\n".encode())
         word, _, size = self._line().partition(" ")
         if word != "DATA" or not size.isdecimal() or int(size) > MAX_DATA:
             raise RouterError("the router's reply has no usable length")
@@ -61,16 +84,9 @@ class ControlSocket:
             raise RouterError("the router closed the connection")
         return data
 
-    def read(self, handler: str) -> str:
-        return self.read_bytes(handler).decode(errors="replace").strip()
-
     def write(self, handler: str, value: str | bytes = b"") -> None:
         data = value.encode() if isinstance(value, str) else value
-        self._call(f"WRITEDATA {_checked(handler)} {len(data)}\r\n".encode() + data)
-
-    def elements(self) -> dict[str, str]:
-        """The class of each element, by name."""
-        return {name: self.read(f"{name}.class") for name in self.read("list").splitlines()[1:]}
+        self._call(f"WRITEDATA {checked_name(handler)} {len(data)}\r\n".encode() + data)
 
     def _call(self, request: bytes) -> None:
         try:
@@ -93,7 +109,7 @@ class ControlSocket:
         return line.decode(errors="replace").rstrip("\r\n")
 
 
-def _checked(handler: str) -> str:
+def checked_name(handler: str) -> str:
     if handler.split() != [handler]:
         raise ValueError(f"{handler!r} is not the name of a handler")
     return handler
