@@ -16,6 +16,9 @@ struct Address {
 
     static Address v4(const uint8_t* four);
     static Address v6(const uint8_t* sixteen);
+    static Address of(ByteView four_or_sixteen) {
+        return (four_or_sixteen.size() == 4 ? v4 : v6)(four_or_sixteen.data());
+    }
     static std::optional<Address> parse(const std::string& text);
 
     bool is_v4() const { return load64(bytes.data()) == 0 && load32(&bytes[8]) == 0xffff; }

@@ -136,6 +136,18 @@ bool AesGcm::open(const Nonce& nonce, ByteView associated, MutableBytes text_and
            EVP_CipherFinal_ex(context_.get(), tag, &n) > 0;
 }
 
+Aes::Aes(const Key& key) : context_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
+    require(context_ &&
+                EVP_EncryptInit_ex(context_.get(), EVP_aes_256_ecb(), nullptr, key.data(), nullptr),
+            "AES-256");
+}
+
+void Aes::encrypt(MutableBytes blocks) {
+    int n = 0;
+    require(EVP_EncryptUpdate(context_.get(), blocks.data(), &n, blocks.data(), blocks.size()),
+            "AES-256");
+}
+
 std::string to_base64(ByteView bytes) {
     std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
     text.resize(

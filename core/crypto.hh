@@ -77,6 +77,20 @@ class AesGcm {
     std::unique_ptr<evp_cipher_ctx_st, void (*)(evp_cipher_ctx_st*)> context_;
 };
 
+// The AES-256 block function, for use as a PRF.
+class Aes {
+  public:
+    static constexpr size_t kBlock = 16;
+
+    explicit Aes(const Key& key);
+
+    // Each block by itself, in place.
+    void encrypt(MutableBytes blocks);
+
+  private:
+    std::unique_ptr<evp_cipher_ctx_st, void (*)(evp_cipher_ctx_st*)> context_;
+};
+
 // Keys as text. The readers accept exactly as many bytes as `out` has.
 std::string to_base64(ByteView bytes);
 bool from_base64(ByteView text, MutableBytes out);

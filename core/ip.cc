@@ -5,8 +5,8 @@
 namespace surelink::ip {
 namespace {
 
-constexpr uint8_t kHopByHop = 0, kDccp = 33, kRouting = 43, kFragment = 44, kOptions = 60,
-                  kSctp = 132, kUdpLite = 136;
+constexpr uint8_t kHopByHop = 0, kDccp = 33, kRouting = 43, kFragment = 44, kAuthentication = 51,
+                  kOptions = 60, kShim6 = 140, kSctp = 132, kUdpLite = 136;
 constexpr int kMaxExtensionHeaders = 8;
 
 size_t v4_header_length(ByteView packet) {
@@ -18,25 +18,15 @@ void set_v4_checksum(MutableBytes packet) {
     store16(&packet[10], ~fold(sum(packet.first(v4_header_length(packet)))));
 }
 
-struct Transport {
-    uint8_t protocol;
-    ByteView header; // empty in a fragment
-};
-
-Transport find_transport(ByteView packet) {
-    if (version(packet) == 4) {
-        const bool fragment = load16(&packet[6]) & 0x3fff;
-        return {packet[9], fragment ? ByteView() : packet.from(v4_header_length(packet))};
-    }
-    Transport at{packet[6], packet.from(kIpv6Header)};
-    for (int i = 0; i < kMaxExtensionHeaders && at.header.size() >= 8; ++i) {
-        if (at.protocol == kFragment)
-            return {at.header[0], {}};
-        if (at.protocol != kHopByHop && at.protocol != kRouting && at.protocol != kOptions)
-            break;
-        at = {at.header[0], at.header.from((at.header[1] + size_t{1}) * 8)};
-    }
-    return at;
+// Zero if the protocol is no IPv6 extension header.
+size_t extension_length(uint8_t protocol, size_t length_field) {
+    if (protocol == kFragment)
+        return 8;
+    if (protocol == kAuthentication)
+        return (length_field + 2) * 4;
+    const bool usual =
+        protocol == kHopByHop || protocol == kRouting || protocol == kOptions || protocol == kShim6;
+    return usual ? (length_field + 1) * 8 : 0;
 }
 
 bool has_ports(uint8_t protocol) {
@@ -83,15 +73,42 @@ Rejection trim(ByteView& data) {
     return {};
 }
 
-uint32_t flow_hash(ByteView packet, uint64_t seed) {
-    uint64_t state = seed;
-    for (const ByteView address : {source(packet), destination(packet)})
-        for (size_t i = 0; i < address.size(); i += 4)
-            state = mix(state, load32(&address[i]));
+Transport find_transport(ByteView packet) {
+    if (version(packet) == 4) {
+        const bool fragment = load16(&packet[6]) & 0x3fff;
+        return {packet[9], fragment ? ByteView() : packet.from(v4_header_length(packet))};
+    }
+    Transport at{packet[6], packet.from(kIpv6Header)};
+    for (int i = 0; i < kMaxExtensionHeaders && at.header.size() >= 8; ++i) {
+        if (at.protocol == kFragment && (load16(&at.header[2]) & 0xfff9) != 0)
+            return {at.header[0], {}};
+        const size_t length = extension_length(at.protocol, at.header[1]);
+        if (length == 0)
+            break;
+        at = {at.header[0], at.header.from(length)};
+    }
+    return at;
+}
+
+Flow flow_of(ByteView packet) {
+    Flow flow{};
+    const unsigned v = packet.empty() ? 0 : version(packet);
+    if ((v != 4 && v != 6) || packet.size() < (v == 4 ? kIpv4Header : kIpv6Header))
+        return flow;
     const Transport transport = find_transport(packet);
+    copy_bytes(source(packet), &flow[0]);
+    copy_bytes(destination(packet), &flow[16]);
     if (has_ports(transport.protocol) && transport.header.size() >= 4)
-        state = mix(state, load32(transport.header.data()));
-    return mix(state, transport.protocol) >> 32;
+        copy_bytes(transport.header.first(4), &flow[32]);
+    flow[36] = transport.protocol;
+    flow[37] = v;
+    return flow;
+}
+
+uint32_t flow_hash(const Flow& flow, uint64_t seed) {
+    for (size_t i = 0; i < flow.size(); i += 4)
+        seed = mix(seed, load32(&flow[i]));
+    return seed >> 32;
 }
 
 bool ecn_capable(ByteView packet) {

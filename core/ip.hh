@@ -32,8 +32,21 @@ inline ByteView destination(ByteView packet) {
     return version(packet) == 4 ? packet.slice(16, 4) : packet.slice(24, 16);
 }
 
-// Hashes addresses, protocol and ports. All fragments of a datagram get the same value.
-uint32_t flow_hash(ByteView packet, uint64_t seed);
+// What follows the IP header and any extension headers.
+struct Transport {
+    uint8_t protocol;
+    ByteView header; // empty in a fragment
+};
+Transport find_transport(ByteView packet);
+
+// Addresses, ports, protocol and IP version. All fragments of a datagram have the same, without
+// ports. This takes any bytes: of a packet that is cut short it uses what is there, and what has no
+// IP header is the flow of all zeros.
+using Flow = std::array<uint8_t, 40>;
+Flow flow_of(ByteView packet);
+
+// Quick, and no PRF.
+uint32_t flow_hash(const Flow& flow, uint64_t seed);
 
 bool ecn_capable(ByteView packet);
 void mark_congestion(MutableBytes packet);

@@ -28,6 +28,7 @@ constexpr uint8_t kNextHeaderShim = 253; // the shim, and then an AGGFRAG payloa
 // Option bits of the handshake. Cells have the shim if both ends can, and either wants it.
 constexpr uint16_t kOptionCanShim = 1;
 constexpr uint16_t kOptionWantsShim = 2;
+constexpr uint16_t kOptionUnpadded = 4;
 
 constexpr size_t kAggfragHeader = 4;
 constexpr size_t kMaxInnerPacket = 9000;

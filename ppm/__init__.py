@@ -1,1 +1,1 @@
-"""The Path-Performance Monitor's side of a router: everything here works through handlers."""
+"""The Path-Performance Monitor. Everything here reaches a router through its handlers."""

@@ -5,8 +5,9 @@ import os
 import sys
 from pathlib import Path
 
-from surelink import config, drivers, graph, keys, run, status
+from surelink import config, drivers, graph, keys, ppm_commands, run, status
 from surelink.errors import ConfigError, SurelinkError
+from surelink.peers import PathConfig, Peer
 from surelink.values import format_rate
 
 
@@ -39,6 +40,9 @@ def _parser() -> argparse.ArgumentParser:
         ("graph", _graph),
         ("run", _run),
         ("status", _status),
+        ("monitor", ppm_commands.monitor),
+        ("mount", ppm_commands.mount),
+        ("sampling", ppm_commands.sampling),
     ):
         made[name] = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
         made[name].set_defaults(action=action)
@@ -49,6 +53,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     made["status"].add_argument("name", metavar="NAME")
     made["status"].add_argument("--json", action="store_true", help="print JSON")
+    ppm_commands.add_monitor_arguments(made["monitor"])
+    ppm_commands.add_mount_arguments(made["mount"])
+    ppm_commands.add_sampling_arguments(made["sampling"])
     return parser
 
 
@@ -72,12 +79,20 @@ def _check(arguments: argparse.Namespace) -> None:
     print(f"{arguments.file}: ok; device {loaded.name}, UDP port {loaded.listen_port}")
     for peer in loaded.peers:
         for path in peer.paths:
-            fixed = peer.congestion == "off" or path.min_rate == path.rate
-            least = "a fixed" if fixed else f"{format_rate(path.min_rate)} to"
-            print(
-                f"  to {path.endpoint or 'a peer that calls in'}: {path.packet_size}-byte cells at "
-                f"{least} {format_rate(path.rate)}, up to {path.rate * 86400 / 8e9:.2f} GB a day"
-            )
+            way = path.device or path.local_address or (path.via and keys.encode(path.via)[:8])
+            to = f"{path.endpoint or 'a peer that calls in'}{f' via {way}' if way else ''}"
+            print(f"  to {to}: {_stream(peer, path)}")
+
+
+def _stream(peer: Peer, path: PathConfig) -> str:
+    if not peer.padding:
+        return "UNPADDED, so sizes and times show on the WAN; Rate is only a weight"
+    fixed = peer.congestion == "off" or path.min_rate == path.rate
+    least = "a fixed" if fixed else f"{format_rate(path.min_rate)} to"
+    cost = (
+        "inside that peer's cells" if path.via else f"up to {path.rate * 86400 / 8e9:.2f} GB a day"
+    )
+    return f"{path.packet_size}-byte cells at {least} {format_rate(path.rate)}, {cost}"
 
 
 def _graph(arguments: argparse.Namespace) -> None:

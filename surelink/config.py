@@ -3,42 +3,22 @@
 import ipaddress
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from surelink import ini, keys, values
+from surelink import files, ini, keys, values
 from surelink.errors import ConfigError, SurelinkError
+from surelink.peers import PathConfig, Peer, read_peer
 from surelink.schema import Fields
-from surelink.values import Endpoint, Interface, Network, format_rate
+from surelink.values import Interface, Network
 
-CONTROLLERS = ("delay", "loss")
-DEFAULT_MIN_RATE = 200_000
 MAX_PEERS = 256
-MAX_PREFIXES = 4096  # of a peer
+MAX_PATHS = 1024  # of all peers
+MAX_ORIGINS = 128  # different pairs of Device and LocalAddress
 MAX_BATCHES_AHEAD = 6000  # of the sender thread's 8192
 MAX_BYTES_AHEAD = 6 << 20  # of the sender thread's 8 MiB ring
-LONGEST_GAP = 2  # seconds between cells; a rekey must fit well within a key's life
-
-
-@dataclass(frozen=True)
-class PathConfig:
-    endpoint: Endpoint | None
-    rate: int  # bit/s
-    min_rate: int
-    max_receive_rate: int | None
-    packet_size: int
-
-
-@dataclass(frozen=True)
-class Peer:
-    public_key: bytes
-    preshared_key_file: Path | None
-    allowed_ips: tuple[Network, ...]
-    slot: int  # microseconds
-    congestion: str
-    ecn: bool
-    paths: tuple[PathConfig, ...]
+UNPADDED_OVERHEAD = 85  # IPv6, UDP, ESP and the sampler's trailer
 
 
 @dataclass(frozen=True)
@@ -53,6 +33,7 @@ class Config:
     lead: int  # microseconds
     offload: bool
     key_log_file: Path | None
+    monitor: bool
     peers: tuple[Peer, ...]
 
     @property
@@ -71,14 +52,14 @@ def check_name(name: str) -> str:
 
 def load(path: Path) -> Config:
     interface, peer_sections = _group(path, [Fields(path, section) for section in ini.read(path)])
-    private_key_file = _key_file(interface, "PrivateKeyFile")
+    private_key_file = files.key_file(interface, "PrivateKeyFile")
     if not private_key_file:
         raise interface.error(
             "PrivateKeyFile",
             "[Interface] needs PrivateKeyFile; run `surelink genkey > a.key`, and name that file",
         )
     own_key = keys.read_file(private_key_file)
-    peers = tuple(_peer(peer, paths, own_key) for peer, paths in peer_sections)
+    peers = tuple(read_peer(peer, paths, own_key) for peer, paths in peer_sections)
     longest_slot = max(peer.slot for peer in peers)
     config = Config(
         name=check_name(path.name.removesuffix(".conf")),
@@ -89,17 +70,19 @@ def load(path: Path) -> Config:
             )
         ),
         listen_port=interface.optional("ListenPort", values.integer(1, 65535), 4500),
-        mtu=interface.optional("MTU", values.integer(576, 9000), 1500),
+        mtu=interface.optional("MTU", values.integer(576, 9000), min(1500, _largest_mtu(peers))),
         timing=interface.optional("Timing", values.choice("strict", "relaxed"), "strict"),
         sender_cpu=interface.optional(
             "SenderCpu", values.integer(0, (os.cpu_count() or 1) - 1), None
         ),
         lead=interface.optional("Lead", values.duration(100, 200_000), max(2000, longest_slot)),
         offload=interface.optional("Offload", values.boolean, True),
-        key_log_file=_file(interface, "KeyLogFile"),
+        key_log_file=files.file(interface, "KeyLogFile"),
+        monitor=interface.optional("Monitor", values.boolean, True),
         peers=peers,
     )
     _check_peers(config, peer_sections)
+    _check_paths(config)
     _check_interface(config, interface)
     return config
 
@@ -128,101 +111,10 @@ def _group(path: Path, sections: list[Fields]) -> tuple[Fields, list[tuple[Field
     return interfaces[0], peers
 
 
-def _file(fields: Fields, key: str) -> Path | None:
-    name: str | None = fields.optional(key, str, None)
-    if name and len(name) > 2 and name[0] == name[-1] == '"':
-        name = name[1:-1]
-    return Path(os.path.abspath(fields.path.parent / name)) if name else None
-
-
-def _key_file(fields: Fields, key: str) -> Path | None:
-    path = _file(fields, key)
-    if path is None:
-        return None
-    if re.fullmatch(r"[A-Za-z0-9+/]{43}=", fields.optional(key, str, "")):
-        raise fields.error(key, f"{key} looks like a key; put it in a file, and name that file")
-    try:
-        if path.exists() and not path.is_file():
-            raise fields.error(key, f"{key}: {path} is not a regular file; name the key's file")
-        keys.read_file(path)
-    except OSError as error:
-        fix = "; create it with `surelink genkey`" if isinstance(error, FileNotFoundError) else ""
-        raise fields.error(key, f"{key}: cannot read {path}: {error.strerror}{fix}") from None
-    except ValueError as error:
-        raise fields.error(
-            key, f"{key}: {path} {error}, as `surelink genkey` prints them"
-        ) from None
-    return path
-
-
-def _peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Peer:
-    public_key = fields.required("PublicKey", values.public_key, "<the other end's public key>")
-    if public_key in (own_key, keys.public_key(own_key)):
-        raise fields.error("PublicKey", "PublicKey is this end's own key; give the other end's")
-
-    # Each path: its endpoint, the section that describes it, and its line.
-    found: list[tuple[Endpoint | None, Fields, int]] = [
-        (endpoint, fields, line) for endpoint, line in fields.each("Endpoint", values.endpoint)
-    ]
-    found += [(s.optional("Endpoint", values.endpoint, None), s, s.line) for s in path_sections]
-    if len(found) > 1:
-        problem = "several paths are not in this version; keep one Endpoint or one [Path]"
-        raise ConfigError(fields.path, found[1][2], problem)
-    endpoint, section, _ = found[0] if found else (None, fields, 0)
-
-    peer = Peer(
-        public_key=public_key,
-        preshared_key_file=_key_file(fields, "PresharedKeyFile"),
-        allowed_ips=_allowed_ips(fields),
-        slot=fields.optional("Slot", values.duration(50, 100_000), 1000),
-        congestion=fields.optional("Congestion", values.choice(*CONTROLLERS, "off"), "delay"),
-        ecn=fields.optional("ECN", values.boolean, False),
-        paths=(_path(endpoint, section, fields),),
-    )
-    if peer.ecn and peer.congestion == "off":
-        raise fields.error("ECN", "ECN needs congestion control to answer its marks; remove one")
-    return peer
-
-
-def _allowed_ips(fields: Fields) -> tuple[Network, ...]:
-    networks = [n for found, _ in fields.each("AllowedIPs", values.networks) for n in found]
-    if not networks:
-        raise fields.error(
-            "AllowedIPs", "[Peer] needs AllowedIPs; add a line such as AllowedIPs = 10.2.0.0/24"
-        )
-    if len(networks) > MAX_PREFIXES:
-        raise fields.error("AllowedIPs", f"AllowedIPs has over {MAX_PREFIXES} prefixes; merge some")
-    return tuple(dict.fromkeys(networks))
-
-
-def _path(endpoint: Endpoint | None, own: Fields, peer: Fields) -> PathConfig:
-    def where(key: str) -> Fields:
-        return own if own.has(key) else peer
-
-    def inherited(key: str, read: Callable[[str], int], default: int) -> int:
-        return own.optional(key, read, peer.optional(key, read, default))
-
-    size = inherited("PacketSize", values.packet_size, 1400)
-    cap = inherited("MaxReceiveRate", values.rate, 0)
-    rate = inherited("Rate", values.rate, 0) or peer.required("Rate", values.rate, "10Mbps")
-    min_rate = inherited("MinRate", values.rate, DEFAULT_MIN_RATE)
-    if min_rate > rate and where("MinRate").has("MinRate") and where("MinRate") is where("Rate"):
-        raise where("MinRate").error("MinRate", "MinRate is above Rate; lower it")
-    for key, value in (("Rate", rate), ("MinRate", min_rate), ("MaxReceiveRate", cap or rate)):
-        if size * 8 > value * LONGEST_GAP:
-            raise where(key).error(
-                key,
-                f"{key} leaves over {LONGEST_GAP} s between cells; raise it to "
-                f"{format_rate(size * 8 // LONGEST_GAP)}, or lower PacketSize",
-            )
-    return PathConfig(endpoint, rate, min(min_rate, rate), cap or None, size)
-
-
 def _check_peers(config: Config, sections: list[tuple[Fields, list[Fields]]]) -> None:
     owners: dict[bytes | Network, int] = {}  # the line of the peer that has a key or a prefix
-    networks = set(config.networks)
     bytes_ahead = batches_ahead = 0
-    for peer, (fields, path_sections) in zip(config.peers, sections, strict=True):
+    for peer, (fields, _) in zip(config.peers, sections, strict=True):
         if (line := owners.setdefault(peer.public_key, fields.line)) != fields.line:
             raise fields.error(
                 "PublicKey", f"the [Peer] on line {line} has this key; merge the two"
@@ -232,33 +124,83 @@ def _check_peers(config: Config, sections: list[tuple[Fields, list[Fields]]]) ->
                 raise fields.error(
                     "AllowedIPs", f"the [Peer] on line {line} has {network} too; keep it in one"
                 )
-        section = path_sections[0] if path_sections else fields
-        for path in peer.paths:
-            _check_no_loop(path.endpoint, networks, section)
+        for path in (path for path in peer.paths if peer.padding and not path.via):
             ahead = path.rate * (peer.slot + config.lead) // 8_000_000
             bytes_ahead += ahead
             batches_ahead += 1 + min(config.lead // peer.slot, ahead // path.packet_size)
             if bytes_ahead > MAX_BYTES_AHEAD or batches_ahead > MAX_BATCHES_AHEAD:
-                raise (section if section.has("Rate") else fields).error(
+                raise (path.section if path.section.has("Rate") else fields).error(
                     "Rate", "too many cells would be sealed ahead; lower Rate, Slot or Lead"
                 )
 
 
-def _check_no_loop(endpoint: Endpoint | None, networks: set[Network], fields: Fields) -> None:
+def _check_paths(config: Config) -> None:
+    networks = set(config.networks)
+    origins = set()
+    for count, (peer, path) in enumerate((p, path) for p in config.peers for path in p.paths):
+        if path.device or path.local_address:
+            origins.add((path.device, path.local_address))
+        if count == MAX_PATHS or len(origins) > MAX_ORIGINS:
+            raise path.section.error(
+                "Endpoint",
+                f"over {MAX_PATHS} paths, or {MAX_ORIGINS} devices and local addresses; split them "
+                "over several files and ports",
+            )
+        if path.device == config.name:
+            raise path.section.error("Device", "Device is the tunnel itself; name a WAN device")
+        if path.via:
+            _check_relayed(config, peer, path)
+        else:
+            _check_no_loop(path, networks)
+
+
+def _check_relayed(config: Config, peer: Peer, path: PathConfig) -> None:
+    relay = next((p for p in config.peers if p.public_key == path.via and p is not peer), None)
+    if not relay:
+        raise path.section.error("Via", "Via must be the PublicKey of another [Peer] in this file")
+    if all(hop.via for hop in relay.paths):
+        raise path.section.error("Via", "the peer in Via has no path without Via; give it one")
+    versions = [a.version for a in config.addresses]
+    if not versions or (path.endpoint and path.endpoint.address.version not in versions):
+        raise path.section.error(
+            "Via", "Via needs an Address in [Interface], of the Endpoint's IP version; add one"
+        )
+    if not relay.padding and path.packet_size > _largest_mtu([relay]):
+        fits = _largest_mtu([relay]) // 4 * 4
+        raise path.section.error("Via", f"the peer in Via is unpadded; lower PacketSize to {fits}")
+
+
+def _largest_mtu(peers: Iterable[Peer]) -> int:
+    """Without padding, nothing cuts an inner packet in two."""
+    sizes = [path.packet_size for peer in peers if not peer.padding for path in peer.paths]
+    return min(sizes) - UNPADDED_OVERHEAD if sizes else 9000
+
+
+def _check_no_loop(path: PathConfig, networks: set[Network]) -> None:
+    endpoint = path.endpoint
     if endpoint is None:
         return
     host = ipaddress.ip_network(endpoint.address)
     for length in range(1, host.prefixlen + 1):
         if (network := host.supernet(new_prefix=length)) in networks:
-            raise fields.error(
+            raise path.section.error(
                 "Endpoint",
                 f"Endpoint {endpoint.address} is in AllowedIPs {network}, so the tunnel would run "
-                "through itself; narrow the prefix, or use 0.0.0.0/0 or ::/0 for a full tunnel",
+                "through itself; narrow the prefix, use 0.0.0.0/0 or ::/0 for a full tunnel, or "
+                "name the peer that relays it with Via in a [Path]",
             )
 
 
 def _check_interface(config: Config, fields: Fields) -> None:
     uses_ipv6 = any(entry.version == 6 for entry in (*config.addresses, *config.networks))
+    needed = max(config.mtu, 1280 if uses_ipv6 else 576)
+    if needed > _largest_mtu(config.peers):
+        size = (needed + UNPADDED_OVERHEAD + 3) // 4 * 4
+        raise fields.error(
+            "MTU",
+            f"with Padding = off, an MTU of {needed} needs a PacketSize of {size}; raise that"
+            + (", or remove MTU" if fields.has("MTU") else ""),
+        )
     if uses_ipv6 and config.mtu < 1280:
         raise fields.error("MTU", "MTU is too small for IPv6; raise it to 1280")
     if config.sender_cpu is not None and config.timing != "strict":

@@ -25,9 +25,30 @@ class Finding:
     health: Health = Health.HEALTHY
 
 
+NO_MONITOR = Finding(
+    "no_monitor",
+    "The monitor does not report, so traffic follows its last decisions. See the gateway's output.",
+    Health.DEGRADED,
+)
+VERDICTS = {
+    "lossy": "It loses more of our cells than LossThreshold allows",
+    "slow": "It delays our cells beyond DelayThreshold",
+    "throttled": "Congestion holds it far below its Rate",
+}
+
+
+def _paths(snapshot: Snapshot) -> list[PathState]:
+    return [path for peer in snapshot.peers for path in peer.paths]
+
+
+def _sole_suspect(snapshot: Snapshot) -> bool:
+    """Whether what the gateway as a whole has dropped is about any path that is down."""
+    return len(snapshot.peers) == 1 and all(path.state != "up" for path in _paths(snapshot))
+
+
 def examine(snapshot: Snapshot) -> list[Finding]:
     findings = []
-    any_up = any(path.state == "up" for peer in snapshot.peers for path in peer.paths)
+    any_up = any(path.state == "up" for path in _paths(snapshot))
     for peer in snapshot.peers:
         for path in peer.paths:
             found = list(_path_warnings(path))
@@ -35,6 +56,7 @@ def examine(snapshot: Snapshot) -> list[Finding]:
                 level = Health.DEGRADED if any_up else Health.DOWN
                 found.insert(0, Finding(*_why_down(snapshot, path), level))
             who = f"Peer {peer.public_key[:8]}: " if len(snapshot.peers) > 1 else ""
+            who += f"Path {path.number}: " if len(peer.paths) > 1 else ""
             findings += [replace(finding, message=who + finding.message) for finding in found]
     return findings + list(_gateway_warnings(snapshot))
 
@@ -59,13 +81,14 @@ def _recent(drops: Drops, reason: str, within: float = RECENT) -> bool:
 def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
     """The most telling sign comes first. Only what came after the last good cell is a sign."""
     socket = snapshot.socket
-    # What the gateway as a whole has dropped points at this peer only if there is no other.
-    drops = {**snapshot.drops, **path.drops} if len(snapshot.peers) == 1 else path.drops
+    drops = {**snapshot.drops, **path.drops} if _sole_suspect(snapshot) else path.drops
     window = min(RECENT, path.cell_age - 0.5) if path.cell_age is not None else RECENT
 
     def happening(reason: str) -> bool:
         return _recent(drops, reason, window)
 
+    if path.device and _recent(snapshot.drops, "no_device", 3):
+        return "no_device", f"A path's device is missing. Check that {path.device} exists."
     if happening("wrong_psk"):
         return "wrong_psk", (
             "The peer answers, but its answer does not decrypt: the pre-shared keys differ. "
@@ -106,11 +129,16 @@ def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
             "status: if it receives nothing, UDP from here to there is filtered. If it does, the "
             "pre-shared keys differ or PacketSize is too large."
         )
-    ours = len(snapshot.peers) == 1 or socket.last_source == path.endpoint
+    ours = len(_paths(snapshot)) == 1 or socket.last_source == path.endpoint
     if ours and socket.receive_age is not None and socket.receive_age < window:
         return "no_handshake", (
             f"Datagrams arrive from {socket.last_source}, but no handshake completes. Look at the "
             "peer's status: if it receives nothing, UDP from here to there is filtered."
+        )
+    if path.relayed:
+        return "not_relayed", (
+            "Nothing arrives through the peer in Via. Check that it is up and forwards IP, that "
+            "its AllowedIPs hold both ends' addresses, and that the far end has this path with Via."
         )
     if path.state == "listening":
         return "not_called", (
@@ -146,20 +174,45 @@ def _path_warnings(path: PathState) -> Iterator[Finding]:
                 "from here to there.",
                 Health.DEGRADED,
             )
+    if path.state == "up":
+        yield from _verdict_warnings(path)
+    if path.peer_padding not in (None, path.padding):
+        message = "Only one end has Padding = off, so nothing passes. Make the two agree."
+        yield Finding("padding_differs", message, Health.DEGRADED)
+    if not path.padding:
+        yield Finding(
+            "unpadded", "Padding is off: the size and time of each packet show on the WAN."
+        )
     if path.key_logging:
         yield Finding("key_log", "Session keys are being logged. Remove KeyLogFile when done.")
 
 
+def _verdict_warnings(path: PathState) -> Iterator[Finding]:
+    verdict = path.monitor["verdict"] if path.monitor else None
+    if verdict in VERDICTS:
+        fate = "but there is no better one" if path.flow_share else "so it is not used"
+        yield Finding(f"path_{verdict}", f"{VERDICTS[verdict]}, {fate}.", Health.DEGRADED)
+    elif not path.flow_share and (verdict == "silent" or path.liveness != "up"):
+        message = (
+            "One end has lately heard nothing on it. It is used again once it has proved itself."
+        )
+        yield Finding("path_silent", message, Health.DEGRADED)
+
+
 def _gateway_warnings(snapshot: Snapshot) -> Iterator[Finding]:
-    several = len(snapshot.peers) > 1
-    all_up = all(path.state == "up" for peer in snapshot.peers for path in peer.paths)
-    if (several or all_up) and _recent(snapshot.drops, "send_error", 2):
+    several = not _sole_suspect(snapshot)
+    all_up = all(path.state == "up" for path in _paths(snapshot))
+    if several and _recent(snapshot.drops, "send_error", 2):
         error = snapshot.socket.last_send_error
         yield Finding("send_error", f"Some sends fail: {error}.", Health.DEGRADED)
     if several and not all_up and _recent(snapshot.drops, "unknown_peer"):
         yield Finding(
             "unknown_peer",
             f"Someone calls with the key {snapshot.last_stranger}, which no peer has.",
+        )
+    if several and _recent(snapshot.drops, "unknown_path"):
+        yield Finding(
+            "incompatible", "A peer asks for a path that this end lacks. Compare the files."
         )
     if several and not all_up and _recent(snapshot.drops, "bad_mac"):
         yield Finding(

@@ -1,18 +1,20 @@
 """The .click graph for a configuration."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from surelink import keys
-from surelink.config import Config, PathConfig, Peer
+from surelink.config import Config
+from surelink.peers import PathConfig, Peer
 from surelink.routing import firewall_mark
 from surelink.values import format_duration, format_rate
 
 
 def render(config: Config) -> str:
     lines = [
-        f"// The gateway {config.name}. SurelinkPath is defined in surelink.click.",
+        f"// The gateway {config.name}. Its paths are defined in surelink.click.",
         "require(library surelink.click);",
         "",
         _declare(
@@ -40,28 +42,84 @@ def render(config: Config) -> str:
         "tun -> [0]route[0] -> tun;",
         "socket -> keys;",
     ]
-    for index, peer in enumerate(config.peers):
-        # A hot swap matches elements by name, so names come from what identifies a path.
-        name = f"peer_{peer.public_key[:8].hex()}_0"
-        lines += [
-            "",
-            _path(name, config, peer, peer.paths[0]),
-            f"route[{index + 1}] -> [0]{name}[0] -> socket;",
-            f"keys[{index}] -> [1]{name}[1] -> [{index + 1}]route;",
-        ]
+    relays = {path.via for peer in config.peers for path in peer.paths if path.via}
+    for peer in config.peers:
+        if peer.public_key in relays:
+            lines += ["", *_relay(config, peer)]
+    outputs: Counter[str] = Counter()  # of each SurelinkKeys
+    for port, peer in enumerate(config.peers, start=1):
+        lines.append("")
+        paths = {f"{peer_name(peer)}_{number}": path for number, path in enumerate(peer.paths)}
+        relay = _relay_name(peer.public_key) if peer.public_key in relays else None
+        for number, (name, path) in enumerate(paths.items()):
+            wan = _relay_name(path.via) if path.via else "socket"
+            sorter = f"{wan}_keys" if path.via else "keys"
+            inward = f"[1]{relay}" if relay else f"[{port}]route"
+            lines += [
+                _path(name, number, config, peer),
+                f"{name}[0] -> {wan};",
+                f"{sorter}[{outputs[sorter]}] -> [1]{name}[1] -> {inward};",
+            ]
+            outputs[sorter] += 1
+        lines += _split(f"route[{port}]", f"{peer_name(peer)}_split", paths)
+        if relay:
+            # Relayed cells keep to the direct paths, so they cannot go in circles.
+            direct = {name: path for name, path in paths.items() if not path.via}
+            lines += [
+                *_split(f"{relay}[0]", f"{relay}_split", direct),
+                f"{relay}[2] -> [{port}]route;",
+            ]
     return "\n".join(lines) + "\n"
 
 
-def _path(name: str, config: Config, peer: Peer, path: PathConfig) -> str:
+def peer_name(peer: Peer) -> str:
+    """A hot swap matches elements by name, so names come from what identifies a path."""
+    return f"peer_{peer.public_key[:8].hex()}"
+
+
+def _relay_name(public_key: bytes) -> str:
+    return f"via_{public_key[:8].hex()}"
+
+
+def _relay(config: Config, peer: Peer) -> list[str]:
+    name = _relay_name(peer.public_key)
+    addresses = " ".join(str(address.ip) for address in config.addresses)
+    return [
+        _declare(f"{name} :: SurelinkRelay", addresses, str(config.listen_port)),
+        _declare(f"{name}_keys :: SurelinkKeys", _quote(config.private_key_file)),
+        f"{name}[1] -> {name}_keys;",
+    ]
+
+
+def _split(source: str, name: str, paths: dict[str, PathConfig]) -> list[str]:
+    if len(paths) == 1:
+        return [f"{source} -> [0]{next(iter(paths))};"]
+    weights = " ".join(f"{path.rate / 1e6:g}" for path in paths.values())
+    return [
+        _declare(f"{name} :: ConsistentHashSplit", WEIGHTS=weights),
+        f"{source} -> {name};",
+        *(f"{name}[{port}] -> [0]{path};" for port, path in enumerate(paths)),
+    ]
+
+
+def _path(name: str, number: int, config: Config, peer: Peer) -> str:
+    path = peer.paths[number]
+    shaping = {
+        "RATE": format_rate(path.rate),
+        "SLOT": format_duration(peer.slot),
+        "LEAD": format_duration(config.lead),
+        "CONGESTION": peer.congestion,
+        "MIN_RATE": format_rate(path.min_rate),
+    }
     return _declare(
-        f"{name} :: SurelinkPath",
-        RATE=format_rate(path.rate),
-        SLOT=format_duration(peer.slot),
-        LEAD=format_duration(config.lead),
-        CONGESTION=peer.congestion,
-        MIN_RATE=format_rate(path.min_rate),
+        f"{name} :: {'SurelinkPath' if peer.padding else 'SurelinkUnpaddedPath'}",
+        **(shaping if peer.padding else {}),
+        PROBES=peer.probe_share and f"{peer.probe_share * 100:g}%",
         PEER=_quote(keys.encode(peer.public_key)),
+        PATH=number or None,
         ENDPOINT=path.endpoint,
+        DEVICE=path.device and _quote(path.device),
+        LOCAL_ADDRESS=path.local_address,
         PACKET_SIZE=path.packet_size,
         MAX_RECEIVE_RATE=path.max_receive_rate and format_rate(path.max_receive_rate),
         ECN="true" if peer.ecn else None,

@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -32,3 +33,13 @@ def stop(process: "subprocess.Popen[Any]", patience: float = 5.0) -> int:
     except subprocess.TimeoutExpired:
         process.kill()
         return process.wait()
+
+
+def fate(process: "subprocess.Popen[Any]") -> str:
+    """Of one that has ended."""
+    status = process.returncode
+    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+
+
+def say(text: str) -> None:
+    print(f"surelink: {text}", file=sys.stderr, flush=True)

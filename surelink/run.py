@@ -6,14 +6,13 @@ import shutil
 import signal
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from ppm.handlers import ControlSocket, RouterError
-from surelink import graph, process, routing, runtime
+from surelink import graph, monitoring, process, routing, runtime
 from surelink.config import Config
 from surelink.drivers import Driver
 from surelink.errors import SurelinkError
@@ -36,6 +35,7 @@ def run(config: Config, driver: Driver) -> None:
         router = None
         try:
             guards.install()
+            monitor = monitoring.Supervisor(config, folder)
             router = _spawn(config, driver, folder)
             _await_start(router, folder / "control")
             guards.open_default_routes()
@@ -45,12 +45,15 @@ def run(config: Config, driver: Driver) -> None:
                 process.stop(router)
             guards.undo()
             raise
-        _say(f"{config.name} is running on UDP port {config.listen_port} ({driver.name} driver)")
+        process.say(
+            f"{config.name} is running on UDP port {config.listen_port} ({driver.name} driver)"
+        )
         try:
-            _supervise(router)
+            _supervise(router, monitor)
         finally:
+            monitor.stop()
             process.stop(router)
-            _say(
+            process.say(
                 f"{config.name} has stopped. Its networks stay unreachable until: {routing.REMOVAL}"
             )
 
@@ -116,15 +119,14 @@ def _await_start(router: "subprocess.Popen[bytes]", control: Path) -> None:
     raise SurelinkError("the graph did not start, for the reason above; nothing is left changed")
 
 
-def _supervise(router: "subprocess.Popen[bytes]") -> None:
+def _supervise(router: "subprocess.Popen[bytes]", monitor: monitoring.Supervisor) -> None:
     while router.poll() is None:
-        if signal.sigwait({*STOP_SIGNALS, signal.SIGCHLD}) in STOP_SIGNALS:
+        caught = signal.sigtimedwait({*STOP_SIGNALS, signal.SIGCHLD}, monitor.tend())
+        if caught and caught.si_signo in STOP_SIGNALS:
             return
     if STOP_SIGNALS & signal.sigpending():
         return  # a service manager has signalled both of us
-    status = router.returncode
-    cause = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
-    raise SurelinkError(f"the driver {cause}")
+    raise SurelinkError(f"the driver {process.fate(router)}")
 
 
 def _device_exists(name: str) -> bool:
@@ -141,7 +143,3 @@ def _soon(condition: Callable[[], bool]) -> bool:
             return False
         time.sleep(0.01)
     return True
-
-
-def _say(text: str) -> None:
-    print(f"surelink: {text}", file=sys.stderr, flush=True)

@@ -15,13 +15,18 @@ T = TypeVar("T")
 KEYS = {
     "Interface": (
         *("PrivateKeyFile", "Address", "ListenPort", "MTU"),
-        *("Timing", "SenderCpu", "Lead", "Offload", "KeyLogFile"),
+        *("Timing", "SenderCpu", "Lead", "Offload", "KeyLogFile", "Monitor"),
     ),
     "Peer": (
         *("PublicKey", "PresharedKeyFile", "AllowedIPs", "Endpoint"),
         *("Rate", "MinRate", "MaxReceiveRate", "PacketSize", "Slot", "Congestion", "ECN"),
+        *("Padding", "ProbeShare", "LossThreshold", "DelayThreshold", "FalseAlarmRate"),
+        *("ThrottleThreshold", "StandbyRate", "Policy"),
     ),
-    "Path": ("Endpoint", "Rate", "MinRate", "MaxReceiveRate", "PacketSize"),
+    "Path": (
+        *("Endpoint", "Device", "LocalAddress", "Via"),
+        *("Rate", "MinRate", "MaxReceiveRate", "PacketSize"),
+    ),
 }
 
 
@@ -30,24 +35,19 @@ class Unbuilt:
     """A key of a feature that this version lacks. It may only say that the feature is off."""
 
     feature: str
-    off: str | None = None  # as the message spells it
+    off: str  # as the message spells it
     pattern: str = r"off|false|no|0"
 
 
 UNBUILT = {
     "Interface": {"Isolate": Unbuilt("isolating the LAN from the WAN", "false")},
     "Peer": {
-        "Padding": Unbuilt("the unpadded tunnel", "on", r"on|true|yes|1"),
         "LeakBudget": Unbuilt("a rate that follows demand", "0", r"off|0(\.0*)? *(bps)?"),
         "Compress": Unbuilt("compression", "false"),
         "Persist": Unbuilt("keeping TCP through outages", "0", r"off|0 *[smh]?"),
         "Disperse": Unbuilt("path dispersion", "off"),
     },
-    "Path": {
-        "Device": Unbuilt("binding a path to a device"),
-        "LocalAddress": Unbuilt("binding a path to an address"),
-        "Trusted": Unbuilt("path dispersion", "false"),
-    },
+    "Path": {"Trusted": Unbuilt("path dispersion", "false")},
 }
 
 # Keys that people bring from WireGuard.
@@ -117,14 +117,10 @@ class Fields:
             )
             raise ConfigError(self.path, entry.line, problem)
         unbuilt = UNBUILT[self.name].get(key)
-        if unbuilt and entry.value:
-            is_off = unbuilt.off and re.fullmatch(unbuilt.pattern, entry.value, re.IGNORECASE)
-            if not is_off:
-                fix = "remove the line" + (
-                    f", or write {key} = {unbuilt.off}" if unbuilt.off else ""
-                )
-                problem = f"{key}: {unbuilt.feature} is not in this version; {fix}"
-                raise ConfigError(self.path, entry.line, problem)
+        if unbuilt and entry.value and not re.fullmatch(unbuilt.pattern, entry.value, re.I):
+            fix = f"remove the line, or write {key} = {unbuilt.off}"
+            problem = f"{key}: {unbuilt.feature} is not in this version; {fix}"
+            raise ConfigError(self.path, entry.line, problem)
         return key
 
     @staticmethod

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
-from ppm.handlers import ControlSocket
+from ppm.handlers import Handlers
 from surelink.errors import SurelinkError
 
 
@@ -15,6 +16,8 @@ class DropCount:
 
 
 Drops = dict[str, DropCount]
+Report = dict[str, Any]  # the monitor's, on one path
+PARTS = ("queue", "pad", "scheduler", "feedback", "sampler", "esp", "unpad")
 
 
 @dataclass(frozen=True)
@@ -35,24 +38,19 @@ class PathState:
     number: int
     state: str
     endpoint: str | None
+    device: str | None
+    local_address: str | None
+    relayed: bool
+    padding: bool
+    peer_padding: bool | None
     packet_size: int
-    congestion: str  # the controller, or "off"
-    feedback: str  # "following", "waiting" or "unused"
-    goal_rate_bps: int
-    rate_bps: int
+    flow_share: float
+    liveness: str | None  # the sampler's "up", "recovering" or "silent"
+    monitor: Report | None
     peer_rate_bps: int | None
     cells_sent: int
     cells_received: int
-    cells_lost: int
-    loss: float | None  # of the peer's cells
-    send_loss: float | None  # of ours, as the peer reports
     rtt: float | None
-    cover_share: float | None
-    bytes_per_day: int
-    slots: int
-    missed_slots: int
-    missed_age: float | None
-    queued_packets: int
     handshakes: int
     handshake_age: float | None
     initiation_age: float | None
@@ -63,6 +61,20 @@ class PathState:
     responses_received: int
     key_logging: bool
     drops: Drops
+    send_loss: float | None = None  # of our cells, as the peer reports
+    # The rest is of padded paths only.
+    congestion: str = "off"  # or the controller
+    feedback: str = "unused"  # or "following", or "waiting"
+    goal_rate_bps: int | None = None
+    rate_bps: int | None = None
+    cells_lost: int | None = None
+    loss: float | None = None  # of the peer's cells
+    cover_share: float | None = None
+    bytes_per_day: int | None = None
+    slots: int = 0
+    missed_slots: int = 0
+    missed_age: float | None = None
+    queued_packets: int = 0
 
 
 @dataclass(frozen=True)
@@ -85,7 +97,7 @@ class Snapshot:
 
 
 class _Element:
-    def __init__(self, handlers: ControlSocket, name: str) -> None:
+    def __init__(self, handlers: Handlers, name: str) -> None:
         self._handlers = handlers
         self._name = name
 
@@ -107,32 +119,36 @@ class _Element:
         return {reason: DropCount(int(count), float(age)) for reason, count, age in rows}
 
 
-def take(handlers: ControlSocket) -> Snapshot:
-    """Works on any graph with one of each gateway element, and SurelinkPath compounds."""
+def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
+    """Works on any graph with one socket, route and device, and the compounds of surelink.click."""
     classes = handlers.elements()
 
-    def only(kind: str) -> _Element:
+    def each(kind: str, least: int = 0, most: int = len(classes)) -> list[_Element]:
         names = [name for name, found in classes.items() if found == kind]
-        if len(names) != 1:
+        if not least <= len(names) <= most:
             raise SurelinkError(f"the graph has {len(names)} {kind} elements; status needs one")
-        return _Element(handlers, names[0])
+        return [_Element(handlers, name) for name in names]
 
-    socket, keys, route, tun = map(
-        only, ("SurelinkSocket", "SurelinkKeys", "SurelinkRoute", "SurelinkTun")
-    )
+    socket, route, tun = (each(f"Surelink{kind}", 1, 1)[0] for kind in ("Socket", "Route", "Tun"))
+    keys = each("SurelinkKeys", 1)
     paths: dict[str, list[PathState]] = {}
-    from_wan = [socket.drops(), keys.drops()]
+    from_wan = [element.drops() for element in (socket, *keys, *each("SurelinkRelay"))]
     own_drops = _merge(*from_wan, route.drops(), tun.drops())
-    for name in (name for name, kind in classes.items() if kind == "SurelinkESP"):
-        esp = _Element(handlers, name)
-        paths.setdefault(esp.text("peer"), []).append(
-            _path(handlers, name.rpartition("/")[0], classes)
-        )
-        from_wan.append(esp.drops())
-    rejections = {r: d for r, d in _merge(*from_wan).items() if r not in ("send_error", "no_key")}
+    shares = _shares(handlers, classes)
+    for compound in (n.rpartition("/")[0] for n, kind in classes.items() if kind == "SurelinkESP"):
+        names = {part: f"{compound}/{part}" for part in PARTS}
+        parts = {p: _Element(handlers, n) for p, n in names.items() if n in classes or p == "esp"}
+        path = _path(parts, shares.get(names["sampler"], 1), reports.get(names["sampler"]))
+        paths.setdefault(parts["esp"].text("peer"), []).append(path)
+        from_wan.append(parts["esp"].drops())
+    rejections = {
+        r: d
+        for r, d in _merge(*from_wan).items()
+        if r not in ("send_error", "no_key", "no_device", "dummy")
+    }
     prefixes = route.text("prefixes").splitlines()
     return Snapshot(
-        public_key=keys.text("public_key"),
+        public_key=keys[0].text("public_key"),
         socket=SocketState(
             port=socket.count("port"),
             datagrams_sent=socket.count("sent"),
@@ -150,49 +166,43 @@ def take(handlers: ControlSocket) -> Snapshot:
         ],
         drops=own_drops,
         last_rejection=min(rejections, key=lambda reason: rejections[reason].age, default=None),
-        last_stranger=keys.text("last_stranger") or None,
+        last_stranger=next(filter(None, (k.text("last_stranger") for k in keys)), None),
         last_no_route=route.text("last_no_route") or None,
         last_bad_source=route.text("last_bad_source") or None,
     )
 
 
-def _path(handlers: ControlSocket, compound: str, classes: dict[str, str]) -> PathState:
-    queue, pad, scheduler, esp, unpad = (
-        _Element(handlers, f"{compound}/{part}")
-        for part in ("queue", "pad", "scheduler", "esp", "unpad")
-    )
-    data, padding = pad.count("data_bytes"), pad.count("pad_bytes")
-    received, lost = esp.count("opened"), unpad.count("lost")
-    rate, peer_rate = scheduler.rate("current_rate"), esp.rate("peer_rate")
-    controller, feedback_state, rtt, send_loss = "off", "unused", esp.seconds("handshake_rtt"), None
-    if f"{compound}/feedback" in classes:
-        feedback = _Element(handlers, f"{compound}/feedback")
-        controller, feedback_state = feedback.text("controller"), feedback.text("state")
-        if feedback_state != "unused" and (reported := feedback.count("reported")):
-            rtt, send_loss = feedback.seconds("rtt"), feedback.count("lost") / reported
-            peer_rate = esp.rate("receive_rate")  # it may be above the least that it announced
-    return PathState(
+def _shares(handlers: Handlers, classes: dict[str, str]) -> dict[str, float]:
+    """Of the flows, by sampler. Where a path is in several splits, the widest is its peer's."""
+    splits = [_Element(handlers, n) for n, kind in classes.items() if kind == "ConsistentHashSplit"]
+    columns = [(split.text("paths").split(), split.text("shares").split()) for split in splits]
+    return {
+        sampler: float(share)
+        for samplers, shares in sorted(columns, key=lambda column: len(column[0]))
+        for sampler, share in zip(samplers, shares, strict=True)
+    }
+
+
+def _path(parts: dict[str, _Element], share: float, monitor: Report | None) -> PathState:
+    """`parts` are the elements of its compound."""
+    esp, sampler = parts["esp"], parts.get("sampler")
+    path = PathState(
         number=esp.count("path"),
         state=esp.text("state"),
         endpoint=esp.text("endpoint") or None,
+        device=esp.text("device") or None,
+        local_address=esp.text("local_address") or None,
+        relayed=esp.text("relayed") == "true",
+        padding=esp.text("padding") == "true",
+        peer_padding={"true": True, "false": False}.get(esp.text("peer_padding")),
         packet_size=esp.count("packet_size"),
-        congestion=controller,
-        feedback=feedback_state,
-        goal_rate_bps=scheduler.rate("rate"),
-        rate_bps=rate,
-        peer_rate_bps=peer_rate or None,
+        flow_share=share,
+        liveness=sampler.text("state") if sampler else None,
+        monitor=monitor,
+        peer_rate_bps=esp.rate("receive_rate"),
         cells_sent=esp.count("count"),
-        cells_received=received,
-        cells_lost=lost,
-        loss=lost / (received + lost) if received else None,
-        send_loss=send_loss,
-        rtt=rtt,
-        cover_share=padding / (data + padding) if data + padding else None,
-        bytes_per_day=(rate + peer_rate) * 86400 // 8,
-        slots=scheduler.count("slots"),
-        missed_slots=scheduler.count("missed_slots"),
-        missed_age=scheduler.seconds("missed_age"),
-        queued_packets=queue.count("length"),
+        cells_received=esp.count("opened"),
+        rtt=esp.seconds("handshake_rtt"),
         handshakes=esp.count("handshakes"),
         handshake_age=esp.seconds("handshake_age"),
         initiation_age=esp.seconds("initiation_age"),
@@ -202,7 +212,44 @@ def _path(handlers: ControlSocket, compound: str, classes: dict[str, str]) -> Pa
         responses_sent=esp.count("responses_sent"),
         responses_received=esp.count("responses_received"),
         key_logging=esp.text("key_logging") == "true",
-        drops=_merge(queue.drops(), pad.drops(), esp.drops(), unpad.drops()),
+        drops=_merge(*(part.drops() for name, part in parts.items() if name != "scheduler")),
+    )
+    if path.padding:
+        return _with_shaping(path, parts)
+    return (
+        replace(path, send_loss=monitor["loss"], rtt=monitor["rtt"])
+        if monitor and monitor["probes"]
+        else path
+    )
+
+
+def _with_shaping(path: PathState, parts: dict[str, _Element]) -> PathState:
+    pad, scheduler = parts["pad"], parts["scheduler"]
+    peer_rate = parts["esp"].rate("peer_rate")
+    if feedback := parts.get("feedback"):
+        path = replace(
+            path, congestion=feedback.text("controller"), feedback=feedback.text("state")
+        )
+        if path.feedback != "unused" and (reported := feedback.count("reported")):
+            path = replace(
+                path, rtt=feedback.seconds("rtt"), send_loss=feedback.count("lost") / reported
+            )
+            peer_rate = path.peer_rate_bps or 0  # it may be above the least that it announced
+    data, padding = pad.count("data_bytes"), pad.count("pad_bytes")
+    rate, lost = scheduler.rate("current_rate"), parts["unpad"].count("lost")
+    return replace(
+        path,
+        goal_rate_bps=scheduler.rate("rate"),
+        rate_bps=rate,
+        peer_rate_bps=peer_rate or None,
+        cells_lost=lost,
+        loss=lost / (path.cells_received + lost) if path.cells_received else None,
+        cover_share=padding / (data + padding) if data + padding else None,
+        bytes_per_day=0 if path.relayed else (rate + peer_rate) * 86400 // 8,
+        slots=scheduler.count("slots"),
+        missed_slots=scheduler.count("missed_slots"),
+        missed_age=scheduler.seconds("missed_age"),
+        queued_packets=parts["queue"].count("length"),
     )
 
 

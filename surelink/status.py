@@ -6,10 +6,10 @@ import textwrap
 from dataclasses import dataclass
 
 from ppm.handlers import ControlSocket, HandlerError, RouterError
-from surelink import diagnosis, routing, runtime, snapshot
+from surelink import diagnosis, monitoring, routing, runtime, snapshot
 from surelink.diagnosis import Finding, Health
 from surelink.errors import SurelinkError
-from surelink.snapshot import Drops, PathState, Snapshot
+from surelink.snapshot import Drops, PathState, Report, Snapshot
 from surelink.values import format_rate
 
 
@@ -31,7 +31,7 @@ def query(name: str) -> Status:
         if control is None:
             return Status(name, None, [Finding("not_running", not_running, Health.DOWN)])
         with ControlSocket(control) as handlers:
-            state = snapshot.take(handlers)
+            state = snapshot.take(handlers, monitoring.read_report(control.parent))
     except (RouterError, HandlerError, SurelinkError) as error:
         if isinstance(error.__cause__, ConnectionRefusedError):
             return Status(name, None, [Finding("not_running", not_running, Health.DOWN)])
@@ -39,10 +39,16 @@ def query(name: str) -> Status:
             name, None, [Finding("no_answer", f"Cannot ask {name}: {error}.", Health.DOWN)]
         )
     findings = diagnosis.examine(state)
+    if monitoring.is_overdue(control.parent):
+        findings.insert(0, diagnosis.NO_MONITOR)
     if control.parent == runtime.folder(name):
         prefixes = [prefix for peer in state.peers for prefix in peer.allowed_ips]
         findings = diagnosis.examine_routes(routing.unrouted(name, prefixes)) + findings
     return Status(name, state, findings)
+
+
+def _is_unpadded(state: Snapshot | None) -> bool:
+    return state is not None and any(not p.padding for peer in state.peers for p in peer.paths)
 
 
 def as_json(status: Status) -> str:
@@ -50,7 +56,7 @@ def as_json(status: Status) -> str:
         "name": status.name,
         "health": status.health.name.lower(),
         **(dataclasses.asdict(status.snapshot) if status.snapshot else {}),
-        "leak_bound_bps": 0,  # no mode of this version lets the rate follow demand
+        "leak_bound_bps": None if _is_unpadded(status.snapshot) else 0,
         "warnings": [{"code": f.code, "message": f.message} for f in status.findings],
     }
     return json.dumps(document, indent=2)
@@ -70,7 +76,12 @@ def as_text(status: Status) -> str:
             ("last send error", socket.last_send_error or "none"),
             ("last rejection", state.last_rejection or "none"),
             ("drops", _drops(state.drops)),
-            ("leak bound", "0 bit/s: the rate does not follow demand"),
+            (
+                "leak bound",
+                "none: unpadded"
+                if _is_unpadded(state)
+                else "0 bit/s: the rate does not follow demand",
+            ),
         )
         for peer in state.peers:
             lines += ["", f"peer {peer.public_key}"]
@@ -87,34 +98,59 @@ def as_text(status: Status) -> str:
 
 
 def _path(path: PathState) -> list[str]:
-    peer_rate = format_rate(round(path.peer_rate_bps, -3)) if path.peer_rate_bps else "unknown"
+    way = path.device or path.local_address or (path.relayed and "another peer")
     handshakes = (
         f"{path.handshakes} done; sent {path.initiations_sent} calls and {path.responses_sent} "
         f"answers, received {path.initiations_received} and {path.responses_received}"
     )
+    size = f"{path.packet_size} bytes" if path.padding else "unpadded"
     return [
-        f"  path {path.number}: {path.state}",
+        f"  path {path.number}: {path.state}, with {path.flow_share:.0%} of the flows",
         *_rows(
             4,
-            ("endpoint", path.endpoint or "none yet"),
-            ("rate", f"{format_rate(round(path.rate_bps, -3))} out, {peer_rate} in"),
-            ("congestion", f"{path.congestion}; the goal is {format_rate(path.goal_rate_bps)}"),
-            (
-                "cells",
-                f"{path.packet_size} bytes; {path.cells_sent} out, {path.cells_received} in",
-            ),
+            ("endpoint", (path.endpoint or "none yet") + (f", via {way}" if way else "")),
+            ("cells", f"{size}; {path.cells_sent} out, {path.cells_received} in"),
+            *(_shaping(path) if path.padding else ()),
             (
                 "loss",
                 f"{_share(path.send_loss, 'of cells')} out, {_share(path.loss, 'of cells')} in",
             ),
-            ("RTT", "unknown" if path.rtt is None else f"{path.rtt * 1000:.1f} ms"),
-            ("cover share", _share(path.cover_share, "of the payload sent")),
-            ("cost per day", f"{path.bytes_per_day / 1e9:.2f} GB, both ways"),
+            ("RTT", _milliseconds(path.rtt)),
+            *(_monitor(path.monitor) if path.monitor else ()),
             ("handshakes", handshakes),
-            ("missed slots", str(path.missed_slots)),
             ("drops", _drops(path.drops)),
         ),
     ]
+
+
+def _shaping(path: PathState) -> list[tuple[str, str]]:
+    return [
+        ("rate", f"{_rate(path.rate_bps)} out, {_rate(path.peer_rate_bps)} in"),
+        ("congestion", f"{path.congestion}; the goal is {format_rate(path.goal_rate_bps or 0)}"),
+        ("cover share", _share(path.cover_share, "of the payload sent")),
+        ("cost per day", f"{(path.bytes_per_day or 0) / 1e9:.2f} GB, both ways"),
+        ("missed slots", str(path.missed_slots)),
+    ]
+
+
+def _monitor(report: Report) -> list[tuple[str, str]]:
+    probes = (
+        f"{report['lost']} of {report['probes']} lost ({report['loss_low']:.1%} to "
+        f"{report['loss_high']:.1%}), {report['late']} late; "
+        f"jitter {_milliseconds(report['jitter'])}"
+    )
+    return [
+        ("verdict", f"{report['verdict']} out, {report['peer_verdict']} in"),
+        ("probes", probes),
+    ]
+
+
+def _rate(bps: int | None) -> str:
+    return format_rate(round(bps, -3)) if bps else "unknown"
+
+
+def _milliseconds(seconds: float | None) -> str:
+    return "unknown" if seconds is None else f"{seconds * 1000:.1f} ms"
 
 
 def _rows(indent: int, *rows: tuple[str, str]) -> list[str]:

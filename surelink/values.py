@@ -4,14 +4,17 @@ Each reader raises ValueError with words that can follow the key's name. They qu
 only after it has passed for something other than a key, since secrets get pasted in odd places.
 """
 
+import argparse
 import ipaddress
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
+from typing import TypeVar
 
 from surelink import keys
 
+T = TypeVar("T")
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Interface = ipaddress.IPv4Interface | ipaddress.IPv6Interface
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -29,6 +32,18 @@ class Endpoint:
     def __str__(self) -> str:
         host = f"[{self.address}]" if self.address.version == 6 else str(self.address)
         return f"{host}:{self.port}"
+
+
+def option(read: Callable[[str], T]) -> Callable[[str], T]:
+    """The reader as an argparse type."""
+
+    def convert(text: str) -> T:
+        try:
+            return read(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert
 
 
 def rate(text: str) -> int:
@@ -68,6 +83,18 @@ def duration(least: int, most: int) -> Callable[[str], int]:
 
 def format_duration(microseconds: int) -> str:
     return f"{microseconds}us" if microseconds % 1000 else f"{microseconds // 1000}ms"
+
+
+def percentage(least: float, most: float) -> Callable[[str], float]:
+    """The limits are in percent, and the value is a fraction."""
+
+    def read(text: str) -> float:
+        match = re.fullmatch(_NUMBER + r" *%", text)
+        if not match or not least <= float(match[1]) <= most:
+            raise ValueError(f"must be a percentage from {least:g}% to {most:g}%, with its % sign")
+        return float(Decimal(match[1]) / 100)
+
+    return read
 
 
 def integer(least: int, most: int) -> Callable[[str], int]:
@@ -154,6 +181,19 @@ def endpoint(text: str) -> Endpoint:
     if address.is_multicast or address.is_unspecified or link_local:
         raise ValueError(f"cannot be {address}; give an address at which the peer can be reached")
     return Endpoint(address, int(match[3]))
+
+
+def local_address(text: str) -> Address:
+    try:
+        return endpoint(f"[{text}]:1").address
+    except ValueError:
+        raise ValueError("must be one of this host's addresses, such as 192.0.2.1") from None
+
+
+def device(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.+@-]{0,14}", text):
+        raise ValueError("must be a device's name, such as wwan0")
+    return text
 
 
 def _check_plain(address: Address, text: str) -> None:

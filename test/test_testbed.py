@@ -137,5 +137,5 @@ def test_an_experiment_writes_json_and_plots(driver, tmp_path):
     (case,) = json.loads((tmp_path / "paper.json").read_text())["cases"].values()
     goodput = case["figures"]["goodput, Mbit/s"]
     assert goodput["paper"] == 3.99 and 0 < goodput["median"] < 10
-    assert set(case["rates_of_last_run"]) == {"A to B", "A to C"}
-    assert {path.name for path in tmp_path.glob("*.png")} == {"paper-bars.png", "paper-rates.png"}
+    assert set(case["last_run"]["Mbit/s"]) == {"A to B", "A to C"}
+    assert {path.name for path in tmp_path.glob("*.png")} == {"paper-bars.png", "paper-time.png"}

@@ -23,6 +23,7 @@ inline uint32_t wrapped_microseconds(Time time) {
 
 struct Shim {
     static constexpr size_t kSize = 32;
+    static constexpr size_t kFieldSize = 11; // of the typed field, which comes last
     static constexpr Duration kHoldUnit = 64us;
 
     // About this cell.
@@ -38,7 +39,7 @@ struct Shim {
     uint32_t delay = 0;    // 24 bits; least arrival less departure since the last report, in us
     uint16_t hold = 0;     // from the arrival of `newest` to `time`
 
-    // The typed field, the last 11 bytes, is written as type 0 and ignored when read.
+    // The typed field is written as type 0, for a later element to fill in.
     void write(uint8_t* out) const {
         const auto store24 = [](uint8_t* p, uint32_t value) {
             p[0] = value >> 16;

@@ -55,6 +55,14 @@ bool read_key_file(const char* keyword, const String& path, Key& out, ErrorHandl
     return false;
 }
 
+std::optional<Time> parse_instant(const std::string& text) {
+    char* end = nullptr;
+    const double seconds = strtod(text.c_str(), &end);
+    if (*end || !(seconds >= 0 && seconds <= to_seconds(Clock::now().time_since_epoch() + 60s)))
+        return std::nullopt;
+    return Time(from_seconds(seconds));
+}
+
 std::vector<std::string> words_of(const String& text) {
     std::istringstream stream(to_std(text));
     std::vector<std::string> words;
@@ -87,12 +95,12 @@ void BaseElement::reject(PacketPtr packet, Drop reason, int port) {
         output(port).push(packet.release());
 }
 
-void BaseElement::add_reader(const char* name, std::function<std::string()> read) {
+void BaseElement::add_reader(const char* name, std::function<std::string()> read, uint32_t flags) {
     const auto call = [](Element*, void* reader) {
         const std::string text = (*static_cast<std::function<std::string()>*>(reader))();
         return String(text.data(), static_cast<int>(text.size()));
     };
-    add_read_handler(name, +call, &readers_.emplace_back(std::move(read)));
+    add_read_handler(name, +call, &readers_.emplace_back(std::move(read)), flags);
 }
 
 void BaseElement::accept(const char* name, Writer write, uint32_t flags) {

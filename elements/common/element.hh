@@ -33,6 +33,9 @@ inline Timestamp to_timestamp(Duration duration) {
     return Timestamp::make_nsec(duration.count());
 }
 
+// A time on the router's clock, in seconds, as the ring logs have it. It may lie a minute ahead.
+std::optional<Time> parse_instant(const std::string& text);
+
 // The words of an argument that is a list.
 std::vector<std::string> words_of(const String& text);
 
@@ -58,6 +61,10 @@ class BaseElement : public Element {
     template <class Read>
     void expose(const char* name, Read read) {
         add_reader(name, [read] { return text_of(read()); });
+    }
+    // The same for binary data.
+    void expose_bytes(const char* name, std::function<std::string()> read) {
+        add_reader(name, std::move(read), Handler::f_raw | Handler::f_expensive);
     }
     using Writer = std::function<int(const String& value, ErrorHandler* errh)>;
     void accept(const char* name, Writer write, uint32_t flags = 0);
@@ -105,7 +112,7 @@ class BaseElement : public Element {
         return value ? text_of(*value) : "";
     }
 
-    void add_reader(const char* name, std::function<std::string()> read);
+    void add_reader(const char* name, std::function<std::string()> read, uint32_t flags = 0);
     std::string drop_details() const;
 
     std::shared_ptr<Clock> clock_;

@@ -37,12 +37,33 @@ inline WritablePtr copy_packet(ByteView bytes) {
     return packet;
 }
 
-// Finds the IP packet at the network header if that is set, and otherwise at the start of the data.
+// From the network header on if that is set, and otherwise all the data.
+inline ByteView network_bytes(const Packet& packet) {
+    const int offset = packet.has_network_header() ? packet.network_header_offset() : 0;
+    return bytes_of(packet).from(std::max(offset, 0));
+}
+
 inline Rejection find_ip(const Packet& packet, ByteView& found) {
-    found = bytes_of(packet);
-    if (packet.has_network_header() && packet.network_header_offset() > 0)
-        found = found.from(packet.network_header_offset());
+    found = network_bytes(packet);
     return ip::trim(found);
+}
+
+// `part` lies within the packet's data.
+inline void cut_to(Packet& packet, ByteView part) {
+    packet.pull(part.data() - packet.data());
+    packet.take(packet.length() - part.size());
+}
+
+inline Rejection cut_to_ip(Packet& packet) {
+    ByteView inner;
+    const Rejection rejection = find_ip(packet, inner);
+    if (!rejection)
+        cut_to(packet, inner);
+    return rejection;
+}
+
+inline uint8_t next_header_for(ByteView ip_packet) {
+    return ip::version(ip_packet) == 4 ? kNextHeaderIpv4 : kNextHeaderIpv6;
 }
 
 // For stock IP elements. The packet's data must be a packet that has passed ip::trim.
@@ -71,6 +92,11 @@ constexpr uint8_t kEct = 2, kCe = 3; // values of the outer ECN field
 
 constexpr uint8_t kTo = 1;   // the address is the destination
 constexpr uint8_t kFrom = 2; // the address is the source
+
+// For a packet that passes from one tunnel into another.
+inline void clear(Packet& packet) {
+    std::fill(packet.anno_u8() + kSpi, packet.anno_u8() + kOverflows + 1, 0);
+}
 
 // `role` is kTo or kFrom.
 inline void set_endpoint(Packet& packet, const Endpoint& endpoint, uint8_t role) {

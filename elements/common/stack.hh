@@ -7,7 +7,9 @@
 #include <click/element.hh>
 #include <click/error.hh>
 
-#include "core/units.hh"
+#include "core/address.hh"
+#include "core/crypto.hh"
+#include "core/probing/liveness.hh"
 
 #include <algorithm>
 #include <vector>
@@ -48,13 +50,56 @@ struct CellPlanner {
     virtual ~CellPlanner() = default;
 
     // `payload_size` is the size that the source insists on, or zero.
-    virtual int attach_scheduler(size_t payload_size, const RateControl* control,
+    virtual int attach_scheduler(size_t payload_size, const RateControl* control, bool sampled,
                                  ErrorHandler* errh) = 0;
     virtual void set_lowest_rate(Rate rate) = 0;
 
     // Only what arrived before `cutoff` may affect the plan.
     virtual CellPlan plan(Time departure, Time cutoff) = 0;
     virtual uint32_t reserve_sequence() = 0;
+};
+
+// Downstream: StealthSampler.
+struct CellSampler {
+    static constexpr const char* kName = "surelink::CellSampler";
+    virtual ~CellSampler() = default;
+
+    virtual int attach_scheduler(Element* scheduler, Rate rate, ErrorHandler* errh) = 0;
+    virtual void prepare(Time cutoff, Rate rate, Rate goal) = 0; // for the next cell
+};
+
+// Downstream of a StealthSampler: SurelinkESP.
+struct SaHolder {
+    static constexpr const char* kName = "surelink::SaHolder";
+    virtual ~SaHolder() = default;
+
+    // From then on it seals what it is given, under the annotated next header.
+    virtual int attach_sampler(ErrorHandler* errh) = 0;
+    virtual const Key* probe_key(uint32_t spi, bool outbound) = 0;
+    virtual Duration peer_gap() const = 0; // zero if unknown
+    virtual size_t packet_size() const = 0;
+
+    // Where there is no scheduler: sets the SPI and sequence annotations, if there are keys.
+    virtual bool number(Packet& packet) = 0;
+};
+
+// Downstream of a ConsistentHashSplit: StealthSampler.
+struct PathSensor {
+    static constexpr const char* kName = "surelink::PathSensor";
+    virtual ~PathSensor() = default;
+
+    virtual const Liveness& liveness() const = 0;
+    virtual void watch(std::function<void()> on_change) = 0; // of its health
+};
+
+// Downstream of a SurelinkESP: SurelinkSocket.
+struct Origins {
+    static constexpr const char* kName = "surelink::Origins";
+    virtual ~Origins() = default;
+
+    // The value of Endpoint::local that sends from there; zero if there are too many.
+    virtual uint8_t name_origin(const std::string& device,
+                                const std::optional<Address>& address) = 0;
 };
 
 // Upstream: TFCPad.
@@ -101,6 +146,8 @@ std::vector<Interface*> find_upstream(Element* from) {
     return found;
 }
 
+constexpr int kMaxHops = 64; // a graph may have loops
+
 template <class Interface>
 struct Downstream {
     Interface* element = nullptr;
@@ -111,7 +158,6 @@ struct Downstream {
 // The first such element that `from` pushes to from output `port`, directly or not.
 template <class Interface>
 Downstream<Interface> find_downstream(Element* from, int port) {
-    constexpr int kMaxHops = 64; // a graph may have loops
     for (int hop = 0; hop < kMaxHops && port < from->noutputs() && from->output_is_push(port);
          ++hop) {
         const int input = from->output(port).port();

@@ -16,8 +16,14 @@ namespace {
 
 constexpr uint64_t kMaxDrained = 1024; // datagrams before a slot; a flood must not hold it up
 constexpr size_t kMaxDatagram = 65507;
+constexpr size_t kFirstOrigin = 128;
+constexpr Duration kLookUpDevicesEvery = 1s; // a modem's comes and goes
 
 } // namespace
+
+void* SurelinkSocket::cast(const char* name) {
+    return strcmp(name, Origins::kName) == 0 ? static_cast<Origins*>(this) : Element::cast(name);
+}
 
 int SurelinkSocket::configure(Vector<String>& conf, ErrorHandler* errh) {
     String address, timing = "strict", lan_devices;
@@ -117,9 +123,9 @@ void SurelinkSocket::push(int, Packet* raw) {
     if (packet->length() > kMaxDatagram)
         return count_drop(Drop::too_long);
 
-    std::optional<Address> from;
-    if (to.local != 0 && to.local <= locals_.size())
-        from = locals_[to.local - 1];
+    Datagrams one{packet->data(), packet->length(), 1, to, {}, 0, anno::ecn(*packet)};
+    if (!set_origin(one))
+        return count_drop(Drop::no_device);
     Sender::Departure departure;
     if (const Clock::Scheduler* scheduler = clock().filling(anno::time(*packet))) {
         const Duration slot = scheduler->slot();
@@ -127,9 +133,36 @@ void SurelinkSocket::push(int, Packet* raw) {
     } else {
         task_.reschedule(); // the clock flushes only after a slot
     }
-    const Datagrams one{packet->data(), packet->length(), 1, to, from, anno::ecn(*packet)};
     if (!sender_->add(*channel_, one, departure))
         count_drop(Drop::overflow);
+}
+
+uint8_t SurelinkSocket::name_origin(const std::string& device,
+                                    const std::optional<Address>& address) {
+    for (size_t i = 0; kFirstOrigin + i <= UINT8_MAX; ++i) {
+        if (i == origins_.size())
+            origins_.push_back({device, address});
+        if (origins_[i].device == device && origins_[i].address == address)
+            return kFirstOrigin + i;
+    }
+    return 0;
+}
+
+bool SurelinkSocket::set_origin(Datagrams& datagrams) {
+    const size_t name = datagrams.to.local;
+    if (name != 0 && name <= locals_.size())
+        datagrams.from = locals_[name - 1];
+    if (name < kFirstOrigin || name - kFirstOrigin >= origins_.size())
+        return true;
+    Origin& origin = origins_[name - kFirstOrigin];
+    datagrams.from = origin.address;
+    if (origin.device.empty())
+        return true;
+    if (const Time now = Clock::now(); now - origin.looked_up >= kLookUpDevicesEvery) {
+        origin.index = static_cast<int>(if_nametoindex(origin.device.c_str()));
+        origin.looked_up = now;
+    }
+    return (datagrams.device = origin.index) != 0;
 }
 
 bool SurelinkSocket::run_task(Task*) {
@@ -184,10 +217,10 @@ void SurelinkSocket::deliver(const Received& received) {
     output(0).push(packet.release());
 }
 
-// An annotation has no room for a second address. Beyond 255 of them, the kernel picks the source.
+// An annotation has no room for a second address. Beyond 127 of them, the kernel picks the source.
 uint8_t SurelinkSocket::name_local(const Address& address) {
     const size_t index = std::find(locals_.begin(), locals_.end(), address) - locals_.begin();
-    if (index == UINT8_MAX)
+    if (index + 1 == kFirstOrigin)
         return 0;
     if (index == locals_.size())
         locals_.push_back(address);

@@ -3,6 +3,7 @@
 #include <click/task.hh>
 
 #include "elements/common/element.hh"
+#include "elements/common/stack.hh"
 #include "elements/io/sender.hh"
 
 CLICK_DECLS
@@ -21,11 +22,12 @@ sends UDP datagrams at their departure times, and receives them
 One UDP socket for IPv4 and IPv6. Packets on the input are UDP payloads with the
 destination-address annotation that SurelinkESP sets. A thread of its own, shared by all sockets,
 sends each at the departure time that a SlotScheduler gave it; packets that come from elsewhere, or
-through a queue, go at once. Its ring holds 8 MB. If that thread is held up, the cells keep their order and spacing, and the schedulers skip
-slots to make up for it.
+through a queue, go at once. Its ring holds 8 MB. If that thread is held up, the cells keep their
+order and spacing, and the schedulers skip slots to make up for it.
 
-The outer headers never vary: DSCP 0, ECN as SurelinkESP is configured, DF set,
- TTL 64, flow label 0. ICMP errors are ignored. No send error and no datagram closes the socket.
+The outer headers never vary: DSCP 0, ECN as SurelinkESP is configured, DF set, TTL 64, flow label
+0. ICMP errors are ignored. No send error and no datagram closes the socket. A SurelinkESP may name
+the device and the source address for its path; devices are looked up every second.
 
 Received datagrams leave by the output, with the source-address annotation and the kernel's time of
 arrival. The socket is always read before a slot is filled.
@@ -118,12 +120,15 @@ Zeroes the counters of datagrams, bytes and drops.
 
 SurelinkESP, SurelinkKeys, SlotScheduler
 */
-class SurelinkSocket : public surelink::BaseElement, private surelink::Clock::Wan {
+class SurelinkSocket : public surelink::BaseElement,
+                       private surelink::Clock::Wan,
+                       private surelink::Origins {
   public:
     const char* class_name() const override { return "SurelinkSocket"; }
     const char* port_count() const override { return "1/1"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "x/y"; }
+    void* cast(const char* name) override;
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;
@@ -135,6 +140,17 @@ class SurelinkSocket : public surelink::BaseElement, private surelink::Clock::Wa
     bool run_task(Task*) override;
 
   private:
+    struct Origin {
+        std::string device;
+        std::optional<surelink::Address> address;
+        int index = 0; // of the device, or zero while it is missing
+        surelink::Time looked_up{};
+    };
+
+    uint8_t name_origin(const std::string& device,
+                        const std::optional<surelink::Address>& address) override;
+    bool set_origin(surelink::Datagrams& datagrams);
+
     void drain() override;
     void flush(surelink::Time next_departure) override;
     surelink::Duration slip() const override { return sender_->slip(); }
@@ -157,7 +173,8 @@ class SurelinkSocket : public surelink::BaseElement, private surelink::Clock::Wa
     std::shared_ptr<surelink::UdpChannel> channel_;
     surelink::Descriptor watched_; // a duplicate, since two graphs cannot select one descriptor
     Task task_{this};
-    std::vector<surelink::Address> locals_; // Endpoint::local is an index here, plus 1
+    std::vector<surelink::Address> locals_; // that were called; Endpoint::local counts them from 1
+    std::vector<Origin> origins_;           // that are configured; it counts them from 128
 
     std::string timing_lacks_;
     uint8_t overflow_marks_ = 0;

@@ -63,6 +63,20 @@ struct ControlBuffer {
     }
 };
 
+void add_origin(ControlBuffer& control, const Datagrams& datagrams, bool ipv6) {
+    const Address any = datagrams.to.address.is_v4() ? address_of(in_addr{}) : Address();
+    const Address from = datagrams.from.value_or(any);
+    if (ipv6) {
+        in6_pktinfo info{{}, static_cast<unsigned>(datagrams.device)};
+        std::memcpy(&info.ipi6_addr, from.bytes.data(), 16);
+        control.add(IPPROTO_IPV6, IPV6_PKTINFO, info);
+    } else {
+        in_pktinfo info{datagrams.device, {}, {}};
+        std::memcpy(&info.ipi_spec_dst, from.v4_bytes(), 4);
+        control.add(IPPROTO_IP, IP_PKTINFO, info);
+    }
+}
+
 template <class T>
 T value_of(cmsghdr* header) {
     T value;
@@ -176,15 +190,8 @@ uint32_t UdpChannel::send_some(const Datagrams& datagrams, uint32_t first, uint3
         control.add(IPPROTO_IP, IP_TOS, int{datagrams.ecn});
     else if (datagrams.ecn)
         control.add(IPPROTO_IPV6, IPV6_TCLASS, int{datagrams.ecn});
-    if (datagrams.from && ipv6_) {
-        in6_pktinfo info{};
-        std::memcpy(&info.ipi6_addr, datagrams.from->bytes.data(), 16);
-        control.add(IPPROTO_IPV6, IPV6_PKTINFO, info);
-    } else if (datagrams.from) {
-        in_pktinfo info{};
-        std::memcpy(&info.ipi_spec_dst, datagrams.from->v4_bytes(), 4);
-        control.add(IPPROTO_IP, IP_PKTINFO, info);
-    }
+    if (datagrams.from || datagrams.device)
+        add_origin(control, datagrams, ipv6_);
 
     mmsghdr messages[kSendBatch];
     iovec vectors[kSendBatch];

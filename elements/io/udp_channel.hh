@@ -25,10 +25,12 @@ struct Datagrams {
     uint32_t size = 0, count = 0;
     Endpoint to;
     std::optional<Address> from;
+    int device = 0; // its index; zero leaves it to the routes
     uint8_t ecn = 0;
 
     bool same_kind(const Datagrams& other) const {
-        return size == other.size && to == other.to && from == other.from && ecn == other.ecn;
+        return size == other.size && to == other.to && from == other.from &&
+               device == other.device && ecn == other.ecn;
     }
 };
 

@@ -7,10 +7,6 @@ using namespace surelink;
 
 namespace {
 
-Address address_of(ByteView bytes) {
-    return bytes.size() == 4 ? Address::v4(bytes.data()) : Address::v6(bytes.data());
-}
-
 bool link_local(ByteView packet) {
     const ByteView from = ip::source(packet), to = ip::destination(packet);
     if (to.size() == 4)
@@ -64,7 +60,7 @@ void SurelinkRoute::push(int port, Packet* raw) {
     }
     if (link_local(inner))
         return count_drop(Drop::link_local);
-    (outbound ? last_no_route_ : last_bad_source_) = address_of(address);
+    (outbound ? last_no_route_ : last_bad_source_) = Address::of(address);
     count_drop(outbound ? Drop::no_route : Drop::source_not_allowed);
 }
 

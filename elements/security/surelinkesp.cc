@@ -3,6 +3,7 @@
 #include "surelinkesp.hh"
 
 #include "core/congestion/shim.hh"
+#include "elements/routing/surelinkrelay.hh"
 
 #include <cerrno>
 #include <fcntl.h>
@@ -10,7 +11,16 @@
 CLICK_DECLS
 using namespace surelink;
 
+namespace {
+
+// Of a path without padding.
+constexpr Duration kTick = 10ms, kKeepalive = 100ms;
+
+} // namespace
+
 void* SurelinkESP::cast(const char* name) {
+    if (strcmp(name, SaHolder::kName) == 0)
+        return static_cast<SaHolder*>(this);
     return strcmp(name, CellPlanner::kName) == 0 ? static_cast<CellPlanner*>(this)
                                                  : Element::cast(name);
 }
@@ -18,7 +28,7 @@ void* SurelinkESP::cast(const char* name) {
 // ---- Setting up ----
 
 int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
-    String peer, endpoint, psk_file, max_receive_rate;
+    String peer, endpoint, psk_file, max_receive_rate, local_address;
     unsigned packet_size = settings_.packet_size;
     Timestamp rekey = to_timestamp(settings_.rekey_after);
     if (Args(conf, this, errh)
@@ -28,6 +38,9 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
                 .read_status(size_given_)
                 .read("PSK_FILE", psk_file)
                 .read("PATH", settings_.path)
+                .read("DEVICE", device_)
+                .read("LOCAL_ADDRESS", local_address)
+                .read("PADDING", padding_)
                 .read("MAX_RECEIVE_RATE", max_receive_rate)
                 .read("ECN", ecn_)
                 .read("REKEY", rekey)
@@ -55,15 +68,27 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
         return errh->error("REKEY must be from 1s to 86400s");
     if (settings_.rekey_cells < 1000 || settings_.rekey_cells > 1U << 31)
         return errh->error("REKEY_CELLS must be from 1000 to 2147483648");
+    if (!local_address.empty() && !(local_address_ = Address::parse(to_std(local_address))))
+        return errh->error("LOCAL_ADDRESS must be an IPv4 or IPv6 address");
+    if (local_address_ && settings_.endpoint &&
+        local_address_->is_v4() != settings_.endpoint->address.is_v4())
+        return errh->error("LOCAL_ADDRESS and ENDPOINT must have the same IP version");
+    if (!padding_) {
+        settings_.options = kOptionUnpadded;
+        settings_.lowest_rate = Rate(packet_size * 8 * (1s / kKeepalive));
+    }
     return 0;
 }
 
-int SurelinkESP::attach_scheduler(size_t payload_size, const RateControl* control,
+int SurelinkESP::attach_scheduler(size_t payload_size, const RateControl* control, bool sampled,
                                   ErrorHandler* errh) {
     if (std::exchange(scheduled_, true))
         return errh->error("%s already has a SlotScheduler; give each its own", name().c_str());
+    if (!padding_)
+        return errh->error("%s has PADDING false; remove that, or this element", name().c_str());
+    controlled_ = control && control->controls();
     if (control)
-        settings_.options = kOptionCanShim | (control->controls() ? kOptionWantsShim : 0);
+        settings_.options = kOptionCanShim | (controlled_ || sampled ? kOptionWantsShim : 0);
     if (payload_size == 0)
         return 0;
     if (settings_.options & kOptionWantsShim)
@@ -87,6 +112,12 @@ void SurelinkESP::set_lowest_rate(Rate rate) {
     settings_.lowest_rate = rate;
     if (keying_)
         keying_->reconfigure(settings_, *this);
+}
+
+int SurelinkESP::attach_sampler(ErrorHandler* errh) {
+    if (std::exchange(sampled_, true))
+        return errh->error("%s already has a StealthSampler; give each its own", name().c_str());
+    return 0;
 }
 
 int SurelinkESP::attach_keys(std::shared_ptr<Gatekeeper> keys, int output, ErrorHandler* errh) {
@@ -117,13 +148,32 @@ bool SurelinkESP::same_path(const SurelinkESP& other) const {
            settings_.path == other.settings_.path;
 }
 
-int SurelinkESP::initialize(ErrorHandler* errh) {
+int SurelinkESP::check_neighbours(ErrorHandler* errh) {
     if (has_peer_ && !gatekeeper_)
         return errh->error("PEER needs a SurelinkKeys before input 1");
-    if (has_peer_ && !scheduled_)
-        return errh->error("PEER needs a SlotScheduler before input 0, with no queue between");
-    if (ecn_ && !(settings_.options & kOptionWantsShim))
+    if (has_peer_ && padding_ && !scheduled_)
+        return errh->error("PEER needs a SlotScheduler before input 0, with no queue between; "
+                           "or PADDING false, which hides neither sizes nor times");
+    if (ecn_ && !controlled_)
         return errh->error("ECN needs a CongestionFeedback with a controller before input 0");
+    if (device_.empty() && !local_address_)
+        return 0;
+    Origins* socket = find_downstream<Origins>(this, 0).element;
+    if (!socket)
+        return errh->error("DEVICE and LOCAL_ADDRESS need a SurelinkSocket after output 0");
+    origin_ = socket->name_origin(to_std(device_), local_address_);
+    return origin_ ? 0 : errh->error("a socket can have 128 DEVICEs and LOCAL_ADDRESSes; add one");
+}
+
+int SurelinkESP::initialize(ErrorHandler* errh) {
+    if (check_neighbours(errh) < 0)
+        return -1;
+    if (has_peer_ && !padding_) {
+        if (join_clock(errh) < 0)
+            return -1;
+        clock().add(this);
+        clock().wake_by(next_tick_ = clock().origin());
+    }
     if (!key_log_path_.empty()) {
         key_log_ = Descriptor(
             ::open(key_log_path_.c_str(),
@@ -157,12 +207,17 @@ void SurelinkESP::take_state(Element* old, ErrorHandler*) {
         installed_ = std::exchange(before->installed_, {});
     }
     before->keying_.reset();
+    before->next_tick_ = kNever;
 }
 
 // ---- Turns ----
 
 OutboundSa* SurelinkESP::outbound() {
-    return keying_ ? keying_->outbound() : installed_.outbound();
+    return halted_ ? nullptr : keying_ ? keying_->outbound() : installed_.outbound();
+}
+
+InboundSa* SurelinkESP::inbound(uint32_t spi) {
+    return keying_ ? keying_->inbound(spi) : installed_.inbound(spi);
 }
 
 Endpoint SurelinkESP::remote() const {
@@ -176,7 +231,9 @@ bool SurelinkESP::has_shim() const {
     return (ours & theirs & kOptionCanShim) && ((ours | theirs) & kOptionWantsShim);
 }
 
-void SurelinkESP::address(Packet& packet, const Endpoint& to) const {
+void SurelinkESP::address(Packet& packet, Endpoint to, bool own_way) const {
+    if (origin_ && own_way)
+        to.local = origin_;
     anno::set_endpoint(packet, to, anno::kTo);
     anno::set_ecn(packet, ecn_ && has_shim() ? anno::kEct : 0);
 }
@@ -186,10 +243,8 @@ CellPlan SurelinkESP::plan(Time departure, Time cutoff) {
     CellPlan plan;
     if (keying_) {
         turn = keying_->poll_turn(departure, cutoff);
-        if (const Hello* hello = keying_->peer_hello()) {
+        if (const Hello* hello = keying_->peer_hello())
             plan.rate_cap = hello->max_receive_rate;
-            plan.peer_gap = keying_->peer_gap();
-        }
     } else if ((turn.sa = installed_.outbound())) {
         turn.to = remote();
         turn.cells_left = turn.sa->left();
@@ -198,6 +253,7 @@ CellPlan SurelinkESP::plan(Time departure, Time cutoff) {
         send_message(*turn.message, departure);
 
     plan.packet_size = settings_.packet_size;
+    plan.peer_gap = peer_gap();
     plan.has_shim = has_shim();
     plan.carries_data = turn.sa != nullptr;
     if (turn.sa) {
@@ -215,13 +271,46 @@ uint32_t SurelinkESP::reserve_sequence() {
     return sa ? sa->reserve() : 0;
 }
 
+void SurelinkESP::on_deadline(Time now) {
+    next_tick_ = now + kTick;
+    const Turn turn = keying_->poll_turn(now, now);
+    if (turn.message)
+        return send_message(*turn.message, now);
+    halted_ = !turn.sa;
+    if (!halted_ && next_tick_ - last_sealed_ >= kKeepalive)
+        if (WritablePtr dummy = make_packet(0))
+            seal(std::move(dummy), kNextHeaderNone);
+}
+
 void SurelinkESP::send_message(const Message& message, Time departure) {
     WritablePtr packet = copy_packet(message.bytes);
     if (!packet)
         return count_drop(Drop::no_memory);
     anno::set_time(*packet, departure);
-    address(*packet, message.to);
+    // A cookie may be for any path, so it goes back the way that its initiation came.
+    address(*packet, message.to, message_type(message.bytes) != MessageType::cookie);
     output(0).push(packet.release());
+}
+
+// ---- For the sampler ----
+
+const Key* SurelinkESP::probe_key(uint32_t spi, bool is_outbound) {
+    if (is_outbound)
+        return outbound() && outbound()->keys().spi == spi ? &outbound()->keys().probe_key
+                                                           : nullptr;
+    const InboundSa* sa = inbound(spi);
+    return sa ? &sa->keys().probe_key : nullptr;
+}
+
+Duration SurelinkESP::peer_gap() const {
+    return keying_ ? keying_->peer_gap() : 0s;
+}
+
+bool SurelinkESP::number(Packet& packet) {
+    const uint32_t sequence = reserve_sequence();
+    packet.set_anno_u32(anno::kSpi, sequence ? outbound()->keys().spi : 0);
+    packet.set_anno_u32(anno::kSequence, sequence);
+    return sequence != 0;
 }
 
 // ---- Packets ----
@@ -234,18 +323,22 @@ void SurelinkESP::push(int port, Packet* packet) {
 }
 
 void SurelinkESP::seal(PacketPtr packet) {
+    uint8_t next_header = packet->anno_u8(anno::kNextHeader);
+    const bool trailed =
+        sampled_ && (next_header == kNextHeaderIpv4 || next_header == kNextHeaderIpv6);
+    if (next_header != kNextHeaderAggfrag && next_header != kNextHeaderShim && !trailed) {
+        if (const Rejection rejection = cut_to_ip(*packet))
+            return count_drop(*rejection);
+        next_header = next_header_for(bytes_of(*packet));
+    }
+    seal(std::move(packet), next_header);
+}
+
+void SurelinkESP::seal(PacketPtr packet, uint8_t next_header) {
     OutboundSa* sa = outbound();
     if (!sa)
         return count_drop(Drop::no_key);
-    uint8_t next_header = packet->anno_u8(anno::kNextHeader);
-    if (next_header != kNextHeaderAggfrag && next_header != kNextHeaderShim) {
-        ByteView inner;
-        if (const Rejection rejection = find_ip(*packet, inner))
-            return count_drop(*rejection);
-        next_header = ip::version(inner) == 4 ? kNextHeaderIpv4 : kNextHeaderIpv6;
-        packet->pull(inner.data() - packet->data());
-        packet->take(packet->length() - inner.size());
-    }
+    last_sealed_ = next_tick_; // to within a tick, without reading the clock
     const size_t payload = packet->length();
     const bool reserved = packet->anno_u32(anno::kSpi) == sa->keys().spi;
     const uint32_t sequence = reserved ? packet->anno_u32(anno::kSequence) : 0;
@@ -266,7 +359,7 @@ void SurelinkESP::open(PacketPtr packet) {
     if (const Rejection rejection = check_esp_size(bytes_of(*packet)))
         return count_drop(*rejection);
     const uint32_t spi = load32(packet->data());
-    InboundSa* sa = keying_ ? keying_->inbound(spi) : installed_.inbound(spi);
+    InboundSa* sa = inbound(spi);
     if (!sa)
         return count_drop(Drop::unknown_spi);
     WritablePtr cell(packet.release()->uniqueify());
@@ -343,6 +436,11 @@ void SurelinkESP::add_handlers() {
     expose("peer", [this] { return has_peer_ ? to_base64(settings_.peer) : ""; });
     expose("path", [this] { return settings_.path; });
     expose("packet_size", [this] { return settings_.packet_size; });
+    expose("device", [this] { return to_std(device_); });
+    expose("local_address", [this] { return local_address_ ? local_address_->text() : ""; });
+    expose("relayed",
+           [this] { return find_downstream<SurelinkRelay>(this, 0).element != nullptr; });
+    expose("padding", [this] { return padding_; });
     expose("endpoint", [this] { return remote().text(); });
     expose("spi_out", [this] { return outbound() ? outbound()->keys().spi : 0; });
     expose("key_logging", [this] { return bool(key_log_); });
@@ -367,6 +465,10 @@ void SurelinkESP::add_keying_handlers() {
         const Hello* hello = keying_ ? keying_->peer_hello() : nullptr;
         return hello ? std::optional(capped(hello->lowest_rate, settings_.max_receive_rate))
                      : std::nullopt;
+    });
+    expose("peer_padding", [this] {
+        const Hello* hello = keying_ ? keying_->peer_hello() : nullptr;
+        return hello ? std::optional(!(hello->options & kOptionUnpadded)) : std::nullopt;
     });
     expose("handshake_rtt", [=] { return statistics().round_trip; });
     const auto rekey = [this](const String&, ErrorHandler* errh) {

@@ -30,7 +30,7 @@ and new, with the SPI, sequence-number, epoch and next-header annotations that T
 replay window is 8128 packets.
 
 With PEER, keys come from a Noise handshake. That needs a SurelinkKeys before input 1, and a
-SlotScheduler before input 0, in whose slots the messages leave. Without PEER, keys are written to
+SlotScheduler before input 0, in whose slots the messages leave, unless PADDING is false. Without PEER, keys are written to
 the C<install_out> and C<install_in> handlers.
 
 =over 8
@@ -57,6 +57,20 @@ A file with a pre-shared key in base64. Default: all zeros.
 =item PATH
 
 This path's number among the peer's, the same at both ends. Default 0.
+
+=item DEVICE
+
+The device through which this path's packets leave a SurelinkSocket. The host needs a route to the
+peer through it, of any metric. While the device is missing, they are dropped.
+
+=item LOCAL_ADDRESS
+
+Their source address.
+
+=item PADDING
+
+If false, the path has a PEER but no SlotScheduler: packets leave as they come, and B<their sizes
+and times show on the WAN>. An idle path sends a dummy packet every 100 ms. Default true.
 
 =item MAX_RECEIVE_RATE
 
@@ -109,11 +123,15 @@ second. With installed SAs: C<unkeyed> or C<keyed>.
 
 =h peer read-only
 
-As configured. So are C<path> and C<packet_size>.
+As configured. So are C<path>, C<packet_size>, C<device>, C<local_address> and C<padding>.
 
 =h endpoint read-only
 
 Where cells go now.
+
+=h relayed read-only
+
+Whether they go to a SurelinkRelay.
 
 =h spi_out read-only
 
@@ -149,6 +167,10 @@ The round trip of a recent handshake in seconds, with the far end's wait for a s
 
 The lowest rate at which the peer sends, as it announced in the handshake.
 
+=h peer_padding read-only
+
+The peer's PADDING, as it announced in the handshake.
+
 =h key_logging read-only
 
 Whether there is a KEYLOG.
@@ -167,10 +189,12 @@ Zeroes C<count>, C<opened> and the drops.
 
 =a
 
-SurelinkKeys, SurelinkSocket, SlotScheduler, TFCPad, TFCUnpad
+SurelinkKeys, SurelinkSocket, SlotScheduler, StealthSampler, TFCPad, TFCUnpad
 */
 class SurelinkESP : public surelink::BaseElement,
                     surelink::CellPlanner,
+                    surelink::SaHolder,
+                    surelink::Clock::Alarm,
                     surelink::Keying::Observer {
   public:
     static constexpr const char* kName = "SurelinkESP";
@@ -196,17 +220,29 @@ class SurelinkESP : public surelink::BaseElement,
     bool has_installed(uint32_t spi) const { return installed_.has_inbound(spi); }
 
   private:
-    int attach_scheduler(size_t payload_size, const surelink::RateControl* control,
+    int attach_scheduler(size_t payload_size, const surelink::RateControl* control, bool sampled,
                          ErrorHandler* errh) override;
     void set_lowest_rate(surelink::Rate rate) override;
     surelink::CellPlan plan(surelink::Time departure, surelink::Time cutoff) override;
     uint32_t reserve_sequence() override;
 
+    int attach_sampler(ErrorHandler* errh) override;
+    const surelink::Key* probe_key(uint32_t spi, bool outbound) override;
+    surelink::Duration peer_gap() const override;
+    size_t packet_size() const override { return settings_.packet_size; }
+    bool number(Packet& packet) override;
+
+    // Without padding, these stand in for a scheduler's turns.
+    surelink::Time deadline() const override { return next_tick_; }
+    void on_deadline(surelink::Time now) override;
+
     void on_session(const surelink::SaKeys& out, const surelink::SaKeys& in,
                     const surelink::Endpoint& remote) override;
     void on_rejection(surelink::Drop reason) override { count_drop(reason); }
 
+    int check_neighbours(ErrorHandler* errh);
     void seal(surelink::PacketPtr packet);
+    void seal(surelink::PacketPtr packet, uint8_t next_header);
     void open(surelink::PacketPtr packet);
     void send_message(const surelink::Message& message, surelink::Time departure);
     int install(const String& text, bool outbound, ErrorHandler* errh);
@@ -214,15 +250,23 @@ class SurelinkESP : public surelink::BaseElement,
     void add_keying_handlers();
 
     surelink::OutboundSa* outbound();
+    surelink::InboundSa* inbound(uint32_t spi);
     surelink::Endpoint remote() const;
     bool has_shim() const;
-    void address(Packet& packet, const surelink::Endpoint& to) const;
+    void address(Packet& packet, surelink::Endpoint to, bool own_way = true) const;
     const char* state() const;
 
     surelink::KeyingSettings settings_;
     bool has_peer_ = false, size_given_ = false, self_keyed_ = false, scheduled_ = false;
     size_t alignment_ = 0; // bytes of ESP padding that a TFCPad's own SIZE needs
-    bool ecn_ = false;
+    bool ecn_ = false, controlled_ = false, sampled_ = false;
+    String device_;
+    std::optional<surelink::Address> local_address_;
+    uint8_t origin_ = 0; // the socket's name for those two
+
+    bool padding_ = true, halted_ = false;
+    surelink::Time next_tick_ = surelink::kNever, last_sealed_;
+
     String key_log_path_;
     surelink::Descriptor key_log_;
 

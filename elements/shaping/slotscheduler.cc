@@ -35,7 +35,7 @@ int SlotScheduler::configure(Vector<String>& conf, ErrorHandler* errh) {
                 .complete() < 0 ||
         !read_rate("RATE", rate, rate_, errh))
         return -1;
-    requested_rate_ = rate_;
+    configured_rate_ = requested_rate_ = rate_;
     slot_ = to_duration(slot);
     lead_ = to_duration(lead);
     if (!rate_)
@@ -79,6 +79,14 @@ int SlotScheduler::find_neighbours(ErrorHandler* errh) {
     if (control_ && control.hops > planner.hops)
         return errh->error(
             "put the CongestionFeedback before the SurelinkESP, or its shim is not encrypted");
+    const Downstream<CellSampler> sampler = find_downstream<CellSampler>(this, 0);
+    if (sampler.element && sampler.input == 0 && sampler.hops < planner.hops) {
+        if (!control_ || control.hops > sampler.hops)
+            return errh->error("put a CongestionFeedback, which may be off, before the "
+                               "StealthSampler: acks travel in its shim");
+        if ((sampler_ = sampler.element)->attach_scheduler(this, rate_, errh) < 0)
+            return -1;
+    }
     if (overhead_ != 0)
         return errh->error("remove OVERHEAD: the SurelinkESP downstream accounts for its headers");
     if (sources_.size() > 1)
@@ -87,7 +95,7 @@ int SlotScheduler::find_neighbours(ErrorHandler* errh) {
         source->expect_plans();
     announce_rate();
     return planner_->attach_scheduler(sources_.empty() ? 0 : sources_[0]->fixed_size(), control_,
-                                      errh);
+                                      sampler_ != nullptr, errh);
 }
 
 void SlotScheduler::announce_rate() {
@@ -142,6 +150,8 @@ void SlotScheduler::take_turn(Time departure) {
         return schedule_->spend(plan.packet_size);
     for (CellSource* source : sources_)
         source->prepare(plan);
+    if (sampler_)
+        sampler_->prepare(cutoff, rate, goal);
     Packet* packet = input(0).pull();
     if (!packet)
         return schedule_->pass();
@@ -173,9 +183,12 @@ void SlotScheduler::use_rate(Rate rate) {
 
 int SlotScheduler::request_rate(const String& text, ErrorHandler* errh) {
     const std::vector<std::string> words = words_of(text);
-    if (!read_rate("rate", words.size() == 1 ? words[0].c_str() : "?", requested_rate_, errh))
+    const std::optional<Time> not_before = words.size() == 2 ? parse_instant(words[1]) : Time();
+    if (!not_before || words.size() > 2)
+        return errh->error("expected a rate, and perhaps a time that is at most a minute ahead");
+    if (!read_rate("rate", words.empty() ? "?" : words[0].c_str(), requested_rate_, errh))
         return -1;
-    const Duration elapsed = std::max(Clock::now() + lead_ - start_, Duration::zero());
+    const Duration elapsed = std::max({Clock::now() + lead_, *not_before, start_}) - start_;
     request_due_ = start_ + round_up(elapsed, kRequestGrid);
     return 0;
 }
@@ -185,6 +198,7 @@ void SlotScheduler::add_handlers() {
     expose("rate", [this] { return requested_rate_; });
     accept("rate",
            [this](const String& text, ErrorHandler* errh) { return request_rate(text, errh); });
+    expose("configured_rate", [this] { return configured_rate_; });
     expose("current_rate", [this] { return schedule_ ? schedule_->rate() : rate_; });
     expose("slot", [this] { return slot_; });
     expose("lead", [this] { return lead_; });

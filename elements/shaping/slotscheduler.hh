@@ -56,7 +56,9 @@ Default 0. Not with a SurelinkESP.
 =h rate read/write
 
 The configured rate. A new one takes effect on the scheduler's next whole second, so that the
-moment of the write does not show. Do not let it follow demand: that is a covert channel.
+moment of the write does not show. Do not let it follow demand: that is a covert channel. A second
+word may name the time before which it must not, in seconds on the clock of StealthSampler's logs.
+Reading gives the last rate that was written; C<configured_rate> gives RATE.
 
 =h current_rate read-only
 
@@ -92,7 +94,7 @@ Zeroes the counters.
 
 =a
 
-TFCPad, CongestionFeedback, SurelinkESP, SurelinkSocket
+TFCPad, CongestionFeedback, StealthSampler, SurelinkESP, SurelinkSocket
 */
 class SlotScheduler : public surelink::BaseElement, private surelink::Clock::Scheduler {
   public:
@@ -120,7 +122,7 @@ class SlotScheduler : public surelink::BaseElement, private surelink::Clock::Sch
     void use_rate(surelink::Rate rate);
     int request_rate(const String& text, ErrorHandler* errh);
 
-    surelink::Rate rate_, requested_rate_;
+    surelink::Rate configured_rate_, rate_, requested_rate_;
     surelink::Time request_due_ = surelink::kNever;
     surelink::Duration slot_{}, lead_{};
     unsigned overhead_ = 0;
@@ -128,6 +130,7 @@ class SlotScheduler : public surelink::BaseElement, private surelink::Clock::Sch
     size_t last_size_ = 0; // on the wire
 
     surelink::RateControl* control_ = nullptr;
+    surelink::CellSampler* sampler_ = nullptr;
     surelink::CellPlanner* planner_ = nullptr;
     std::vector<surelink::CellSource*> sources_;
     std::vector<surelink::RateListener*> listeners_;

@@ -80,8 +80,8 @@ void TFCQueue::enqueue(PacketPtr packet) {
     ByteView inner;
     if (const Rejection rejection = find_ip(*packet, inner))
         return drop(std::move(packet), *rejection);
-    queue_->enqueue(std::move(packet), inner.size(), ip::flow_hash(inner, seed_), Clock::now(),
-                    *this);
+    queue_->enqueue(std::move(packet), inner.size(), ip::flow_hash(ip::flow_of(inner), seed_),
+                    Clock::now(), *this);
 }
 
 Packet* TFCQueue::pull(int) {

@@ -1,4 +1,4 @@
-"""Runs experiments on the seven-node testbed, and writes their figures as JSON and plots."""
+"""Runs experiments on the testbed, and writes their figures as JSON and plots."""
 
 import argparse
 import json
@@ -22,11 +22,13 @@ from surelink.errors import SurelinkError
 Results = dict[str, dict[str, Any]]
 
 
-def measure(case: Case, arguments: argparse.Namespace, progress: "tqdm[Any]") -> dict[str, Any]:
+def measure(
+    case: Case[Any], arguments: argparse.Namespace, progress: "tqdm[Any]"
+) -> dict[str, Any]:
     runs = []
     for _ in range(arguments.runs):
         with Network() as network:
-            trial = Trial(network, arguments.driver, arguments.time_scale)
+            trial = (case.trial or Trial)(network, arguments.driver, arguments.time_scale)
             runs.append(case.run(trial))
         progress.update()
     figures = {}
@@ -40,11 +42,7 @@ def measure(case: Case, arguments: argparse.Namespace, progress: "tqdm[Any]") ->
                 "runs": values,
                 "paper": case.paper.get(name),
             }
-    trace = {
-        f"A to {site.upper()}": [(round(r.time, 3), r.rate / 1e6) for r in readings]
-        for site, readings in trial.trace.items()
-    }
-    return {"figures": figures, "rates_of_last_run": trace}
+    return {"figures": figures, "last_run": trial.traces()}
 
 
 def describe(name: str, result: dict[str, Any]) -> str:
@@ -52,7 +50,7 @@ def describe(name: str, result: dict[str, Any]) -> str:
     for figure, values in result["figures"].items():
         paper = f"   the paper: {values['paper']:g}" if values["paper"] is not None else ""
         spread = f"({values['least']:.4g} to {values['most']:.4g})"
-        lines.append(f"  {figure:<32}{values['median']:8.4g} {spread}{paper}")
+        lines.append(f"  {figure:<36}{values['median']:8.4g} {spread}{paper}")
     return "\n".join(lines)
 
 
@@ -78,8 +76,8 @@ def save(stem: Path, results: Results, arguments: argparse.Namespace) -> None:
         papers = {case: f["paper"] for case, f in figures.items() if f["paper"] is not None}
         ours = {case: figure["runs"] for case, figure in figures.items()}
         plots.bars(Path(f"{stem}-bars{index + 1 if index else ''}.png"), label, ours, papers)
-    traces = {case: result["rates_of_last_run"] for case, result in results.items()}
-    plots.rates_over_time(Path(f"{stem}-rates.png"), traces)
+    traces = {case: result["last_run"] for case, result in results.items()}
+    plots.over_time(Path(f"{stem}-time.png"), traces)
 
 
 def run_all(arguments: argparse.Namespace) -> None:

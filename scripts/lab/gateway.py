@@ -14,7 +14,7 @@ from typing import Any
 from lab.network import Network
 from lab.node import LabError, wait_for
 from ppm.handlers import ControlSocket, RouterError
-from surelink import drivers, keys, process
+from surelink import drivers, keys, monitoring, process
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 SURELINK = (sys.executable, "-m", "surelink")
@@ -72,6 +72,11 @@ class Router:
             names = [name for name, found in handlers.elements().items() if found == kind]
             return [handlers.read(f"{name}.{handler}") for name in names]
 
+    def report(self) -> dict[str, dict[str, Any]]:
+        """The monitor's, by sampler."""
+        found = next(self.folder.rglob(monitoring.REPORT), None)
+        return monitoring.read_report(found.parent) if found else {}
+
     def wait_until_up(self) -> None:
         wait_for(
             lambda: set(self.read("SurelinkESP", "state")) == {"up"}, f"{self.node.name}'s paths"
@@ -85,6 +90,8 @@ class GraphGateway(Router):
         super().__init__(network, node, driver)
         self.graph = CONFIGS / graph
         self.variables: dict[str, object] = {"KEY": "private.key"}
+        self.monitor_options: list[str] | None = None  # with a list, `surelink monitor` runs too
+        self._monitor: subprocess.Popen[str] | None = None
 
     def graph_variables(self) -> set[str]:
         return set(re.findall(r"\$(\w+)", self.graph.read_text()))
@@ -98,20 +105,32 @@ class GraphGateway(Router):
             env=driver.environment,
             cwd=self.folder,
         )
+        if self.monitor_options is not None and not self._monitor:
+            with (self.folder / "monitor.log").open("w") as log:
+                self._monitor = self.node.spawn(
+                    *(*SURELINK, "monitor", self.folder / "control", *self.monitor_options),
+                    *("--report", self.folder / monitoring.REPORT),
+                    stdout=log,
+                    stderr=log,
+                )
 
 
 class Gateway(Router):
-    """Runs `surelink run`. `interface` and `peers` are the sections of its .conf file."""
+    """Runs `surelink run`. `interface` and `peers` are the sections of its .conf file. A peer's
+    "paths" are its [Path] sections."""
 
     def __init__(self, network: Network, node: str, driver: str | None = None) -> None:
         super().__init__(network, node, driver)
         self.conf = self.folder / "sl0.conf"
         self.environment = {**os.environ, "SURELINK_RUN_DIR": str(self.folder / "run")}
         self.interface: dict[str, object] = {"PrivateKeyFile": "private.key"}
-        self.peers: list[dict[str, object]] = []
+        self.peers: list[dict[str, Any]] = []
 
     def write_conf(self) -> Path:
-        sections = [("Interface", self.interface), *(("Peer", peer) for peer in self.peers)]
+        sections = [("Interface", self.interface)]
+        for peer in self.peers:
+            sections.append(("Peer", {**peer, "paths": None}))
+            sections += [("Path", path) for path in peer.get("paths", [])]
         self.conf.write_text(
             "\n".join(
                 f"[{name}]\n" + "".join(f"{k} = {v}\n" for k, v in values.items() if v is not None)

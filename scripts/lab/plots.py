@@ -5,6 +5,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from lab.trial import Traces
+
 
 def lan_beside_wan(
     path: Path,
@@ -52,16 +54,19 @@ def bars(path: Path, label: str, ours: dict[str, list[float]], papers: dict[str,
     figure.savefig(path, dpi=110)
 
 
-def rates_over_time(path: Path, cases: dict[str, dict[str, list[tuple[float, float]]]]) -> None:
-    """A panel for each case, with a line of (seconds, Mbit/s) for each path."""
-    figure = Figure(figsize=(9, 0.6 + 1.7 * len(cases)), layout="constrained")
-    panels = figure.subplots(len(cases), squeeze=False)[:, 0]
-    for axes, (case, lines) in zip(panels, cases.items(), strict=True):
-        for name, points in lines.items():
-            axes.plot([t for t, _ in points], [rate for _, rate in points], label=name, linewidth=1)
-        axes.set_title(case, fontsize="medium")
-        axes.set_ylabel("Mbit/s")
-        axes.set_ylim(bottom=0)
-        axes.legend(loc="lower right", fontsize="small")
-    panels[-1].set_xlabel("seconds")
+def over_time(path: Path, cases: dict[str, Traces]) -> None:
+    """A row for each case, with a panel for each quantity."""
+    columns = max(map(len, cases.values()))
+    figure = Figure(figsize=(5 + 4 * columns, 0.6 + 1.7 * len(cases)), layout="constrained")
+    rows = figure.subplots(len(cases), columns, squeeze=False)
+    for row, (case, traces) in zip(rows, cases.items(), strict=True):
+        for axes, (quantity, lines) in zip(row, traces.items(), strict=False):
+            for name, points in lines.items():
+                axes.plot([t for t, _ in points], [y for _, y in points], label=name, linewidth=1)
+            axes.set_title(case, fontsize="medium")
+            axes.set_ylabel(quantity)
+            axes.set_ylim(bottom=0)
+            axes.legend(loc="best", fontsize="small")
+    for axes in rows[-1]:
+        axes.set_xlabel("seconds")
     figure.savefig(path, dpi=110)

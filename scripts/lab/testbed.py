@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from lab import plugins
 from lab.capture import Capture, write_pcap
@@ -20,8 +20,6 @@ from lab.node import LabError, inside, interrupt_once
 from lab.testbed_server import ask, serve
 from surelink import drivers, values
 from surelink.errors import SurelinkError
-
-T = TypeVar("T")
 
 
 def up(arguments: argparse.Namespace) -> int:
@@ -129,14 +127,9 @@ def handler(arguments: argparse.Namespace) -> None:
         print(text)
 
 
-def _typed(read: Callable[[str], T]) -> Callable[[str], T]:
-    def convert(text: str) -> T:
-        try:
-            return read(text)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
-
-    return convert
+def decisions(arguments: argparse.Namespace) -> None:
+    """print what a gateway's monitor has decided, and why"""
+    print(ask(arguments.name, action="decisions", node=arguments.node), end="")
 
 
 def _rate(text: str) -> float:
@@ -186,7 +179,7 @@ def _parser() -> argparse.ArgumentParser:
         "--set",
         action="append",
         default=[],
-        type=_typed(_setting),
+        type=values.option(_setting),
         metavar="[NODE:]NAME=VALUE",
         help="set a variable of the graphs",
     )
@@ -194,15 +187,16 @@ def _parser() -> argparse.ArgumentParser:
     command("show", show)
     command("exec", execute, "node").add_argument("command", nargs=argparse.REMAINDER)
     made = command("link", link, "a", "b")
-    made.add_argument("--rate", type=_typed(_rate), help="such as 10Mbps, or none")
+    made.add_argument("--rate", type=values.option(_rate), help="such as 10Mbps, or none")
     made.add_argument("--queue", type=int, help="in packets; 0 for a policer")
-    made.add_argument("--delay", type=_typed(_delay), help="one way, such as 20ms")
-    made.add_argument("--loss", type=_typed(_loss), help="such as 1%%")
+    made.add_argument("--delay", type=values.option(_delay), help="one way, such as 20ms")
+    made.add_argument("--loss", type=values.option(_loss), help="such as 1%%")
     made.add_argument("--one-way", action="store_true", help="only from A to B")
     made = command("capture", capture, "a", "b")
     made.add_argument("file", type=Path, metavar="FILE")
     made.add_argument("--seconds", type=float, default=60, help="or until Ctrl-C; default 60")
     command("handler", handler, "node", "handler").add_argument("value", nargs="?", metavar="VALUE")
+    command("decisions", decisions, "node")
     return parser
 
 

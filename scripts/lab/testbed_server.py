@@ -62,6 +62,17 @@ class Testbed:
         graphs = {name: gateway.graph.name for name, gateway in self._gateways.items()}
         return {"links": links, "graphs": graphs}
 
+    def decisions(self, node: str) -> str:
+        log = self._gateway(node).folder / "monitor.log"
+        if not log.exists():
+            raise LabError(f"{node} has no monitor")
+        return log.read_text()
+
+    def _gateway(self, node: str) -> GraphGateway:
+        if node not in self._gateways:
+            raise LabError(f"{node} runs no graph; {', '.join(self._gateways)} do")
+        return self._gateways[node]
+
     def namespace(self, node: str, towards: str | None = None) -> str:
         if towards:
             self._network.port(node, towards)
@@ -71,9 +82,7 @@ class Testbed:
         self._network.shape(a, b, one_way, **changes)
 
     def handler(self, node: str, handler: str, value: str | None) -> str:
-        if node not in self._gateways:
-            raise LabError(f"{node} runs no graph; {', '.join(self._gateways)} do")
-        with self._gateways[node].handlers() as handlers:
+        with self._gateway(node).handlers() as handlers:
             if value is None:
                 return handlers.read(handler)
             handlers.write(handler, value)

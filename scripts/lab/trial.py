@@ -1,4 +1,4 @@
-"""One run of an experiment on the seven-node testbed, with gateway A's paths under observation."""
+"""One run of an experiment: by default on the seven nodes, with A's paths under observation."""
 
 from __future__ import annotations
 
@@ -6,20 +6,45 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
+from lab.gateway import GraphGateway
 from lab.network import Network
 from lab.node import wait_for
 from lab.topologies import seven_nodes
 from ppm.handlers import ControlSocket
 
 Figures = dict[str, float]
+Traces = dict[str, dict[str, list[tuple[float, float]]]]  # by quantity and line: seconds, value
 SAMPLE_EVERY = 0.1
+
+AnyTrial = TypeVar("AnyTrial", bound="BaseTrial")
 
 
 @dataclass(frozen=True)
-class Case:
-    run: Callable[[Trial], Figures]  # the first figure is the one that is plotted
+class Case(Generic[AnyTrial]):
+    run: Callable[[AnyTrial], Figures]  # the first figure is the one that is plotted
     paper: Figures = field(default_factory=dict)
+    trial: Callable[[Network, str, float], AnyTrial] | None = None  # by default, a Trial
+
+
+class BaseTrial:
+    gateways: tuple[GraphGateway, ...]
+
+    def __init__(self, network: Network, time_scale: float) -> None:
+        self.network = network
+        self._time_scale = time_scale
+
+    def seconds(self, usual: int) -> int:
+        """The length of a measurement, which --time-scale stretches."""
+        return max(1, round(usual * self._time_scale))
+
+    def set_all(self, **variables: object) -> None:
+        for gateway in self.gateways:
+            gateway.variables |= variables
+
+    def traces(self) -> Traces:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -58,25 +83,16 @@ class Stretch:
         return statistics.fmean(reading.rate for reading in self.readings) / 1e6
 
 
-class Trial:
+class Trial(BaseTrial):
     """Set the gateways' variables and shape the links, then `start` and `watch`."""
 
     def __init__(self, network: Network, driver: str, time_scale: float = 1) -> None:
+        super().__init__(network, time_scale)
         seven_nodes.build(network)
-        self.network = network
-        self.a, self.b, self.c = seven_nodes.gateways(network, driver)
+        self.gateways = self.a, self.b, self.c = tuple(seven_nodes.gateways(network, driver))
         self.trace: dict[str, list[Reading]] = {}  # by far end: "b" and "c"
-        self._time_scale = time_scale
         self._handlers: dict[str, ControlSocket] = {}
         self._start = time.monotonic()
-
-    def seconds(self, usual: int) -> int:
-        """The length of a measurement, which --time-scale stretches."""
-        return max(1, round(usual * self._time_scale))
-
-    def set_all(self, **variables: object) -> None:
-        for gateway in (self.a, self.b, self.c):
-            gateway.variables |= variables
 
     def bottleneck(self, one_way: bool = False, **changes: float) -> None:
         a, b = seven_nodes.BOTTLENECK
@@ -112,6 +128,13 @@ class Trial:
             time.sleep(min(SAMPLE_EVERY, max(0, end - time.monotonic())))
         size = int(str(self.a.variables["PACKET_SIZE"]))
         return {site: Stretch(self.trace[site][index:], size) for site, index in first.items()}
+
+    def traces(self) -> Traces:
+        lines = {
+            f"A to {site.upper()}": [(round(r.time, 3), r.rate / 1e6) for r in readings]
+            for site, readings in self.trace.items()
+        }
+        return {"Mbit/s": lines}
 
     def _read(self, site: str) -> Reading:
         hub, spoke = self._handlers["a"], self._handlers[site]

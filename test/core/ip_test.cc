@@ -115,7 +115,7 @@ TEST(Ip, AMarkKeepsTheChecksumRight) {
 }
 
 TEST(Ip, TheFlowHashSeesPortsExceptInFragments) {
-    const auto hash = [](const Bytes& packet) { return ip::flow_hash(packet, 5); };
+    const auto hash = [](const Bytes& packet) { return ip::flow_hash(ip::flow_of(packet), 5); };
     for (const bool ipv6 : {false, true}) {
         EXPECT_EQ(hash(tcp_segment(ipv6, 1, 0, 0, Bytes(5))),
                   hash(tcp_segment(ipv6, 1, 9, 9, Bytes(9))));

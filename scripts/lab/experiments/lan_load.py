@@ -20,7 +20,7 @@ def block_tun(trial: Trial, seconds: int) -> None:
     flood_a(trial, seconds)
 
 
-def case(disturb: Callable[[Trial, int], None]) -> Case:
+def case(disturb: Callable[[Trial, int], None]) -> Case[Trial]:
     def run(trial: Trial) -> Figures:
         trial.bottleneck(one_way=True, rate=6e6)  # so that the controller, not the goal, decides
         trial.start("b")

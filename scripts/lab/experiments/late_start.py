@@ -3,7 +3,7 @@
 from lab.trial import Case, Figures, Trial, jain_index
 
 
-def case(goal: str) -> Case:
+def case(goal: str) -> Case[Trial]:
     def run(trial: Trial) -> Figures:
         trial.a.variables |= {"RATE_B": goal, "RATE_C": goal}
         trial.start("b")

@@ -10,7 +10,9 @@ GOODPUT, RTT = "goodput, Mbit/s", "ping, ms"
 WARM_UP = 3
 
 
-def case(controller: str, back: str, paper: Figures, spokes: str = "bc", flows: int = 1) -> Case:
+def case(
+    controller: str, back: str, paper: Figures, spokes: str = "bc", flows: int = 1
+) -> Case[Trial]:
     def run(trial: Trial) -> Figures:
         trial.set_all(CONGESTION=controller)
         trial.b.variables["RATE"] = trial.c.variables["RATE"] = back

@@ -38,7 +38,7 @@ def random_loss(trial: Trial, rtt: float) -> Figures:
     return {"rate, % of the goal": 100 * tunnel.mean_rate / LINK, "WAN loss, %": tunnel.loss}
 
 
-def case(measure: Callable[[Trial, float], Figures], rtt: float, back: str) -> Case:
+def case(measure: Callable[[Trial, float], Figures], rtt: float, back: str) -> Case[Trial]:
     def run(trial: Trial) -> Figures:
         trial.a.variables["RATE_B"], trial.b.variables["RATE"] = f"{LINK}Mbps", back
         trial.bottleneck(delay=rtt / 2)

@@ -1,0 +1,73 @@
+// Whether a path carries packets both ways, decided within a few of the peer's gaps.
+#pragma once
+
+#include "core/units.hh"
+
+#include <algorithm>
+
+namespace surelink {
+
+// From best to worst. A path is `recovering` while it works again but is not yet trusted to.
+enum class Health { up, recovering, silent };
+
+class Liveness {
+  public:
+    // The longest time between the peer's packets, as it has announced.
+    void set_longest_gap(Duration gap) { longest_gap_ = gap > 0s ? gap : kUnknownGap; }
+
+    // `peer_hears` is what the packet says about the other direction.
+    void handle_arrival(Time time, bool peer_hears) {
+        const Duration gap = std::clamp<Duration>(time - last_heard_, 0s, longest_gap_);
+        gap_ = std::max(gap, std::min(gap_, longest_gap_) - gap / 4);
+        last_heard_ = std::max(last_heard_, time);
+        hearing_ = true;
+        set_working(peer_hears, time);
+    }
+
+    void handle_time(Time now) {
+        if (hearing_ && now >= deaf_at()) {
+            hearing_ = false;
+            set_working(false, deaf_at());
+        }
+        if (health_ == Health::recovering && now >= changed_ + hold_)
+            health_ = Health::up;
+    }
+
+    Time deadline() const {
+        return std::min(hearing_ ? deaf_at() : kNever,
+                        health_ == Health::recovering ? changed_ + hold_ : kNever);
+    }
+
+    Health health() const { return health_; }
+    bool hearing() const { return hearing_; }
+    Time changed() const { return changed_; } // when it last stopped or started to work
+    uint64_t silences() const { return silences_; }
+
+  private:
+    static constexpr Duration kLeastSilence = 200ms, kUnknownGap = 2s;
+    static constexpr int kGapsPerSilence = 6; // at 25% loss, one run in 4000 is that long
+    static constexpr Duration kFirstHold = 1s, kLongestHold = 30s, kForgiveAfter = 60s;
+
+    Time deaf_at() const { return last_heard_ + std::max(kLeastSilence, kGapsPerSilence * gap_); }
+
+    void set_working(bool working, Time time) {
+        if (working == (health_ != Health::silent))
+            return;
+        if (working) {
+            health_ = hold_ > 0s ? Health::recovering : Health::up;
+        } else {
+            const bool relapse = silences_++ > 0 && time - changed_ < kForgiveAfter;
+            hold_ = relapse ? std::clamp(2 * hold_, kFirstHold, kLongestHold) : 0s;
+            health_ = Health::silent;
+        }
+        changed_ = time;
+    }
+
+    Health health_ = Health::silent;
+    bool hearing_ = false;
+    Time last_heard_, changed_;
+    Duration longest_gap_ = kUnknownGap, gap_{}, hold_{};
+    uint64_t silences_ = 0;
+};
+
+} // namespace surelink

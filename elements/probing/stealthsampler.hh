@@ -1,0 +1,173 @@
+#pragma once
+
+#include "core/probing/acker.hh"
+#include "core/probing/prober.hh"
+#include "elements/common/element.hh"
+#include "elements/common/stack.hh"
+
+CLICK_DECLS
+
+/*
+=c
+
+StealthSampler([SHARE, I<keywords> LOG_SIZE])
+
+=s ipsec
+
+measures a path with probes that nobody on it can tell from other packets
+
+=d
+
+Goes just before a SurelinkESP, and is its own inverse: output 0 leads to that element's input 0,
+and input 1 comes from its output 1. Both ends pick the same packets as probes, by a keyed PRF of
+their SPI and sequence-number annotations. The receiver counts them, and says so in acks, which ESP
+authenticates. Acks are cumulative, so loss on the way back is not taken for loss on the way out.
+Probes and acks go to two ring logs, from which C<surelink monitor> works out loss and delay.
+
+After a SlotScheduler, input 0 takes cells from a CongestionFeedback, which may be C<off>. Acks
+travel in the shim of every cell, and no packet is added or changes its size.
+
+Without a SlotScheduler, input 0 takes IP packets, found and checked as by TFCPad, and output 1
+emits them. Each travels with 3 more bytes. Acks are then packets of their own: one for each probe,
+and one every 50 ms. After a second without traffic the latter serve as probes; an observer can tell
+those by their size.
+
+The path is silent when either end has heard nothing for 200 ms, or for six of the other's recent
+gaps between packets. A ConsistentHashSplit upstream then takes it out. If it falls silent again
+within a minute, it must work for 1 s before it counts as up; the next time for 2 s, up to 30 s.
+
+The timestamp annotation is taken as the time of arrival on input 1, and of a cell's departure.
+
+=over 8
+
+=item SHARE
+
+Of the packets that are probes, from C<0.01%> to C<100%>. Default C<2%>. On a slow path it rises, to
+give 20 probes a second. The ends need not agree.
+
+=item LOG_SIZE
+
+Entries in each log, from 16 to 1048576. Default: 4 s of probes at the scheduler's RATE, from 256 to
+65536; without a scheduler, 4096.
+
+=back
+
+=e
+
+  ... -> SlotScheduler(10Mbps) -> cf :: CongestionFeedback -> s :: StealthSampler(2%)
+      -> esp :: SurelinkESP(...) -> ...
+  ... -> [1]esp[1] -> [1]s[1] -> [1]cf[1] -> TFCUnpad -> ...
+
+=h probes read-only
+
+The log of probes sent, and C<acks> that of acks received. Both are binary: a header of 32 bytes,
+and the newest entries. Reading consumes nothing. The manual's page on probing has the format.
+
+=h log_size read-only
+
+Entries that each log holds.
+
+=h share read/write
+
+SHARE. C<current_share> is the one in force.
+
+=h state read-only
+
+C<up>, C<recovering> or C<silent>. C<silences> counts how often it has fallen silent.
+
+=h verdict read/write
+
+What this end's monitor makes of the way out, for the peer: C<unknown>, C<good>, C<lossy>, C<slow>,
+C<throttled> or C<silent>. A second word may name the time from which to say so, in seconds on the
+logs' clock. C<peer_verdict> is what the peer last said about the way in.
+
+=h scheduler read-only
+
+The name of the SlotScheduler, if there is one.
+
+=h count read-only
+
+Packets passed on output 0, apart from acks.
+
+=h drops read-only
+
+Packets dropped, in either direction.
+
+=h drop_details read-only
+
+A line for each reason: its name, the count, and seconds since the last.
+
+=h reset write-only
+
+Zeroes C<count> and the drops. The logs go on.
+
+=a
+
+SurelinkESP, CongestionFeedback, ConsistentHashSplit
+*/
+class StealthSampler : public surelink::BaseElement,
+                       surelink::CellSampler,
+                       surelink::PathSensor,
+                       surelink::Clock::Alarm {
+  public:
+    const char* class_name() const override { return "StealthSampler"; }
+    const char* port_count() const override { return "2/2"; }
+    const char* processing() const override { return PUSH; }
+    const char* flow_code() const override { return "xy/xy"; }
+    void* cast(const char* name) override;
+
+    int configure(Vector<String>& conf, ErrorHandler* errh) override;
+    int initialize(ErrorHandler* errh) override;
+    void take_state(Element* old, ErrorHandler*) override;
+    void add_handlers() override;
+
+    void push(int port, Packet* packet) override;
+
+  private:
+    // All that a hot swap hands on.
+    struct State {
+        surelink::Prober prober;
+        surelink::Acker acker{};
+        surelink::Liveness liveness{};
+        uint8_t verdict = 0, next_verdict = 0, peer_verdict = 0;
+        surelink::Time verdict_due{};
+    };
+
+    int attach_scheduler(Element* scheduler, surelink::Rate rate, ErrorHandler* errh) override;
+    void prepare(surelink::Time cutoff, surelink::Rate rate, surelink::Rate goal) override;
+
+    const surelink::Liveness& liveness() const override { return state_->liveness; }
+    void watch(std::function<void()> on_change) override {
+        watchers_.push_back(std::move(on_change));
+    }
+
+    surelink::Time deadline() const override;
+    void on_deadline(surelink::Time now) override;
+
+    surelink::ProbeField field_for(const Packet& packet, surelink::Time departure, bool may_probe);
+    void send_cell(surelink::PacketPtr packet);
+    void send_packet(surelink::PacketPtr packet);
+    void send_ack(surelink::Time now, bool may_probe);
+    void receive(surelink::PacketPtr packet);
+    bool note_arrival(const Packet& packet, const std::optional<surelink::ProbeField>& field,
+                      surelink::Time arrival);
+    void announce(surelink::Health before);
+
+    int set_share(const String& text, ErrorHandler* errh);
+    int set_verdict(const String& text, ErrorHandler* errh);
+    size_t default_log_size() const;
+
+    surelink::Share share_;
+    unsigned log_size_ = 0;
+    Element* scheduler_ = nullptr;
+    surelink::SaHolder* sas_ = nullptr;
+    surelink::ProbeKeyOf outbound_key_, inbound_key_;
+    std::vector<std::function<void()>> watchers_;
+
+    surelink::Time cutoff_; // these three are the scheduler's, for the next cell
+    surelink::Rate rate_, goal_;
+    surelink::Time next_heartbeat_ = surelink::kNever, last_traffic_; // without one
+    std::optional<State> state_;
+};
+
+CLICK_ENDDECLS

@@ -1,0 +1,163 @@
+#include <click/config.h>
+
+#include "consistenthashsplit.hh"
+
+#include <click/confparse.hh>
+#include <click/router.hh>
+
+#include <numeric>
+#include <sstream>
+
+CLICK_DECLS
+using namespace surelink;
+
+namespace {
+
+// The element that the packets from output `port` reach next, and its input.
+std::pair<Element*, int> successor(Element* from, int port) {
+    if (from->output_is_push(port))
+        return {from->output(port).element(), from->output(port).port()};
+    for (int i = 0; i < from->router()->nelements(); ++i) {
+        Element* other = from->router()->element(i);
+        for (int input = 0; input < other->ninputs(); ++input)
+            if (other->input_is_pull(input) && other->input(input).element() == from &&
+                other->input(input).port() == port)
+                return {other, input};
+    }
+    return {};
+}
+
+// The sampler of the path that starts there. One beyond the SurelinkESP would be another path's.
+Element* find_sampler(Element* from, int port) {
+    for (int hop = 0; hop < kMaxHops && port < from->noutputs(); ++hop, port = 0) {
+        const auto [next, input] = successor(from, port);
+        if (!next || cast_to<SaHolder>(next) || next->cast("ConsistentHashSplit"))
+            break;
+        if (cast_to<PathSensor>(next))
+            return input == 0 ? next : nullptr;
+        from = next;
+    }
+    return nullptr;
+}
+
+template <class Items, class Show>
+std::string joined(const Items& items, Show show) {
+    std::ostringstream text;
+    text.precision(12);
+    for (const auto& item : items)
+        text << (&item == &items[0] ? "" : " ") << show(item);
+    return text.str();
+}
+
+} // namespace
+
+int ConsistentHashSplit::configure(Vector<String>& conf, ErrorHandler* errh) {
+    String weights, key_file;
+    if (Args(conf, this, errh)
+                .read_p("WEIGHTS", AnyArg(), weights)
+                .read("KEY_FILE", key_file)
+                .complete() < 0 ||
+        !read_key_file("KEY_FILE", key_file, key_, errh))
+        return -1;
+    weights_.assign(noutputs(), 1);
+    if (!weights.empty() && parse_weights(cp_unquote(weights), errh) < 0)
+        return -1;
+    configured_ = weights_;
+    if (!(key_given_ = !key_file.empty()) && !Clock::simulated())
+        system_random(key_);
+    split_.emplace(key_);
+    counts_.resize(noutputs());
+    return 0;
+}
+
+int ConsistentHashSplit::parse_weights(const String& text, ErrorHandler* errh) {
+    std::vector<double> weights;
+    for (const std::string& word : words_of(text)) {
+        char* end = nullptr;
+        const double weight = weights.emplace_back(strtod(word.c_str(), &end));
+        if (*end || !(weight == 0 || (weight >= 1e-6 && weight <= 1e12)))
+            return errh->error("a weight must be 0, or a number from 1e-6 to 1e12");
+    }
+    if (weights.size() != size_t(noutputs()))
+        return errh->error("give %d weights, one for each output", noutputs());
+    if (*std::max_element(weights.begin(), weights.end()) == 0)
+        return errh->error("at least one weight must be above 0");
+    weights_ = weights;
+    return 0;
+}
+
+int ConsistentHashSplit::initialize(ErrorHandler*) {
+    for (int port = 0; port < noutputs(); ++port)
+        if (Element* sampler = samplers_.emplace_back(find_sampler(this, port)))
+            cast_to<PathSensor>(sampler)->watch([this] { choose_paths(); });
+    choose_paths();
+    return 0;
+}
+
+void ConsistentHashSplit::take_state(Element* old, ErrorHandler*) {
+    const ConsistentHashSplit* before = inherit<ConsistentHashSplit>(old);
+    if (!before)
+        return;
+    if (!key_given_)
+        split_.emplace(key_ = before->key_);
+    if (configured_ == before->configured_) {
+        weights_ = before->weights_;
+        counts_ = before->counts_;
+    }
+    choose_paths();
+}
+
+const Liveness* ConsistentHashSplit::liveness_of(size_t port) const {
+    return samplers_[port] ? &cast_to<PathSensor>(samplers_[port])->liveness() : nullptr;
+}
+
+void ConsistentHashSplit::choose_paths() {
+    // The paths of the least rank are used.
+    std::vector<std::tuple<bool, Duration, bool, Health>> ranks;
+    for (size_t port = 0; port < weights_.size(); ++port) {
+        const Liveness* path = liveness_of(port);
+        const Health health = path ? path->health() : Health::up;
+        const bool silent = health == Health::silent;
+        ranks.emplace_back(silent, silent ? Time() - path->changed() : 0s, weights_[port] == 0,
+                           health);
+    }
+    const auto least = *std::min_element(ranks.begin(), ranks.end());
+    std::vector<double> used(weights_.size());
+    for (size_t port = 0; port < used.size(); ++port)
+        if (ranks[port] == least)
+            used[port] = weights_[port] > 0 ? weights_[port] : 1;
+    split_->set_weights(used);
+}
+
+void ConsistentHashSplit::push(int, Packet* packet) {
+    const size_t port = split_->path_for(ip::flow_of(network_bytes(*packet)));
+    ++count_;
+    ++counts_[port];
+    output(port).push(packet);
+}
+
+void ConsistentHashSplit::add_handlers() {
+    const auto as_is = [](auto number) { return number; };
+    expose_counters([this] { counts_.assign(counts_.size(), 0); });
+    expose("counts", [this, as_is] { return joined(counts_, as_is); });
+    expose("weights", [this, as_is] { return joined(weights_, as_is); });
+    expose("configured_weights", [this, as_is] { return joined(configured_, as_is); });
+    accept("weights", [this](const String& text, ErrorHandler* errh) {
+        if (parse_weights(text, errh) < 0)
+            return -1;
+        choose_paths();
+        return 0;
+    });
+    expose("shares", [this] {
+        const std::vector<double>& used = split_->weights();
+        const double total = std::accumulate(used.begin(), used.end(), 0.0);
+        return joined(used, [total](double weight) { return std::to_string(weight / total); });
+    });
+    expose("paths", [this] {
+        return joined(samplers_, [](const Element* s) { return s ? to_std(s->name()) : "-"; });
+    });
+}
+
+CLICK_ENDDECLS
+ELEMENT_REQUIRES(userlevel)
+EXPORT_ELEMENT(ConsistentHashSplit)

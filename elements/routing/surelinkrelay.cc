@@ -1,0 +1,94 @@
+#include <click/config.h>
+
+#include "surelinkrelay.hh"
+
+#include <click/confparse.hh>
+
+#include "core/datagram.hh"
+
+CLICK_DECLS
+using namespace surelink;
+
+int SurelinkRelay::configure(Vector<String>& conf, ErrorHandler* errh) {
+    String addresses;
+    if (Args(conf, this, errh)
+            .read_mp("ADDRESSES", AnyArg(), addresses)
+            .read_p("PORT", port_)
+            .complete() < 0)
+        return -1;
+    for (const std::string& word : words_of(cp_unquote(addresses))) {
+        const std::optional<Address> address = Address::parse(word);
+        if (!address)
+            return errh->error("ADDRESSES: %s is not an IPv4 or IPv6 address", word.c_str());
+        addresses_.push_back(*address);
+    }
+    if (addresses_.empty() || addresses_.size() > 127)
+        return errh->error("give from 1 to 127 ADDRESSES");
+    return port_ ? 0 : errh->error("PORT must be from 1 to 65535");
+}
+
+void SurelinkRelay::take_state(Element* old, ErrorHandler*) {
+    if (const SurelinkRelay* before = inherit<SurelinkRelay>(old))
+        sent_ = before->sent_;
+}
+
+void SurelinkRelay::push(int port, Packet* packet) {
+    if (port == 0)
+        wrap(PacketPtr(packet));
+    else
+        unwrap(PacketPtr(packet));
+}
+
+const Address* SurelinkRelay::source_for(const Endpoint& to) const {
+    const auto fits = [&](const Address& own) { return own.is_v4() == to.address.is_v4(); };
+    if (to.local != 0 && to.local <= addresses_.size() && fits(addresses_[to.local - 1]))
+        return &addresses_[to.local - 1];
+    const auto first = std::find_if(addresses_.begin(), addresses_.end(), fits);
+    return first == addresses_.end() ? nullptr : &*first;
+}
+
+void SurelinkRelay::wrap(PacketPtr packet) {
+    const Endpoint to = anno::endpoint(*packet, anno::kTo);
+    const Address* source = source_for(to);
+    if (to.port == 0 || !source)
+        return count_drop(Drop::no_address);
+    if (packet->length() + to.overhead() > kMaxInnerPacket)
+        return count_drop(Drop::too_long);
+    WritablePtr wrapped(packet.release()->push(to.overhead()));
+    if (!wrapped)
+        return count_drop(Drop::no_memory);
+    write_udp_headers(writable_bytes_of(*wrapped), {*source, port_}, to);
+    anno::clear(*wrapped);
+    mark_ip_header(*wrapped);
+    ++sent_;
+    output(0).push(wrapped.release());
+}
+
+void SurelinkRelay::unwrap(PacketPtr packet) {
+    ByteView inner;
+    const auto datagram = find_ip(*packet, inner) ? std::nullopt : read_udp(inner);
+    const auto own = datagram && datagram->to.port == port_
+                         ? std::find(addresses_.begin(), addresses_.end(), datagram->to.address)
+                         : addresses_.end();
+    if (own == addresses_.end())
+        return output(2).push(packet.release());
+    ++count_;
+    Endpoint from = datagram->from;
+    if (from.port == 0)
+        return count_drop(Drop::no_address);
+    from.local = own - addresses_.begin() + 1;
+    cut_to(*packet, datagram->payload);
+    packet->clear_network_header();
+    anno::clear(*packet);
+    anno::set_endpoint(*packet, from, anno::kFrom);
+    output(1).push(packet.release());
+}
+
+void SurelinkRelay::add_handlers() {
+    expose_counters([this] { sent_ = 0; });
+    expose("sent", [this] { return sent_; });
+}
+
+CLICK_ENDDECLS
+ELEMENT_REQUIRES(userlevel)
+EXPORT_ELEMENT(SurelinkRelay)

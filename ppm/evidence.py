@@ -1,0 +1,131 @@
+"""What the logs say about one path over the last seconds."""
+
+import statistics
+from collections import deque
+from dataclasses import dataclass
+from itertools import pairwise
+
+from ppm import inference
+from ppm.matching import Matcher, Outcome
+from ppm.ringlog import SECOND, Ack, Kind, Probe
+from ppm.settings import Settings
+
+TICK = SECOND // 2  # decisions are made on multiples of this, on the router's clock
+MAX_WAITING = 1 << 17  # entries of a log, between two ticks
+MAX_OUTCOMES = 1 << 16  # in a window
+RATE_TICKS = 5  # the current rate is their median, which passes over a controller's dips
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Of the direction in which this end sends. Times are in seconds, and rates in bit/s."""
+
+    probes: int = 0
+    lost: int = 0
+    late: int = 0  # they arrived, with a round trip above the delay threshold
+    loss: float = 0
+    loss_low: float = 0  # these two bound it with 95% confidence
+    loss_high: float = 1
+    rtt: float | None = None  # the median
+    jitter: float | None = None  # the mean difference between successive round trips
+    rate: int = 0  # zero on an unpadded path
+    goal_share: float | None = None  # the mean rate over the goal, once a whole window is known
+    answering: bool = False  # a probe has been acked since the path last fell silent
+
+    @property
+    def bad_share(self) -> float:
+        return (self.lost + self.late) / self.probes if self.probes else 0
+
+    def __str__(self) -> str:
+        parts = [
+            f"{self.lost} of {self.probes} probes lost "
+            f"({self.loss:.1%}; {self.loss_low:.1%} to {self.loss_high:.1%}), {self.late} late"
+        ]
+        if self.rtt is not None:
+            parts.append(f"RTT {self.rtt * 1000:.1f} ms, jitter {(self.jitter or 0) * 1000:.1f} ms")
+        if self.rate:
+            parts.append(f"rate {self.rate / 1e6:.3g} Mbit/s")
+        if self.goal_share is not None:
+            parts.append(f"{self.goal_share:.0%} of the goal on average")
+        return ", ".join(parts)
+
+
+class Evidence:
+    """Entries count from the first tick after their time. So the evidence at a tick is the same
+    however early or late the logs were read."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._window = round(settings.window * SECOND)
+        self._matcher = Matcher(round(settings.delay_threshold * SECOND))
+        self._probes: deque[Probe] = deque(maxlen=MAX_WAITING)
+        self._acks: deque[Ack] = deque(maxlen=MAX_WAITING)
+        self._last_probe: Probe | None = None
+        self._rates: deque[Probe] = deque(maxlen=max(RATE_TICKS, self._window // TICK))
+        self._answering = False
+        self.outcomes: deque[Outcome] = deque(maxlen=MAX_OUTCOMES)
+        self.estimate = Estimate()
+        self.typical: Outcome | None = None  # the one with the median round trip
+        self.fell_silent = False  # since the tick before
+        self.peer_verdict = 0
+
+    def add(self, probes: list[Probe], acks: list[Ack]) -> None:
+        self._probes.extend(probes)
+        self._acks.extend(acks)
+
+    def advance_to(self, tick: int) -> None:
+        self.fell_silent = False
+        while self._acks and self._acks[0].time < tick:
+            ack = self._acks.popleft()
+            self._take_probes(ack.time, ack)
+            self._take_ack(ack, tick)
+        self._take_probes(tick)
+        while self.outcomes and self.outcomes[0].time < tick - self._window:
+            self.outcomes.popleft()
+        if self._last_probe and self._answering:
+            self._rates.append(self._last_probe)
+        self.estimate = self._estimate()
+
+    def _take_probes(self, time: int, ack: Ack | None = None) -> None:
+        # Where a lead is longer than the way there and back, an ack precedes its probe's time.
+        def due(probe: Probe) -> bool:
+            named = ack is not None and probe.spi == ack.spi and probe.sequence <= ack.sequence
+            return probe.time < time or named
+
+        while self._probes and due(self._probes[0]):
+            self._last_probe = self._probes.popleft()
+            self._matcher.handle_probe(self._last_probe)
+
+    def _take_ack(self, ack: Ack, tick: int) -> None:
+        self.peer_verdict = ack.verdict
+        if ack.kind == Kind.SILENCE:
+            self._answering = False
+            self._rates.clear()
+            self.fell_silent |= ack.time >= tick - self._window
+        if outcome := self._matcher.handle_ack(ack):
+            self._answering |= outcome.rtt is not None
+            self.outcomes.append(outcome)
+
+    def _estimate(self) -> Estimate:
+        probes = sum(outcome.probes for outcome in self.outcomes)
+        lost = min(max(sum(outcome.lost for outcome in self.outcomes), 0), probes)
+        timed = [outcome for outcome in self.outcomes if outcome.rtt is not None]
+        rtts = [(outcome.rtt or 0) / SECOND for outcome in timed]
+        self.typical = sorted(timed, key=lambda o: o.rtt or 0)[len(timed) // 2] if timed else None
+        rates = [probe.rate_kbps * 1000 for probe in self._rates]
+        whole = len(rates) == self._rates.maxlen and all(p.goal_kbps for p in self._rates)
+        low, high = inference.interval(lost, probes)
+        return Estimate(
+            probes=probes,
+            lost=lost,
+            late=min(sum(outcome.late for outcome in self.outcomes), probes - lost),
+            loss=lost / probes if probes else 0,
+            loss_low=low,
+            loss_high=high,
+            rtt=statistics.median(rtts) if rtts else None,
+            jitter=statistics.fmean(abs(b - a) for a, b in pairwise(rtts)) if rtts[1:] else None,
+            rate=statistics.median_high(rates[-RATE_TICKS:]) if rates else 0,
+            goal_share=(
+                statistics.fmean(p.rate_kbps / p.goal_kbps for p in self._rates) if whole else None
+            ),
+            answering=self._answering,
+        )

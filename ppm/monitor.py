@@ -1,0 +1,176 @@
+"""The Path-Performance Monitor on one router: it reads the logs, judges, and writes back."""
+
+import logging
+import random
+from dataclasses import dataclass
+from typing import Any
+
+from ppm import policy
+from ppm.evidence import TICK
+from ppm.handlers import Handlers
+from ppm.matching import Outcome
+from ppm.ringlog import SECOND
+from ppm.settings import SettingsByName
+from ppm.watch import Restarted, Watch
+
+SETTLE = SECOND // 10  # what the kernel stamped before a tick is in the logs by then
+MAX_CATCH_UP = 60 * SECOND
+DISCOVER_EVERY = 5 * SECOND
+SHORTEST_WAIT = 0.02
+
+log = logging.getLogger("ppm")
+
+
+@dataclass(frozen=True)
+class Group:
+    """The paths to one peer: a ConsistentHashSplit's, or a sampler that has none before it."""
+
+    split: str | None
+    outputs: list[str | None]  # the sampler at each; an output without one keeps its weight
+    configured_weights: list[float]
+
+    @property
+    def samplers(self) -> list[str]:
+        return [name for name in self.outputs if name]
+
+
+def _numbers(text: str) -> list[float]:
+    return [float(word) for word in text.split()]
+
+
+def discover(handlers: Handlers) -> list[Group]:
+    classes = handlers.elements()
+    groups = []
+    for name in (name for name, kind in classes.items() if kind == "ConsistentHashSplit"):
+        outputs = [None if word == "-" else word for word in handlers.read(f"{name}.paths").split()]
+        if any(outputs):
+            groups.append(
+                Group(name, outputs, _numbers(handlers.read(f"{name}.configured_weights")))
+            )
+    grouped = {name for group in groups for name in group.samplers}
+    alone = [n for n, kind in classes.items() if kind == "StealthSampler" and n not in grouped]
+    return groups + [Group(None, [name], [1]) for name in alone]
+
+
+class Monitor:
+    """Call `step` again and again. It raises RouterError or HandlerError when the router is gone
+    or has changed; then make a new one. `policies` is by the `policy` of the settings."""
+
+    def __init__(
+        self,
+        handlers: Handlers,
+        settings: SettingsByName | None = None,
+        policies: dict[str, policy.Policy] | None = None,
+        coin: random.Random | None = None,
+    ) -> None:
+        self._handlers = handlers
+        self._settings = settings or SettingsByName()
+        self._policies = {"": policy.default_policy, **(policies or {})}
+        self._coin = coin or random.SystemRandom()
+        self._watches: dict[str, Watch] = {}
+        self._groups: list[Group] = []
+        self._complaints: dict[str, str] = {}  # the last about each policy
+        self._discovered = self._read_at = 0
+        self._pace = TICK / SECOND
+        self.tick = 0  # of the last decisions
+
+    def step(self) -> float:
+        """Returns the seconds to wait before the next."""
+        if not self._watches or self.tick - self._discovered >= DISCOVER_EVERY:
+            self._discover()
+        if not self._watches:
+            return 1.0
+        try:
+            fill = max(watch.read_logs() for watch in self._watches.values())
+        except Restarted as sampler:
+            log.info("%s has restarted", sampler)
+            self._watches, self.tick = {}, 0
+            return 0.0
+        now = min(watch.now for watch in self._watches.values())
+        due = (now - SETTLE) // TICK * TICK
+        if not due - MAX_CATCH_UP <= self.tick <= due:
+            self.tick = due - TICK
+        while self.tick < due:
+            self.tick += TICK
+            self._decide()
+
+        # The paper raises its monitor's priority as the rings fill. This one comes back sooner.
+        elapsed, self._read_at = min(now - self._read_at, TICK) / SECOND, now
+        self._pace = min(elapsed / 4 / max(fill, 1e-9), 2 * self._pace, TICK / SECOND)
+        self._pace = max(self._pace, SHORTEST_WAIT)
+        return min(self._pace, (due + TICK + SETTLE - now) / SECOND + 0.001)
+
+    def report(self) -> dict[str, dict[str, Any]]:
+        """The verdict and the evidence for each sampler, as of the last tick."""
+        return {name: watch.report() for name, watch in self._watches.items()}
+
+    def _discover(self) -> None:
+        self._groups = discover(self._handlers)
+        self._discovered = self.tick
+        known, self._watches = self._watches, {}
+        for name in dict.fromkeys(name for group in self._groups for name in group.samplers):
+            if name in known:
+                known[name].refresh()
+            self._watches[name] = known.get(name) or Watch(
+                self._handlers, name, self._settings.of(name), self._coin
+            )
+        if self._watches.keys() != known.keys():
+            log.info("watching %s", ", ".join(self._watches) or "nothing")
+
+    def _decide(self) -> None:
+        for watch in self._watches.values():
+            watch.evidence.advance_to(self.tick)
+        judged = set()
+        # A path may be in several groups; the largest has the most to compare it with.
+        for group in sorted(self._groups, key=lambda group: -len(group.samplers)):
+            reference = self._quickest(group)
+            own = [name for name in dict.fromkeys(group.samplers) if name not in judged]
+            for name in own:
+                self._watches[name].judge(self.tick, reference)
+            judged.update(own)
+            for name, rate in self._steer(group).items():
+                if name in own:
+                    self._watches[name].request_rate(self.tick, rate)
+
+    def _quickest(self, group: Group) -> Outcome | None:
+        typical = (self._watches[name].evidence.typical for name in group.samplers)
+        return min(filter(None, typical), key=lambda outcome: outcome.rtt or 0, default=None)
+
+    def _steer(self, group: Group) -> dict[str, int]:
+        """Writes the weights, and returns the rates to ask for."""
+        text = self._handlers.read(f"{group.split}.weights") if group.split else "1"
+        old = _numbers(text)
+        if not len(old) == len(group.outputs) == len(group.configured_weights):
+            self._discovered = 0  # after a hot swap
+            return {}
+        paths = [
+            self._watches[name].as_path(weight, configured)
+            for name, weight, configured in zip(
+                group.outputs, old, group.configured_weights, strict=True
+            )
+            if name
+        ]
+        decision = self._ask_policy(paths)
+        chosen = iter(decision.weights)
+        new = [next(chosen) if name else w for name, w in zip(group.outputs, old, strict=True)]
+        if group.split and policy.worth_writing(new, old):
+            weights = " ".join(f"{weight:.6g}" for weight in new)
+            self._handlers.write(f"{group.split}.weights", weights)
+            why = (f"{p.verdict.word} at {p.estimate.rate / 1e6:.3g} Mbit/s" for p in paths)
+            log.info("%s: weights %s, were %s: %s", group.split, weights, text, ", ".join(why))
+        return dict(decision.rates)
+
+    def _ask_policy(self, paths: list[policy.Path]) -> policy.Decision:
+        settings = self._settings.of(paths[0].name)
+        if settings.policy not in self._policies:
+            self._policies[settings.policy] = policy.load(settings.policy)
+        try:
+            return policy.checked(self._policies[settings.policy](paths, settings), paths)
+        except Exception as error:
+            complaint = f"{type(error).__name__}: {error}"
+            if self._complaints.get(settings.policy) != complaint:
+                log.error(
+                    "the policy %s failed, so the default decides: %s", settings.policy, complaint
+                )
+            self._complaints[settings.policy] = complaint
+            return policy.checked(policy.default_policy(paths, settings), paths)

@@ -1,0 +1,73 @@
+"""The monitor's settings, for all paths or for those of some elements."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+
+
+class SettingsError(Exception):
+    """Its text says what is wrong and what to do."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    loss_threshold: float = 0.10
+    delay_threshold: float = 0.25  # seconds of round trip; a slower probe counts as lost
+    false_alarm_rate: float = 0.01  # of one test, on a path whose loss is at the threshold
+    throttle_threshold: float = 0.10  # of the goal rate
+    window: float = 6.0  # seconds of evidence in a test
+    hold: float = 5.0  # seconds for which a bad path must look good
+    standby_rate: int = 0  # bit/s to ask for on a path that is out; zero leaves its rate alone
+    policy: str = ""  # a Python file
+
+    def __post_init__(self) -> None:
+        for name, (least, most) in _RANGES.items():
+            value = getattr(self, name)
+            if not isinstance(value, int | float) or not least <= value <= most:
+                raise SettingsError(f"{name} must be a number from {least:g} to {most:g}")
+        if 0 < self.standby_rate < 1000:
+            raise SettingsError("standby_rate must be 0, or at least 1000 bit/s")
+        if not isinstance(self.policy, str):
+            raise SettingsError("policy must be the name of a Python file")
+
+
+_RANGES = {
+    "loss_threshold": (0.0001, 0.9),
+    "delay_threshold": (0.001, 10),
+    "false_alarm_rate": (1e-6, 0.25),
+    "throttle_threshold": (0, 0.9),
+    "window": (1, 300),
+    "hold": (0, 3600),
+    "standby_rate": (0, 1e11),
+}
+
+
+@dataclass(frozen=True)
+class SettingsByName:
+    """An element has the settings of the longest prefix of its name."""
+
+    default: Settings = field(default_factory=Settings)
+    by_prefix: dict[str, Settings] = field(default_factory=dict)
+
+    def of(self, element: str) -> Settings:
+        matches = [prefix for prefix in self.by_prefix if element.startswith(prefix)]
+        return self.by_prefix[max(matches, key=len)] if matches else self.default
+
+
+def read_file(path: Path, default: Settings) -> SettingsByName:
+    """The file is a JSON object of prefixes, each with the settings that differ from `default`."""
+    known = [entry.name for entry in fields(Settings)]
+    try:
+        document = json.loads(path.read_bytes())
+        if not isinstance(document, dict) or not all(
+            isinstance(v, dict) for v in document.values()
+        ):
+            raise SettingsError('expected an object such as {"peer_b": {"window": 10}}')
+        for name in (name for changes in document.values() for name in changes):
+            if name not in known:
+                raise SettingsError(f"there is no setting {name}; use {', '.join(known)}")
+        return SettingsByName(default, {k: replace(default, **v) for k, v in document.items()})
+    except (OSError, ValueError, RecursionError, SettingsError) as error:
+        raise SettingsError(f"{path}: {getattr(error, 'strerror', error)}") from None

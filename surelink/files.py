@@ -1,0 +1,50 @@
+"""The files that a .conf file names."""
+
+import ast
+import os
+import re
+from pathlib import Path
+
+from surelink import keys
+from surelink.schema import Fields
+
+
+def file(fields: Fields, key: str) -> Path | None:
+    name: str | None = fields.optional(key, str, None)
+    if name and len(name) > 2 and name[0] == name[-1] == '"':
+        name = name[1:-1]
+    return Path(os.path.abspath(fields.path.parent / name)) if name else None
+
+
+def key_file(fields: Fields, key: str) -> Path | None:
+    path = file(fields, key)
+    if path is None:
+        return None
+    if re.fullmatch(r"[A-Za-z0-9+/]{43}=", fields.optional(key, str, "")):
+        raise fields.error(key, f"{key} looks like a key; put it in a file, and name that file")
+    try:
+        if path.exists() and not path.is_file():
+            raise fields.error(key, f"{key}: {path} is not a regular file; name the key's file")
+        keys.read_file(path)
+    except OSError as error:
+        fix = "; create it with `surelink genkey`" if isinstance(error, FileNotFoundError) else ""
+        raise fields.error(key, f"{key}: cannot read {path}: {error.strerror}{fix}") from None
+    except ValueError as error:
+        raise fields.error(
+            key, f"{key}: {path} {error}, as `surelink genkey` prints them"
+        ) from None
+    return path
+
+
+def python_file(fields: Fields, key: str) -> Path | None:
+    """It is parsed, but not run."""
+    path = file(fields, key)
+    if path is None:
+        return None
+    if not os.path.isfile(path):
+        raise fields.error(key, f"{key} names no file; give one with Python code")
+    try:
+        ast.parse(path.read_bytes())
+    except (OSError, SyntaxError, ValueError) as error:
+        raise fields.error(key, f"{key}: {path}: {error}; name a Python file") from None
+    return path

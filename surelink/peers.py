@@ -1,0 +1,184 @@
+"""A [Peer] section with its [Path] sections."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ppm.settings import Settings
+from surelink import files, keys, values
+from surelink.errors import ConfigError
+from surelink.schema import Fields
+from surelink.values import Address, Endpoint, Network, format_rate
+
+CONTROLLERS = ("delay", "loss")
+DEFAULT_MIN_RATE = 200_000
+DEFAULT_PROBE_SHARE = 0.02
+MAX_PATHS = 128  # of a peer
+MAX_PREFIXES = 4096  # of a peer
+LONGEST_GAP = 2  # seconds between cells; a rekey must fit well within a key's life
+MONITOR_KEYS = (
+    *("ProbeShare", "LossThreshold", "DelayThreshold", "FalseAlarmRate"),
+    *("ThrottleThreshold", "StandbyRate", "Policy"),
+)
+
+
+@dataclass(frozen=True)
+class PathConfig:
+    endpoint: Endpoint | None
+    rate: int  # bit/s; without padding, only a weight
+    min_rate: int
+    max_receive_rate: int | None
+    packet_size: int
+    device: str | None
+    local_address: Address | None
+    via: bytes | None  # the public key of the peer that relays it
+    section: Fields = field(compare=False, repr=False)  # for messages
+
+
+@dataclass(frozen=True)
+class Peer:
+    public_key: bytes
+    preshared_key_file: Path | None
+    allowed_ips: tuple[Network, ...]
+    slot: int  # microseconds
+    congestion: str
+    ecn: bool
+    padding: bool
+    probe_share: float | None  # none where the cells stay bare RFC 9347
+    monitor: Settings
+    paths: tuple[PathConfig, ...]
+
+
+def read_peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Peer:
+    public_key = fields.required("PublicKey", values.public_key, "<the other end's public key>")
+    if public_key in (own_key, keys.public_key(own_key)):
+        raise fields.error("PublicKey", "PublicKey is this end's own key; give the other end's")
+    padding = fields.optional("Padding", values.boolean, True)
+    congestion = fields.optional("Congestion", values.choice(*CONTROLLERS, "off"), "delay")
+
+    # Each path: its endpoint, the section that describes it, and its line.
+    found: list[tuple[Endpoint | None, Fields, int]] = [
+        (endpoint, fields, line) for endpoint, line in fields.each("Endpoint", values.endpoint)
+    ]
+    found += [(s.optional("Endpoint", values.endpoint, None), s, s.line) for s in path_sections]
+    if len(found) > MAX_PATHS:
+        raise ConfigError(fields.path, found[MAX_PATHS][2], f"over {MAX_PATHS} paths; remove some")
+    paths = tuple(_path(at, own, fields, padding) for at, own, _ in found or [(None, fields, 0)])
+    plain = padding and congestion == "off" and len(paths) == 1
+    probed = not plain or any(map(fields.has, MONITOR_KEYS))
+
+    peer = Peer(
+        public_key=public_key,
+        preshared_key_file=files.key_file(fields, "PresharedKeyFile"),
+        allowed_ips=_allowed_ips(fields),
+        slot=fields.optional("Slot", values.duration(50, 100_000), 1000),
+        congestion=congestion,
+        ecn=fields.optional("ECN", values.boolean, False),
+        padding=padding,
+        probe_share=(
+            fields.optional("ProbeShare", values.percentage(0.01, 100), DEFAULT_PROBE_SHARE)
+            if probed
+            else None
+        ),
+        monitor=_monitor(fields),
+        paths=paths,
+    )
+    if peer.ecn and (congestion == "off" or not padding):
+        raise fields.error("ECN", "ECN needs congestion control to answer its marks; remove one")
+    _check_standby(peer, fields)
+    return peer
+
+
+def _allowed_ips(fields: Fields) -> tuple[Network, ...]:
+    networks = [n for found, _ in fields.each("AllowedIPs", values.networks) for n in found]
+    if not networks:
+        raise fields.error(
+            "AllowedIPs", "[Peer] needs AllowedIPs; add a line such as AllowedIPs = 10.2.0.0/24"
+        )
+    if len(networks) > MAX_PREFIXES:
+        raise fields.error("AllowedIPs", f"AllowedIPs has over {MAX_PREFIXES} prefixes; merge some")
+    return tuple(dict.fromkeys(networks))
+
+
+def _monitor(fields: Fields) -> Settings:
+    usual = Settings()
+    delay = fields.optional("DelayThreshold", values.duration(1000, 10_000_000), 0) / 1e6
+    return Settings(
+        loss_threshold=fields.optional(
+            "LossThreshold", values.percentage(0.01, 90), usual.loss_threshold
+        ),
+        delay_threshold=delay or usual.delay_threshold,
+        false_alarm_rate=fields.optional(
+            "FalseAlarmRate", values.percentage(0.0001, 25), usual.false_alarm_rate
+        ),
+        throttle_threshold=fields.optional(
+            "ThrottleThreshold", values.percentage(0, 90), usual.throttle_threshold
+        ),
+        standby_rate=fields.optional("StandbyRate", values.rate, 0),
+        policy=str(files.python_file(fields, "Policy") or ""),
+    )
+
+
+def _check_standby(peer: Peer, fields: Fields) -> None:
+    if not peer.monitor.standby_rate:
+        return
+    if not peer.padding:
+        raise fields.error("StandbyRate", "StandbyRate needs Padding = on; remove one of the two")
+    if any(path.via for path in peer.paths):
+        raise fields.error(
+            "StandbyRate",
+            "StandbyRate would show on the WAN what inner traffic does to the path with Via; "
+            "remove one of the two",
+        )
+    for path in peer.paths:
+        _check_gap(fields, "StandbyRate", peer.monitor.standby_rate, path.packet_size)
+
+
+def _check_gap(fields: Fields, key: str, rate: int, size: int) -> None:
+    if size * 8 > rate * LONGEST_GAP:
+        raise fields.error(
+            key,
+            f"{key} leaves over {LONGEST_GAP} s between cells; raise it to "
+            f"{format_rate(size * 8 // LONGEST_GAP)}, or lower PacketSize",
+        )
+
+
+def _path(endpoint: Endpoint | None, own: Fields, peer: Fields, padding: bool) -> PathConfig:
+    def where(key: str) -> Fields:
+        return own if own.has(key) else peer
+
+    def inherited(key: str, read: Callable[[str], int], default: int) -> int:
+        return own.optional(key, read, peer.optional(key, read, default))
+
+    size = inherited("PacketSize", values.packet_size, 1400)
+    cap = inherited("MaxReceiveRate", values.rate, 0)
+    rate = inherited("Rate", values.rate, 0 if padding else 10_000_000)
+    rate = rate or peer.required("Rate", values.rate, "10Mbps")
+    min_rate = inherited("MinRate", values.rate, DEFAULT_MIN_RATE)
+    if min_rate > rate and where("MinRate").has("MinRate") and where("MinRate") is where("Rate"):
+        raise where("MinRate").error("MinRate", "MinRate is above Rate; lower it")
+    if cap and not padding:
+        problem = "MaxReceiveRate needs Padding = on; remove one of the two"
+        raise where("MaxReceiveRate").error("MaxReceiveRate", problem)
+    for key, value in (("Rate", rate), ("MinRate", min_rate), ("MaxReceiveRate", cap or rate)):
+        _check_gap(where(key), key, value, size)
+    path = PathConfig(
+        endpoint=endpoint,
+        rate=rate,
+        min_rate=min(min_rate, rate),
+        max_receive_rate=cap or None,
+        packet_size=size,
+        device=own.optional("Device", values.device, None),
+        local_address=own.optional("LocalAddress", values.local_address, None),
+        via=own.optional("Via", values.public_key, None),
+        section=own,
+    )
+    if path.via and (path.device or path.local_address):
+        raise own.error(
+            "Via", "a path with Via leaves as that peer's do; remove Device and LocalAddress"
+        )
+    if endpoint and path.local_address and endpoint.address.version != path.local_address.version:
+        raise own.error(
+            "LocalAddress", "LocalAddress and Endpoint differ in IP version; change one"
+        )
+    return path
