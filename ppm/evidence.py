@@ -65,7 +65,7 @@ class Evidence:
         self.outcomes: deque[Outcome] = deque(maxlen=MAX_OUTCOMES)
         self.estimate = Estimate()
         self.typical: Outcome | None = None  # the one with the median round trip
-        self.fell_silent = False  # since the tick before
+        self.silences: deque[int] = deque(maxlen=2)  # when the latest began
         self.peer_verdict = 0
 
     def add(self, probes: list[Probe], acks: list[Ack]) -> None:
@@ -73,11 +73,10 @@ class Evidence:
         self._acks.extend(acks)
 
     def advance_to(self, tick: int) -> None:
-        self.fell_silent = False
         while self._acks and self._acks[0].time < tick:
             ack = self._acks.popleft()
             self._take_probes(ack.time, ack)
-            self._take_ack(ack, tick)
+            self._take_ack(ack)
         self._take_probes(tick)
         while self.outcomes and self.outcomes[0].time < tick - self._window:
             self.outcomes.popleft()
@@ -95,12 +94,12 @@ class Evidence:
             self._last_probe = self._probes.popleft()
             self._matcher.handle_probe(self._last_probe)
 
-    def _take_ack(self, ack: Ack, tick: int) -> None:
+    def _take_ack(self, ack: Ack) -> None:
         self.peer_verdict = ack.verdict
         if ack.kind == Kind.SILENCE:
             self._answering = False
             self._rates.clear()
-            self.fell_silent |= ack.time >= tick - self._window
+            self.silences.append(ack.time)
         if outcome := self._matcher.handle_ack(ack):
             self._answering |= outcome.rtt is not None
             self.outcomes.append(outcome)

@@ -47,14 +47,20 @@ def default_policy(paths: Sequence[Path], settings: Settings) -> Decision:
     spares = [path for path in answering if not path.verdict.bad]
     used = good + throttled or spares or [p for p in answering if p.looks_good] or _best(answering)
     rates = {
-        path.name: path.configured_rate if path in used or not good else settings.standby_rate
+        path.name: settings.standby_rate
+        if good and path.verdict.bad and path not in used
+        else path.configured_rate
         for path in paths
         if settings.standby_rate
     }
-    weights = [
-        (p.estimate.rate / 1e6 or p.configured_weight or 1) if p in used else 0 for p in paths
-    ]
-    return Decision(weights, rates)
+    return Decision([_weight(path, path in used) if used else 0 for path in paths], rates)
+
+
+def _weight(path: Path, used: bool) -> float:
+    if used:
+        return path.estimate.rate / 1e6 or path.configured_weight or 1
+    # The elements pass over it for as long as it is silent, which may be but a moment.
+    return path.weight if not path.estimate.answering and not path.verdict.bad else 0
 
 
 def _best(paths: Sequence[Path]) -> list[Path]:

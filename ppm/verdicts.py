@@ -4,12 +4,13 @@ import random
 from enum import IntEnum
 
 from ppm import inference
-from ppm.evidence import Evidence
+from ppm.evidence import TICK, Evidence
 from ppm.matching import Outcome
 from ppm.ringlog import SECOND
 from ppm.settings import Settings
 
 GRACE = 3 * SECOND  # for the peer to own up to a long round trip
+LONG_SILENCE = SECOND
 RELAPSE_WITHIN = 120 * SECOND
 MAX_DOUBLINGS = 5
 THROTTLE_MARGIN = 1.5  # a throttled path must get this far above the threshold
@@ -100,11 +101,15 @@ class Judge:
             and goal_share >= min(settings.throttle_threshold * THROTTLE_MARGIN, 0.95)
         )
 
-        if evidence.fell_silent or (self.verdict == Verdict.SILENT and not estimate.answering):
+        # The elements leave a silent path by themselves, so one short gap needs no verdict.
+        silences = evidence.silences
+        if silences and not estimate.answering and now - silences[-1] >= LONG_SILENCE:
             return Verdict.SILENT, "one end hears nothing"
+        if len(silences) == 2 and now - silences[1] <= TICK and now - silences[0] < RELAPSE_WITHIN:
+            return Verdict.SILENT, "one end has again heard nothing"
         waited = self._suspect_since is not None and now - self._suspect_since >= GRACE
         if p_own < settings.false_alarm_rate or waited:
-            test = f"over {settings.loss_threshold:.3g} of the probes, p = {p_all:.2g}"
+            test = f"over {settings.loss_threshold * 100:g}% of the probes, p = {p_all:.2g}"
             if estimate.lost >= late:
                 return Verdict.LOSSY, f"it loses {test}"
             return Verdict.SLOW, f"over {settings.delay_threshold * 1000:g} ms for {test}"

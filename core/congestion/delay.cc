@@ -55,8 +55,10 @@ class DelayController : public Controller {
         round_.add(sample);
         // Cells from before the last cut have been answered for.
         const bool fresh = sample.sent_at > cut_at_;
-        if (fresh)
-            loss_.add(sample, sending.rate * round_length_ / sending.cell_bits);
+        if (fresh) {
+            loss_.add(sample, sending.rate * round_length_ / sending.cell_bits, floor_.share(now_));
+            floor_.add(sample);
+        }
         const double queue = to_seconds(sample.delay - base_.least());
         const bool behind_queue = std::max(queue, std::exchange(last_queue_, queue)) > 2 * kJitter;
         overflow_ |= fresh && sample.lost > 0 && behind_queue;
@@ -104,6 +106,7 @@ class DelayController : public Controller {
             const double depth = overflow && path > kLongPath ? 0.25 : 0.1;
             ceiling_ = {std::min(sending.rate, level), depth, now_,
                         std::max(1.0, 10 * std::min(path, 0.2))};
+            floor_.on_cut(ceiling_.level, queued, now_);
             growth_ = 0;
             cut_at_ = now_;
         }
@@ -199,6 +202,7 @@ class DelayController : public Controller {
     Time now_, decided_at_, cut_at_, probed_at_, overflowed_at_;
     BaseDelay base_;
     LossAlarm loss_;
+    LossFloor floor_;
     Round round_, watch_; // all since the last decision; and of that, what left after it
     double rtt_ = 0, last_queue_ = 0, round_length_ = 0.1;
     bool starting_ = true, overflow_ = false, marked_ = false, swamped_ = false;

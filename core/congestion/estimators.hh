@@ -49,8 +49,8 @@ class BaseDelay {
 // the loss beyond a tolerated share, and forgets it again while there is less (a CUSUM test).
 class LossAlarm {
   public:
-    void add(const Sample& sample, double cells_a_round) {
-        excess_ = std::max(0.0, excess_ + sample.lost - kTolerated * sample.sent);
+    void add(const Sample& sample, double cells_a_round, double floor) {
+        excess_ = std::max(0.0, excess_ + sample.lost - (kTolerated + floor) * sample.sent);
         alarm_ = alarm_ || excess_ > kCells + cells_a_round / 100;
     }
 
@@ -65,6 +65,42 @@ class LossAlarm {
 
     double excess_ = 0;
     bool alarm_ = false;
+};
+
+// The share of cells that a path loses at any rate. One cut ends the loss at a policer or a full
+// queue; loss that goes on through cut after cut, with no queue, is not of our making.
+class LossFloor {
+  public:
+    void add(const Sample& sample) {
+        sent_ += sample.sent;
+        lost_ += sample.lost;
+    }
+
+    // `level` is the rate that got through.
+    void on_cut(double level, bool queued, Time now) {
+        const bool narrower =
+            level < 0.7 * std::exchange(last_level_, level); // the link, at a stroke
+        const bool sliding = !queued && !narrower && level < top_;
+        if (sliding && (++cuts_ < kCuts || level > 0.7 * top_))
+            return;
+        if (sliding && lost_ <= kMost * sent_) {
+            share_ = lost_ / sent_;
+            learned_ = now;
+        }
+        top_ = level;
+        sent_ = lost_ = cuts_ = 0;
+    }
+
+    double share(Time now) const { return now - learned_ < kMemory ? share_ : 0; }
+
+  private:
+    static constexpr int kCuts = 4;
+    static constexpr double kMost = 0.1;
+    static constexpr Duration kMemory = 20s; // it may have been a policer that others crowded
+
+    double sent_ = 0, lost_ = 0, top_ = 0, last_level_ = 0, share_ = 0;
+    int cuts_ = 0;
+    Time learned_;
 };
 
 // The sum of some consecutive samples.

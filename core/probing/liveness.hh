@@ -12,13 +12,15 @@ enum class Health { up, recovering, silent };
 
 class Liveness {
   public:
-    // The longest time between the peer's packets, as it has announced.
-    void set_longest_gap(Duration gap) { longest_gap_ = gap > 0s ? gap : kUnknownGap; }
+    // The longest time between the peer's packets, as it has announced; zero if it has not.
+    void set_longest_gap(Duration gap) { announced_ = gap; }
 
     // `peer_hears` is what the packet says about the other direction.
     void handle_arrival(Time time, bool peer_hears) {
-        const Duration gap = std::clamp<Duration>(time - last_heard_, 0s, longest_gap_);
-        gap_ = std::max(gap, std::min(gap_, longest_gap_) - gap / 4);
+        const Duration guess = last_heard_ == Time() ? kFirstGap : kLongestGap;
+        const Duration longest = announced_ > 0s ? announced_ : guess;
+        const Duration gap = std::clamp<Duration>(time - last_heard_, 0s, longest);
+        gap_ = std::max(gap, std::min(gap_, longest) - gap / 4);
         last_heard_ = std::max(last_heard_, time);
         hearing_ = true;
         set_working(peer_hears, time);
@@ -44,9 +46,10 @@ class Liveness {
     uint64_t silences() const { return silences_; }
 
   private:
-    static constexpr Duration kLeastSilence = 200ms, kUnknownGap = 2s;
-    static constexpr int kGapsPerSilence = 6; // at 25% loss, one run in 4000 is that long
-    static constexpr Duration kFirstHold = 1s, kLongestHold = 30s, kForgiveAfter = 60s;
+    static constexpr Duration kLeastSilence = 200ms, kFirstGap = 250ms, kLongestGap = 2s;
+    static constexpr int kGapsPerSilence = 6;     // at 25% loss, one run in 4000 is that long
+    static constexpr Duration kFirstHold = 500ms; // for congestion control to find its rate again
+    static constexpr Duration kLongestHold = 30s, kForgiveAfter = 60s;
 
     Time deaf_at() const { return last_heard_ + std::max(kLeastSilence, kGapsPerSilence * gap_); }
 
@@ -57,7 +60,7 @@ class Liveness {
             health_ = hold_ > 0s ? Health::recovering : Health::up;
         } else {
             const bool relapse = silences_++ > 0 && time - changed_ < kForgiveAfter;
-            hold_ = relapse ? std::clamp(2 * hold_, kFirstHold, kLongestHold) : 0s;
+            hold_ = relapse ? std::min(2 * hold_, kLongestHold) : kFirstHold;
             health_ = Health::silent;
         }
         changed_ = time;
@@ -66,7 +69,7 @@ class Liveness {
     Health health_ = Health::silent;
     bool hearing_ = false;
     Time last_heard_, changed_;
-    Duration longest_gap_ = kUnknownGap, gap_{}, hold_{};
+    Duration announced_{}, gap_{}, hold_{};
     uint64_t silences_ = 0;
 };
 

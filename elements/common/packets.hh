@@ -37,6 +37,20 @@ inline WritablePtr copy_packet(ByteView bytes) {
     return packet;
 }
 
+// The packet with undefined bytes before and after, its annotations, and no network header. Click's
+// own push() and put() complain where there is no room. Null if there is no memory.
+inline WritablePtr grow(PacketPtr packet, size_t before, size_t after = 0) {
+    packet->clear_network_header();
+    if (!packet->shared() && packet->headroom() >= before && packet->tailroom() >= after)
+        return WritablePtr(packet.release()->push(before)->put(after));
+    WritablePtr grown = make_packet(before + packet->length() + after);
+    if (grown) {
+        copy_bytes(bytes_of(*packet), grown->data() + before);
+        grown->copy_annotations(packet.get());
+    }
+    return grown;
+}
+
 // From the network header on if that is set, and otherwise all the data.
 inline ByteView network_bytes(const Packet& packet) {
     const int offset = packet.has_network_header() ? packet.network_header_offset() : 0;

@@ -138,7 +138,7 @@ void StealthSampler::send_cell(PacketPtr packet) {
 void StealthSampler::send_packet(PacketPtr packet) {
     if (const Rejection rejection = cut_to_ip(*packet))
         return count_drop(*rejection);
-    WritablePtr trailed(packet.release()->put(ProbeField::kBrief));
+    WritablePtr trailed = grow(std::move(packet), 0, ProbeField::kBrief);
     if (!trailed)
         return count_drop(Drop::no_memory);
     if (!sas_->number(*trailed))

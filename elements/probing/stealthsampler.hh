@@ -33,8 +33,9 @@ and one every 50 ms. After a second without traffic the latter serve as probes; 
 those by their size.
 
 The path is silent when either end has heard nothing for 200 ms, or for six of the other's recent
-gaps between packets. A ConsistentHashSplit upstream then takes it out. If it falls silent again
-within a minute, it must work for 1 s before it counts as up; the next time for 2 s, up to 30 s.
+gaps between packets. A ConsistentHashSplit upstream then takes it out. It must then work for 0.5 s
+before it counts as up; and each time that it falls silent again within a minute, for twice as long,
+up to 30 s.
 
 The timestamp annotation is taken as the time of arrival on input 1, and of a cell's departure.
 

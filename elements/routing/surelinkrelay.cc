@@ -54,7 +54,7 @@ void SurelinkRelay::wrap(PacketPtr packet) {
         return count_drop(Drop::no_address);
     if (packet->length() + to.overhead() > kMaxInnerPacket)
         return count_drop(Drop::too_long);
-    WritablePtr wrapped(packet.release()->push(to.overhead()));
+    WritablePtr wrapped = grow(std::move(packet), to.overhead());
     if (!wrapped)
         return count_drop(Drop::no_memory);
     write_udp_headers(writable_bytes_of(*wrapped), {*source, port_}, to);

@@ -343,13 +343,12 @@ void SurelinkESP::seal(PacketPtr packet, uint8_t next_header) {
     const bool reserved = packet->anno_u32(anno::kSpi) == sa->keys().spi;
     const uint32_t sequence = reserved ? packet->anno_u32(anno::kSequence) : 0;
 
-    WritablePacket* grown = packet.release()->push(kEspHeader);
-    WritablePtr sealed(grown ? grown->put(sealed_size(payload) - kEspHeader - payload) : nullptr);
+    WritablePtr sealed =
+        grow(std::move(packet), kEspHeader, sealed_size(payload) - kEspHeader - payload);
     if (!sealed)
         return count_drop(Drop::no_memory);
     if (!sa->seal(writable_bytes_of(*sealed), payload, next_header, sequence))
         return count_drop(Drop::no_key);
-    sealed->clear_network_header();
     address(*sealed, remote());
     ++count_;
     output(0).push(sealed.release());

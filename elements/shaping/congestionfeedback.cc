@@ -75,12 +75,12 @@ void CongestionFeedback::add_shim(PacketPtr packet) {
         // A network header further in would be behind the shim, where the far end cannot find it.
         if (packet->has_network_header() && packet->network_header_offset() > 0)
             packet->pull(packet->network_header_offset());
-        WritablePacket* cell = packet.release()->push(Shim::kSize);
+        WritablePtr cell = grow(std::move(packet), Shim::kSize);
         if (!cell)
             return count_drop(Drop::no_memory);
         feedback_->next_shim(anno::time(*cell)).write(cell->data());
         cell->set_anno_u8(anno::kNextHeader, kNextHeaderShim);
-        packet.reset(cell);
+        packet = std::move(cell);
     }
     ++count_;
     output(0).push(packet.release());

@@ -271,6 +271,21 @@ TEST(DelayController, IgnoresRandomLoss) {
     });
 }
 
+TEST(DelayController, LearnsOfLossThatNoCutEnds) {
+    on_each_path([](Bottleneck& net, double back) {
+        net.out.rate = mbps(100);
+        const Gateway& a = net.tunnel(10, 10 * back);
+        net.run(4s);
+        net.out.loss = 0.05;
+        net.measure(60s);
+        EXPECT_GT(a.meter.rate(net.now), 6);
+        net.out.loss = 0.25;
+        net.run(10s);
+        net.measure(10s);
+        EXPECT_LT(a.meter.rate(net.now), 1);
+    });
+}
+
 TEST(DelayController, StartsQuicklyAtAnyRate) {
     for (const double rate : {0.1, 1.0, 100.0, 3000.0}) {
         Bottleneck net(20ms);

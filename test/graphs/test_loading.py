@@ -10,6 +10,8 @@ from support.graphs import PRELUDE, PUBLIC, ROOT, attempt, write_keys
 ESP = "[0]e :: SurelinkESP({})[0] -> Discard; {} -> [1]e[1] -> Discard"
 SHAPER = "Idle -> TFCPad{} -> SlotScheduler(1Mbps) -> "
 FEEDBACK = "f :: CongestionFeedback({}) -> Discard; Idle -> [1]f[1] -> Discard"
+SAMPLER = "s :: StealthSampler({}); Idle -> [1]s[1] -> Discard; s -> "
+SPLIT = "Idle -> s :: ConsistentHashSplit({}) -> Discard; s[1] -> Discard"
 KEYS = "Idle -> SurelinkKeys(a.key)"
 PEER = f'PEER "{PUBLIC["b"]}"'
 
@@ -34,6 +36,15 @@ MISTAKES = {
     "Idle -> " + FEEDBACK.format(""): "connect a SlotScheduler",
     SHAPER.format("(100)") + FEEDBACK.format("bbr"): "one of delay, loss, off",
     SHAPER.format("") + ESP.format("ECN true", "Idle"): "ECN needs a CongestionFeedback",
+    "Idle -> " + SAMPLER.format("") + "Discard": "to input 0 of a SurelinkESP",
+    "Idle -> " + SAMPLER.format("0.02") + ESP.format("", "Idle"): "such as 2%",
+    "Idle -> " + SAMPLER.format("LOG_SIZE 2") + ESP.format("", "Idle"): "LOG_SIZE must be",
+    SHAPER.format("") + SAMPLER.format("") + ESP.format("", "Idle"): "put a CongestionFeedback",
+    SHAPER.format("") + ESP.format("PADDING false", "Idle"): "has PADDING false",
+    "Idle -> " + ESP.format("DEVICE eth0", "Idle"): "need a SurelinkSocket",
+    "Idle -> " + ESP.format("LOCAL_ADDRESS ::1, ENDPOINT 192.0.2.1:1", "Idle"): "same IP version",
+    SPLIT.format("1 2 3"): "give 2 weights",
+    SPLIT.format("0 0"): "at least one weight",
     KEYS + " -> Discard": "to input 1 of a SurelinkESP",
     "Idle -> SurelinkKeys(absent.key) -> Discard": "No such file",
     "Idle -> SurelinkKeys(/dev/null) -> Discard": "must hold one key",
