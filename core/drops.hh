@@ -14,7 +14,7 @@ namespace surelink {
     X(no_route) X(link_local) X(source_not_allowed) \
     X(overflow) X(codel) X(red) \
     X(unknown_subtype) X(bad_offset) X(incomplete) X(late) X(duplicate) \
-    X(no_key) X(unknown_spi) X(replayed) X(too_old) X(bad_icv) X(bad_trailer) \
+    X(no_key) X(unknown_spi) X(replayed) X(reflected) X(too_old) X(bad_icv) X(bad_trailer) \
     X(wrong_next_header) X(dummy) X(keepalive) \
     X(unknown_type) X(bad_mac) X(bad_handshake) X(replayed_handshake) X(unknown_peer) \
     X(unknown_path) X(wrong_version) X(wrong_psk) X(stale_handshake) X(under_load) \

@@ -42,7 +42,7 @@ bool Keying::compatible(const Gatekeeper& gatekeeper, const KeyingSettings& sett
 
 void Keying::reconfigure(const KeyingSettings& settings, Observer& owner) {
     // The peer learns of these from a handshake only.
-    rekey_requested_ |= settings.lowest_rate < settings_.lowest_rate ||
+    rekey_requested_ |= settings.lowest_rate != settings_.lowest_rate ||
                         settings.packet_size != settings_.packet_size ||
                         settings.max_receive_rate != settings_.max_receive_rate;
     settings_ = settings;

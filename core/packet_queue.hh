@@ -30,6 +30,11 @@ class PacketQueue {
     PacketQueue(const QueueSettings& settings, uint64_t seed)
         : settings_(settings), red_(seed), flows_(fair() ? kFlows : 1) {}
 
+    const QueueSettings& settings() const { return settings_; }
+
+    // The discipline must stay the same. The rest takes effect with the next set_rate().
+    void change(const QueueSettings& settings) { settings_ = settings; }
+
     // `slot` is the time between the bursts in which packets are taken out.
     void set_rate(Rate rate, Duration slot, Duration rtt = 0s) {
         const Duration delay = std::max(settings_.delay, 2 * slot);

@@ -30,6 +30,9 @@ constexpr uint16_t kOptionCanShim = 1;
 constexpr uint16_t kOptionWantsShim = 2;
 constexpr uint16_t kOptionUnpadded = 4;
 
+// A cell that this many later ones have overtaken is given up, unless TFCUnpad is told otherwise.
+constexpr uint32_t kReorderWindow = 1024;
+
 constexpr size_t kAggfragHeader = 4;
 constexpr size_t kMaxInnerPacket = 9000;
 

@@ -13,6 +13,7 @@ from ppm.settings import Settings
 TICK = SECOND // 2  # decisions are made on multiples of this, on the router's clock
 MAX_WAITING = 1 << 17  # entries of a log, between two ticks
 MAX_OUTCOMES = 1 << 16  # in a window
+LEAST_PROBES_A_SECOND, MOST_STRETCH = 10, 10
 RATE_TICKS = 5  # the current rate is their median, which passes over a controller's dips
 
 
@@ -23,6 +24,7 @@ class Estimate:
     probes: int = 0
     lost: int = 0
     late: int = 0  # they arrived, with a round trip above the delay threshold
+    void: int = 0  # further probes, which the peer's own socket may have dropped
     loss: float = 0
     loss_low: float = 0  # these two bound it with 95% confidence
     loss_high: float = 1
@@ -78,11 +80,20 @@ class Evidence:
             self._take_probes(ack.time, ack)
             self._take_ack(ack)
         self._take_probes(tick)
-        while self.outcomes and self.outcomes[0].time < tick - self._window:
-            self.outcomes.popleft()
+        self._forget(tick)
         if self._last_probe and self._answering:
             self._rates.append(self._last_probe)
         self.estimate = self._estimate()
+
+    def _forget(self, tick: int) -> None:
+        """On a path with few packets the window stretches, or it would show nothing."""
+        least = LEAST_PROBES_A_SECOND * self._window / SECOND
+        probes = sum(outcome.probes for outcome in self.outcomes)
+        while self.outcomes and (age := tick - self.outcomes[0].time) > self._window:
+            probes -= self.outcomes[0].probes
+            if probes < least and age <= MOST_STRETCH * self._window:
+                break
+            self.outcomes.popleft()
 
     def _take_probes(self, time: int, ack: Ack | None = None) -> None:
         # Where a lead is longer than the way there and back, an ack precedes its probe's time.
@@ -117,6 +128,7 @@ class Evidence:
             probes=probes,
             lost=lost,
             late=min(sum(outcome.late for outcome in self.outcomes), probes - lost),
+            void=sum(outcome.void for outcome in self.outcomes),
             loss=lost / probes if probes else 0,
             loss_low=low,
             loss_high=high,

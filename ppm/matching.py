@@ -1,7 +1,7 @@
 """From one path's probes and acks to what became of the probes."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ppm.ringlog import HOLD_UNIT, SECOND, Ack, Kind, Probe
 
@@ -19,6 +19,7 @@ class Outcome:
     late: int = 0  # they arrived, but with a round trip above the threshold
     rtt: int | None = None  # of the newest, without its wait at the peer
     forward_us: int = 0  # its one-way delay plus the offset between the clocks, modulo 2^32
+    void: int = 0  # probes of which nothing is known, since the peer's socket overflowed
 
 
 @dataclass(frozen=True)
@@ -87,9 +88,11 @@ class Matcher:
             number = self._written_off.popleft()
             counted += before is not None and number > before.number
         nothing = Outcome(ack.time, 0, 0, 0, rtt, forward)
-        if before is None or overflowed:
+        if before is None:
             return nothing
         sent, received = newest.number - before.number, (ack.received - before.received) % 2**16
+        if overflowed:
+            return replace(nothing, void=sent)
         if sent > MAX_PENDING or received > sent + 1024:
             return nothing  # the peer has started its count again
 

@@ -69,7 +69,7 @@ class Monitor:
         self._coin = coin or random.SystemRandom()
         self._watches: dict[str, Watch] = {}
         self._groups: list[Group] = []
-        self._complaints: dict[str, str] = {}  # the last about each policy
+        self._complaints: dict[str, str] = {}  # the last on each subject
         self._discovered = self._read_at = 0
         self._pace = TICK / SECOND
         self.tick = 0  # of the last decisions
@@ -128,9 +128,19 @@ class Monitor:
             for name in own:
                 self._watches[name].judge(self.tick, reference)
             judged.update(own)
-            for name, rate in self._steer(group).items():
+            rates = self._steer(group)
+            if rates and any(self._watches[name].relayed for name in group.samplers):
+                # Inner traffic moves a relayed path's figures, and would then show in the rates.
+                self._complain("relayed", "no rate is changed for a peer that has a relayed path")
+                continue
+            for name, rate in rates.items():
                 if name in own:
                     self._watches[name].request_rate(self.tick, rate)
+
+    def _complain(self, subject: str, text: str) -> None:
+        if self._complaints.get(subject) != text:
+            log.error("%s", text)
+        self._complaints[subject] = text
 
     def _quickest(self, group: Group) -> Outcome | None:
         typical = (self._watches[name].evidence.typical for name in group.samplers)
@@ -151,9 +161,14 @@ class Monitor:
             if name
         ]
         decision = self._ask_policy(paths)
-        chosen = iter(decision.weights)
+        # Beside outputs that have no sampler, the others keep their part of the flows.
+        part = sum(
+            w for name, w in zip(group.outputs, group.configured_weights, strict=True) if name
+        )
+        scale = part / (sum(decision.weights) or 1) if None in group.outputs else 1
+        chosen = (weight * scale for weight in decision.weights)
         new = [next(chosen) if name else w for name, w in zip(group.outputs, old, strict=True)]
-        if group.split and policy.worth_writing(new, old):
+        if group.split and any(decision.weights) and policy.worth_writing(new, old):
             weights = " ".join(f"{weight:.6g}" for weight in new)
             self._handlers.write(f"{group.split}.weights", weights)
             why = (f"{p.verdict.word} at {p.estimate.rate / 1e6:.3g} Mbit/s" for p in paths)
@@ -167,10 +182,6 @@ class Monitor:
         try:
             return policy.checked(self._policies[settings.policy](paths, settings), paths)
         except Exception as error:
-            complaint = f"{type(error).__name__}: {error}"
-            if self._complaints.get(settings.policy) != complaint:
-                log.error(
-                    "the policy %s failed, so the default decides: %s", settings.policy, complaint
-                )
-            self._complaints[settings.policy] = complaint
+            failure = f"the policy {settings.policy} failed, so the default decides"
+            self._complain(settings.policy, f"{failure}: {type(error).__name__}: {error}")
             return policy.checked(policy.default_policy(paths, settings), paths)

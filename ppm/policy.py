@@ -46,10 +46,10 @@ def default_policy(paths: Sequence[Path], settings: Settings) -> Decision:
     # A path that is configured without weight is a spare.
     spares = [path for path in answering if not path.verdict.bad]
     used = good + throttled or spares or [p for p in answering if p.looks_good] or _best(answering)
+    # A throttled path must go on trying, to show when it no longer is.
+    idle = [p for p in paths if good and p.verdict in (Verdict.LOSSY, Verdict.SLOW)]
     rates = {
-        path.name: settings.standby_rate
-        if good and path.verdict.bad and path not in used
-        else path.configured_rate
+        path.name: settings.standby_rate if path in idle else path.configured_rate
         for path in paths
         if settings.standby_rate
     }
@@ -101,14 +101,12 @@ def checked(answer: Decision | Sequence[float], paths: Sequence[Path]) -> Decisi
     most = {path.name: path.configured_rate for path in paths}
     if unknown := [name for name in decision.rates if name not in most]:
         raise ValueError(f"there is no path {unknown[0]}")
-    rates = {n: min(max(int(rate), 1000), most[n]) for n, rate in decision.rates.items() if most[n]}
+    rates = {n: min(int(rate), most[n]) for n, rate in decision.rates.items() if most[n]}
     return Decision(weights, rates)
 
 
 def worth_writing(new: Sequence[float], old: Sequence[float]) -> bool:
     """Each change moves flows, and so reorders their packets."""
-    if not any(new):
-        return False
     if [weight > 0 for weight in new] != [weight > 0 for weight in old]:
         return True
     ratios = (a / sum(new) / (b / sum(old)) for a, b in zip(new, old, strict=True) if a)

@@ -6,6 +6,8 @@ import json
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
+LONGEST_GAP = 2  # seconds between cells; a rekey must fit well within a key's life
+
 
 class SettingsError(Exception):
     """Its text says what is wrong and what to do."""

@@ -10,7 +10,7 @@ from ppm.ringlog import SECOND
 from ppm.settings import Settings
 
 GRACE = 3 * SECOND  # for the peer to own up to a long round trip
-LONG_SILENCE = SECOND
+LONG_SILENCE, SILENCES_WITHIN = SECOND, 30 * SECOND
 RELAPSE_WITHIN = 120 * SECOND
 MAX_DOUBLINGS = 5
 THROTTLE_MARGIN = 1.5  # a throttled path must get this far above the threshold
@@ -85,7 +85,8 @@ class Judge:
         settings, estimate = self._settings, evidence.estimate
         own_late = sum(o.late for o in evidence.outcomes if self._late_on_the_way_out(o, reference))
         own_late = min(own_late, estimate.late)
-        late = own_late if evidence.peer_verdict == Verdict.SLOW else estimate.late
+        excused = evidence.peer_verdict in (Verdict.SLOW, Verdict.LOSSY)
+        late = own_late if excused else estimate.late
         draw = self._coin.random()
         p_own, p_all = (
             inference.p_value(estimate.lost + n, estimate.probes, settings.loss_threshold, draw)
@@ -102,10 +103,10 @@ class Judge:
         )
 
         # The elements leave a silent path by themselves, so one short gap needs no verdict.
-        silences = evidence.silences
+        silences = list(evidence.silences) if self.verdict != Verdict.UNKNOWN else []
         if silences and not estimate.answering and now - silences[-1] >= LONG_SILENCE:
             return Verdict.SILENT, "one end hears nothing"
-        if len(silences) == 2 and now - silences[1] <= TICK and now - silences[0] < RELAPSE_WITHIN:
+        if len(silences) == 2 and now - silences[1] <= TICK and now - silences[0] < SILENCES_WITHIN:
             return Verdict.SILENT, "one end has again heard nothing"
         waited = self._suspect_since is not None and now - self._suspect_since >= GRACE
         if p_own < settings.false_alarm_rate or waited:

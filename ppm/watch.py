@@ -10,7 +10,7 @@ from ppm.evidence import TICK, Evidence
 from ppm.handlers import Handlers
 from ppm.matching import Outcome
 from ppm.ringlog import SECOND, Reader
-from ppm.settings import Settings
+from ppm.settings import LONGEST_GAP, Settings
 from ppm.verdicts import Judge, Verdict
 
 # What shows on the WAN, here or at the peer, takes effect this long after the tick that decided it.
@@ -38,6 +38,7 @@ class Watch:
         self._probes = Reader(ringlog.PROBE, ringlog.Probe)
         self._acks = Reader(ringlog.ACK, ringlog.Ack)
         self._missed = 0
+        self._blind = False
         self._last_request: int | None = None
         self.refresh()
 
@@ -52,6 +53,10 @@ class Watch:
         self._log_size = int(self._read("log_size"))
         self._scheduler = self._read("scheduler")
         self._configured_rate = self._read_rate("configured_rate") if self._scheduler else 0
+        esp = self._read("esp")
+        self.relayed = bool(esp) and self._handlers.read(f"{esp}.relayed") == "true"
+        size = int(self._handlers.read(f"{esp}.packet_size")) if esp else 0
+        self._lowest_rate = max(size * 8 // LONGEST_GAP, 1000)
 
     def read_logs(self) -> float:
         """Returns the part of the fuller ring that was new."""
@@ -70,7 +75,11 @@ class Watch:
         return max(len(acks.entries), len(probes.entries)) / self._log_size
 
     def judge(self, tick: int, reference: Outcome | None) -> None:
-        before = self._judge.verdict
+        before, estimate = self._judge.verdict, self.evidence.estimate
+        blind = estimate.void > estimate.probes
+        if blind and not self._blind:
+            log.warning("%s: the peer's socket overflows, which voids most probes", self.name)
+        self._blind = blind
         if not self._judge.judge(tick, self.evidence, reference):
             return
         verdict = self._judge.verdict.word
@@ -82,6 +91,7 @@ class Watch:
         )
 
     def request_rate(self, tick: int, rate: int) -> None:
+        rate = min(max(rate, self._lowest_rate), self._configured_rate)
         recently = self._last_request is not None and tick - self._last_request < RATE_SPACING
         if recently or rate == (before := self._read_rate("rate")):
             return

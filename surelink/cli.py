@@ -5,10 +5,11 @@ import os
 import sys
 from pathlib import Path
 
+from ppm.cli import CommandError, add_commands
+from ppm.units import format_rate
 from surelink import config, drivers, graph, keys, ppm_commands, run, status
 from surelink.errors import ConfigError, SurelinkError
 from surelink.peers import PathConfig, Peer
-from surelink.values import format_rate
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -17,7 +18,7 @@ def main(argv: list[str] | None = None) -> int:
         code = int(arguments.action(arguments) or 0)
         sys.stdout.flush()
         return code
-    except SurelinkError as error:
+    except (SurelinkError, CommandError) as error:
         print(error if isinstance(error, ConfigError) else f"surelink: {error}", file=sys.stderr)
         return 2 if arguments.command == "status" else 1
     except BrokenPipeError:
@@ -40,9 +41,6 @@ def _parser() -> argparse.ArgumentParser:
         ("graph", _graph),
         ("run", _run),
         ("status", _status),
-        ("monitor", ppm_commands.monitor),
-        ("mount", ppm_commands.mount),
-        ("sampling", ppm_commands.sampling),
     ):
         made[name] = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
         made[name].set_defaults(action=action)
@@ -53,9 +51,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     made["status"].add_argument("name", metavar="NAME")
     made["status"].add_argument("--json", action="store_true", help="print JSON")
-    ppm_commands.add_monitor_arguments(made["monitor"])
-    ppm_commands.add_mount_arguments(made["mount"])
-    ppm_commands.add_sampling_arguments(made["sampling"])
+    made |= add_commands(commands.add_parser)
+    for name, action in (("monitor", ppm_commands.monitor), ("mount", ppm_commands.mount)):
+        made[name].set_defaults(action=action)
+        made[name].epilog = "ROUTER may also be a running gateway's name."
     return parser
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ppm import units
 from surelink import files, ini, keys, values
 from surelink.errors import ConfigError, SurelinkError
 from surelink.peers import PathConfig, Peer, read_peer
@@ -69,13 +70,13 @@ def load(path: Path) -> Config:
                 a for found, _ in interface.each("Address", values.interfaces) for a in found
             )
         ),
-        listen_port=interface.optional("ListenPort", values.integer(1, 65535), 4500),
-        mtu=interface.optional("MTU", values.integer(576, 9000), min(1500, _largest_mtu(peers))),
+        listen_port=interface.optional("ListenPort", units.integer(1, 65535), 4500),
+        mtu=interface.optional("MTU", units.integer(576, 9000), min(1500, _largest_mtu(peers))),
         timing=interface.optional("Timing", values.choice("strict", "relaxed"), "strict"),
         sender_cpu=interface.optional(
-            "SenderCpu", values.integer(0, (os.cpu_count() or 1) - 1), None
+            "SenderCpu", units.integer(0, (os.cpu_count() or 1) - 1), None
         ),
-        lead=interface.optional("Lead", values.duration(100, 200_000), max(2000, longest_slot)),
+        lead=interface.optional("Lead", units.duration(100, 200_000), max(2000, longest_slot)),
         offload=interface.optional("Offload", values.boolean, True),
         key_log_file=files.file(interface, "KeyLogFile"),
         monitor=interface.optional("Monitor", values.boolean, True),
@@ -165,6 +166,8 @@ def _check_relayed(config: Config, peer: Peer, path: PathConfig) -> None:
         raise path.section.error(
             "Via", "Via needs an Address in [Interface], of the Endpoint's IP version; add one"
         )
+    if path.endpoint and path.endpoint.address in (own.ip for own in config.addresses):
+        raise path.section.error("Endpoint", "Endpoint is this end's own Address; give the peer's")
     if not relay.padding and path.packet_size > _largest_mtu([relay]):
         fits = _largest_mtu([relay]) // 4 * 4
         raise path.section.error("Via", f"the peer in Via is unpadded; lower PacketSize to {fits}")

@@ -32,7 +32,7 @@ NO_MONITOR = Finding(
 )
 VERDICTS = {
     "lossy": "It loses more of our cells than LossThreshold allows",
-    "slow": "It delays our cells beyond DelayThreshold",
+    "slow": "Its round trip is above DelayThreshold, which a long path may need raised",
     "throttled": "Congestion holds it far below its Rate",
 }
 

@@ -1,8 +1,8 @@
 """The files that a .conf file names."""
 
-import ast
 import os
 import re
+import symtable
 from pathlib import Path
 
 from surelink import keys
@@ -36,15 +36,17 @@ def key_file(fields: Fields, key: str) -> Path | None:
     return path
 
 
-def python_file(fields: Fields, key: str) -> Path | None:
-    """It is parsed, but not run."""
+def python_file(fields: Fields, key: str, function: str) -> Path | None:
+    """It must define that function. It is parsed, but not run."""
     path = file(fields, key)
     if path is None:
         return None
     if not os.path.isfile(path):
         raise fields.error(key, f"{key} names no file; give one with Python code")
     try:
-        ast.parse(path.read_bytes())
+        names = symtable.symtable(path.read_text(), path.name, "exec").get_identifiers()
     except (OSError, SyntaxError, ValueError) as error:
         raise fields.error(key, f"{key}: {path}: {error}; name a Python file") from None
+    if function not in names:
+        raise fields.error(key, f"{key}: {path} has no function {function}; define it")
     return path

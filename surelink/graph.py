@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from ppm.units import format_duration, format_rate
 from surelink import keys
 from surelink.config import Config
 from surelink.peers import PathConfig, Peer
 from surelink.routing import firewall_mark
-from surelink.values import format_duration, format_rate
 
 
 def render(config: Config) -> str:

@@ -4,18 +4,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ppm.settings import Settings
+from ppm import units
+from ppm.settings import LONGEST_GAP, Settings
+from ppm.units import format_rate
 from surelink import files, keys, values
 from surelink.errors import ConfigError
 from surelink.schema import Fields
-from surelink.values import Address, Endpoint, Network, format_rate
+from surelink.values import Address, Endpoint, Network
 
 CONTROLLERS = ("delay", "loss")
 DEFAULT_MIN_RATE = 200_000
 DEFAULT_PROBE_SHARE = 0.02
 MAX_PATHS = 128  # of a peer
 MAX_PREFIXES = 4096  # of a peer
-LONGEST_GAP = 2  # seconds between cells; a rekey must fit well within a key's life
 MONITOR_KEYS = (
     *("ProbeShare", "LossThreshold", "DelayThreshold", "FalseAlarmRate"),
     *("ThrottleThreshold", "StandbyRate", "Policy"),
@@ -71,12 +72,12 @@ def read_peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Pe
         public_key=public_key,
         preshared_key_file=files.key_file(fields, "PresharedKeyFile"),
         allowed_ips=_allowed_ips(fields),
-        slot=fields.optional("Slot", values.duration(50, 100_000), 1000),
+        slot=fields.optional("Slot", units.duration(50, 100_000), 1000),
         congestion=congestion,
         ecn=fields.optional("ECN", values.boolean, False),
         padding=padding,
         probe_share=(
-            fields.optional("ProbeShare", values.percentage(0.01, 100), DEFAULT_PROBE_SHARE)
+            fields.optional("ProbeShare", units.percentage(0.01, 100), DEFAULT_PROBE_SHARE)
             if probed
             else None
         ),
@@ -102,20 +103,20 @@ def _allowed_ips(fields: Fields) -> tuple[Network, ...]:
 
 def _monitor(fields: Fields) -> Settings:
     usual = Settings()
-    delay = fields.optional("DelayThreshold", values.duration(1000, 10_000_000), 0) / 1e6
+    delay = fields.optional("DelayThreshold", units.duration(1000, 10_000_000), 0) / 1e6
     return Settings(
         loss_threshold=fields.optional(
-            "LossThreshold", values.percentage(0.01, 90), usual.loss_threshold
+            "LossThreshold", units.percentage(0.01, 90), usual.loss_threshold
         ),
         delay_threshold=delay or usual.delay_threshold,
         false_alarm_rate=fields.optional(
-            "FalseAlarmRate", values.percentage(0.0001, 25), usual.false_alarm_rate
+            "FalseAlarmRate", units.percentage(0.0001, 25), usual.false_alarm_rate
         ),
         throttle_threshold=fields.optional(
-            "ThrottleThreshold", values.percentage(0, 90), usual.throttle_threshold
+            "ThrottleThreshold", units.percentage(0, 90), usual.throttle_threshold
         ),
-        standby_rate=fields.optional("StandbyRate", values.rate, 0),
-        policy=str(files.python_file(fields, "Policy") or ""),
+        standby_rate=fields.optional("StandbyRate", units.rate, 0),
+        policy=str(files.python_file(fields, "Policy", "policy") or ""),
     )
 
 
@@ -130,6 +131,8 @@ def _check_standby(peer: Peer, fields: Fields) -> None:
             "StandbyRate would show on the WAN what inner traffic does to the path with Via; "
             "remove one of the two",
         )
+    if peer.monitor.standby_rate > max(path.rate for path in peer.paths):
+        raise fields.error("StandbyRate", "StandbyRate is above Rate; lower it")
     for path in peer.paths:
         _check_gap(fields, "StandbyRate", peer.monitor.standby_rate, path.packet_size)
 
@@ -151,17 +154,18 @@ def _path(endpoint: Endpoint | None, own: Fields, peer: Fields, padding: bool) -
         return own.optional(key, read, peer.optional(key, read, default))
 
     size = inherited("PacketSize", values.packet_size, 1400)
-    cap = inherited("MaxReceiveRate", values.rate, 0)
-    rate = inherited("Rate", values.rate, 0 if padding else 10_000_000)
-    rate = rate or peer.required("Rate", values.rate, "10Mbps")
-    min_rate = inherited("MinRate", values.rate, DEFAULT_MIN_RATE)
+    cap = inherited("MaxReceiveRate", units.rate, 0)
+    rate = inherited("Rate", units.rate, 0 if padding else 10_000_000)
+    rate = rate or peer.required("Rate", units.rate, "10Mbps")
+    min_rate = inherited("MinRate", units.rate, DEFAULT_MIN_RATE)
     if min_rate > rate and where("MinRate").has("MinRate") and where("MinRate") is where("Rate"):
         raise where("MinRate").error("MinRate", "MinRate is above Rate; lower it")
     if cap and not padding:
         problem = "MaxReceiveRate needs Padding = on; remove one of the two"
         raise where("MaxReceiveRate").error("MaxReceiveRate", problem)
     for key, value in (("Rate", rate), ("MinRate", min_rate), ("MaxReceiveRate", cap or rate)):
-        _check_gap(where(key), key, value, size)
+        if padding:
+            _check_gap(where(key), key, value, size)
     path = PathConfig(
         endpoint=endpoint,
         rate=rate,

@@ -1,156 +1,38 @@
-"""The commands that are thin fronts of the ppm package: monitor, mount and sampling."""
+"""`surelink monitor` and `mount`: the ppm package's commands, with a gateway's name too."""
 
 import argparse
-import logging
 import os
-import signal
-import sys
-from collections.abc import Callable
-from dataclasses import fields
 from pathlib import Path
 
-from ppm import settings
-from ppm.settings import Settings, SettingsError
-from surelink import config, monitoring, runtime, values
+from ppm import cli
+from surelink import config, monitoring, runtime
 from surelink.errors import SurelinkError
 
 
-def _seconds(least: float, most: float) -> Callable[[str], float]:
-    read = values.duration(round(least * 1e6), round(most * 1e6))
-    return values.option(lambda text: read(text) / 1e6)
-
-
-def _add_test_options(parser: argparse.ArgumentParser) -> None:
-    add, usual = parser.add_argument, Settings()
-    for name, default, read in (
-        ("--loss-threshold", usual.loss_threshold, values.percentage(0.01, 90)),
-        ("--false-alarm-rate", usual.false_alarm_rate, values.percentage(0.0001, 25)),
+def _resolve(arguments: argparse.Namespace) -> Path | None:
+    """Turns a gateway's name into its socket, and returns its folder. A path need not exist yet."""
+    word = arguments.router
+    if (
+        "/" in word
+        or word.endswith(".sock")
+        or (os.path.exists(word) and not word.endswith(".conf"))
     ):
-        add(
-            name,
-            type=values.option(read),
-            default=default,
-            metavar="N%",
-            help=f"default: {default:.0%}%",
-        )
-
-
-def add_monitor_arguments(parser: argparse.ArgumentParser) -> None:
-    add, usual = parser.add_argument, Settings()
-    add("router", metavar="ROUTER", help="a gateway's name, a control socket or a clickfs folder")
-    _add_test_options(parser)
-    for name, default, read in (
-        ("--delay-threshold", usual.delay_threshold, _seconds(0.001, 10)),
-        ("--window", usual.window, _seconds(1, 300)),
-        ("--hold", usual.hold, _seconds(0, 3600)),
-    ):
-        add(name, type=read, default=default, metavar="TIME", help=f"default: {default:g}s")
-    add(
-        "--throttle-threshold",
-        type=values.option(values.percentage(0, 90)),
-        default=usual.throttle_threshold,
-        metavar="N%",
-        help=f"of a path's goal rate; default: {usual.throttle_threshold:.0%}%",
-    )
-    add(
-        "--standby-rate",
-        type=values.option(values.rate),
-        default=0,
-        metavar="RATE",
-        help="for paths that are out",
-    )
-    add("--policy", default="", metavar="FILE", help="Python that defines policy(paths, settings)")
-    add("--settings", type=Path, metavar="FILE", help="JSON with other settings for some paths")
-    add("--report", type=Path, metavar="FILE", help="where to keep the latest figures, as JSON")
-
-
-def add_mount_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("router", metavar="ROUTER", help="a gateway's name, or a control socket")
-    parser.add_argument("folder", type=Path, metavar="FOLDER", help="an empty folder")
-
-
-def add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
-    add, share = parser.add_argument, values.option(values.percentage(0.01, 100))
-    add(
-        "--packets",
-        type=values.option(values.integer(10, 10**9)),
-        default=10_000,
-        metavar="N",
-        help="in a window; default: 10000",
-    )
-    add(
-        "--detect",
-        type=share,
-        metavar="N%",
-        help="the loss to notice; default: twice the threshold",
-    )
-    add("--power", type=share, default=0.99, metavar="N%", help="how surely; default: 99%%")
-    _add_test_options(parser)
-
-
-def _find(router: str) -> tuple[Path, Path | None]:
-    """Where its handlers are, and its folder if it is a gateway. A path need not exist yet."""
-    if "/" not in router and not router.endswith(".sock"):
-        plain_name = not os.path.exists(router) or router.endswith(".conf")
-        if plain_name:
-            name = config.check_name(router.removesuffix(".conf"))
-            if not (control := runtime.control_socket(name)):
-                raise SurelinkError(
-                    f"{name} is not running; for a socket or folder, write ./{name}"
-                )
-            return control, control.parent
-    return Path(router), None
+        return None
+    name = config.check_name(word.removesuffix(".conf"))
+    if not (control := runtime.control_socket(name)):
+        raise SurelinkError(f"{name} is not running; for a socket or folder, write ./{name}")
+    arguments.router = control
+    return control.parent
 
 
 def monitor(arguments: argparse.Namespace) -> None:
-    """measure a router's paths, and move traffic off bad ones"""
-    router, folder = _find(arguments.router)
-    if folder and (folder / monitoring.SETTINGS).exists():
-        raise SurelinkError("this gateway has a monitor; write Monitor = false to run your own")
-    report = arguments.report or (folder and folder / monitoring.REPORT)
-    if report and not report.parent.is_dir():
-        raise SurelinkError(f"there is no folder {report.parent}; create it")
-    logging.basicConfig(format="%(asctime)s %(name)s: %(message)s", level=logging.INFO)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    from ppm import daemon  # it loads SciPy, which the other commands should not wait for
-
-    try:
-        default = Settings(
-            **{entry.name: getattr(arguments, entry.name) for entry in fields(Settings)}
-        )
-        file = arguments.settings
-        chosen = settings.read_file(file, default) if file else settings.SettingsByName(default)
-        daemon.run(router, chosen, report)
-    except SettingsError as error:
-        raise SurelinkError(str(error)) from None
+    if folder := _resolve(arguments):
+        if (folder / monitoring.SETTINGS).exists():
+            raise SurelinkError("this gateway has a monitor; write Monitor = false to run your own")
+        arguments.report = arguments.report or folder / monitoring.REPORT
+    cli.monitor(arguments)
 
 
 def mount(arguments: argparse.Namespace) -> None:
-    """show a router's handlers as files, as the kernel's clickfs does"""
-    from ppm.mount import MountError, serve
-
-    try:
-        serve(_find(arguments.router)[0], arguments.folder)
-    except MountError as error:
-        raise SurelinkError(str(error)) from None
-
-
-def sampling(arguments: argparse.Namespace) -> None:
-    """work out the share of probes that a wanted accuracy needs"""
-    from ppm import inference
-
-    threshold = arguments.loss_threshold
-    detect = arguments.detect or min(2 * threshold, 1)
-    test = (arguments.packets, threshold, arguments.false_alarm_rate)
-    try:
-        needed = inference.needed_share(detect, arguments.power, *test)
-    except ValueError as error:
-        raise SurelinkError(f"{error}; raise --detect or --packets") from None
-    losses = [threshold + (detect - threshold) * step / 4 for step in range(5)]
-    print(f"The probability of an alarm in a window of {arguments.packets} packets\n")
-    print("probes \\ loss" + "".join(f"{loss:9.2%}" for loss in losses))
-    for share in sorted({0.005, 0.01, 0.02, 0.05, 0.1, needed}):
-        chances = (inference.alarm_probability(loss, share, *test) for loss in losses)
-        print(f"{share:13.2%}" + "".join(f"{chance:9.3f}" for chance in chances))
-    wanted = f"{detect * 100:g}% loss with a probability of {arguments.power * 100:g}%"
-    print(f"\nTo notice {wanted}: ProbeShare = {needed * 100:g}%")
+    _resolve(arguments)
+    cli.mount(arguments)

@@ -6,11 +6,11 @@ import textwrap
 from dataclasses import dataclass
 
 from ppm.handlers import ControlSocket, HandlerError, RouterError
+from ppm.units import format_rate
 from surelink import diagnosis, monitoring, routing, runtime, snapshot
 from surelink.diagnosis import Finding, Health
 from surelink.errors import SurelinkError
 from surelink.snapshot import Drops, PathState, Report, Snapshot
-from surelink.values import format_rate
 
 
 @dataclass(frozen=True)

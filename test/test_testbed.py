@@ -139,3 +139,18 @@ def test_an_experiment_writes_json_and_plots(driver, tmp_path):
     assert goodput["paper"] == 3.99 and 0 < goodput["median"] < 10
     assert set(case["last_run"]["Mbit/s"]) == {"A to B", "A to C"}
     assert {path.name for path in tmp_path.glob("*.png")} == {"paper-bars.png", "paper-time.png"}
+
+
+def test_the_guides_experiment_and_one_on_three_paths_run(driver, tmp_path):
+    options = ("--runs", 1, "--time-scale", 0.2, "--driver", driver.name, "--output", tmp_path)
+    files = (Path(__file__).parents[1] / "examples/experiment.py", "multipath")
+    child = lab("experiment", *files, "--case", "delay", "--case", "next door", *options)
+    output = child.communicate(timeout=200)[0]
+    assert child.returncode == 0, output
+    (thin,), (three,) = (
+        json.loads((tmp_path / f"{name}.json").read_text())["cases"].values()
+        for name in ("experiment", "multipath")
+    )
+    assert 0 < thin["figures"]["delivered, Mbit/s"]["median"] < 4.2
+    assert list(three["last_run"]) == ["lost or late, %", "weight, %", "goodput, Mbit/s"]
+    assert (tmp_path / "multipath-time.png").exists()

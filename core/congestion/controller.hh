@@ -43,10 +43,7 @@ class Controller {
 
 using ControllerFactory = std::function<std::unique_ptr<Controller>()>;
 
-inline std::map<std::string, ControllerFactory>& controllers() {
-    static std::map<std::string, ControllerFactory> by_name;
-    return by_name;
-}
+std::map<std::string, ControllerFactory>& controllers();
 
 template <class T>
 struct RegisterController {

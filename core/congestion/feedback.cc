@@ -19,6 +19,12 @@ Duration longest_lately(Duration longest, Duration gap) {
 
 } // namespace
 
+// Not inline, so that a controller in another package finds this very map.
+std::map<std::string, ControllerFactory>& controllers() {
+    static std::map<std::string, ControllerFactory> by_name;
+    return by_name;
+}
+
 Feedback::Feedback(uint64_t seed) : next_sequence_((seed & Count::kMask) + Count::kMask) {
     report_.received = seed >> 24;
 }

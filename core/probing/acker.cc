@@ -1,5 +1,7 @@
 #include "core/probing/acker.hh"
 
+#include "core/wire.hh"
+
 namespace surelink {
 namespace {
 
@@ -30,7 +32,8 @@ bool Acker::in_time(Sa& sa, const Incoming& packet) {
         sa.recent.push_back({sa.highest, packet.time});
     else
         sa.recent.back().sequence = sa.highest;
-    return sa.recent.front().time >= limit || packet.sequence > sa.recent.front().sequence;
+    return sa.highest - packet.sequence <= kReorderWindow &&
+           (sa.recent.front().time >= limit || packet.sequence > sa.recent.front().sequence);
 }
 
 bool Acker::handle_arrival(const Incoming& packet, const ProbeKeyOf& key_of) {

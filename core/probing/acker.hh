@@ -17,7 +17,8 @@ struct Incoming {
 
 class Acker {
   public:
-    // A probe that others overtook by more than this is lost, as it is to TFCUnpad by default.
+    // A probe that others overtook by more than this, or than kReorderWindow, is lost: TFCUnpad
+    // may have given its cell up.
     static constexpr Duration kMaxOvertaken = 20ms;
 
     // Returns whether the packet is a probe.

@@ -39,6 +39,7 @@ class Share {
 // A monitor's opinion of the direction in which its own end sends. The elements only carry it.
 inline constexpr std::array kVerdictNames = {"unknown", "good",      "lossy",
                                              "slow",    "throttled", "silent"};
+constexpr uint8_t kVerdictGood = 1;
 
 // Names a probe in four bytes. Its sender knows the few SPIs that are possible.
 constexpr uint32_t probe_name(uint32_t spi, uint32_t sequence) {

@@ -102,6 +102,11 @@ Clock::Scheduler* Clock::next_scheduler() const {
     return first;
 }
 
+void Clock::drain() {
+    for (Wan* wan : wans_)
+        wan->drain();
+}
+
 void Clock::fill_slots() {
     const Time start = now();
     const auto next_due = [&] {
@@ -110,8 +115,7 @@ void Clock::fill_slots() {
     };
     if (!next_due())
         return;
-    for (Wan* wan : wans_)
-        wan->drain();
+    drain();
 
     // A late sender thread keeps its cells and their spacing; as many new slots go instead.
     if (const Duration slip = wans_.empty() ? 0s : wans_.front()->slip(); slip > 0s)

@@ -20,6 +20,9 @@ constexpr Duration tolerance(Duration slot) {
     return std::max<Duration>(slot, 1ms);
 }
 
+// A datagram stamped this long ago is sure to be in its socket by now.
+constexpr Duration kArrivalGuard = 500us;
+
 class Clock {
   public:
     struct Alarm {
@@ -75,6 +78,9 @@ class Clock {
 
     // Call this when a deadline has become earlier.
     void wake_by(Time deadline);
+
+    // Takes in what has come from the WAN.
+    void drain();
 
     // Long work asks this, and yields.
     bool due(Time now) const { return now >= armed_; }

@@ -71,7 +71,19 @@ std::vector<std::string> words_of(const String& text) {
     return words;
 }
 
+bool BaseElement::run_task(Task*) {
+    const Exclusive lock;
+    on_task();
+    return true;
+}
+
+void BaseElement::run_timer(Timer*) {
+    const Exclusive lock;
+    clock_->run();
+}
+
 void BaseElement::selected(int fd, int) {
+    const Exclusive lock;
     if (clock_ && fd == clock_->descriptor())
         clock_->run();
     else
@@ -97,6 +109,7 @@ void BaseElement::reject(PacketPtr packet, Drop reason, int port) {
 
 void BaseElement::add_reader(const char* name, std::function<std::string()> read, uint32_t flags) {
     const auto call = [](Element*, void* reader) {
+        const Exclusive lock;
         const std::string text = (*static_cast<std::function<std::string()>*>(reader))();
         return String(text.data(), static_cast<int>(text.size()));
     };
@@ -105,6 +118,7 @@ void BaseElement::add_reader(const char* name, std::function<std::string()> read
 
 void BaseElement::accept(const char* name, Writer write, uint32_t flags) {
     const auto call = [](const String& value, Element*, void* writer, ErrorHandler* errh) {
+        const Exclusive lock;
         return (*static_cast<Writer*>(writer))(value, errh);
     };
     add_write_handler(name, +call, &writers_.emplace_back(std::move(write)), flags);
@@ -127,6 +141,7 @@ void BaseElement::expose_counters(const std::function<void()>& reset_more) {
         return 0;
     };
     accept("reset", reset, Handler::f_button);
+    accept("reset_counts", reset, Handler::f_button | Handler::f_uncommon);
 }
 
 std::string BaseElement::drop_details() const {

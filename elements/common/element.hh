@@ -1,4 +1,4 @@
-// What all our elements have in common: drop counters, handlers, arguments and the clock.
+// What all our elements have in common: drop counters, handlers, arguments, the clock and the lock.
 #pragma once
 
 #include <click/args.hh>
@@ -7,6 +7,7 @@
 
 #include "core/crypto.hh"
 #include "elements/common/clock.hh"
+#include "elements/common/exclusive.hh"
 #include "elements/common/packets.hh"
 
 #include <deque>
@@ -41,10 +42,23 @@ std::vector<std::string> words_of(const String& text);
 
 class BaseElement : public Element {
   public:
+    // Every way into an element takes the lock, handlers too.
+    void push(int port, Packet* packet) final {
+        const Exclusive lock;
+        on_push(port, PacketPtr(packet));
+    }
+    Packet* pull(int) final {
+        const Exclusive lock;
+        return on_pull().release();
+    }
+    bool run_task(Task*) final;
+    void run_timer(Timer*) final;
     void selected(int fd, int mask) final;
-    void run_timer(Timer*) final { clock_->run(); }
 
   protected:
+    virtual void on_push(int, PacketPtr) {}
+    virtual PacketPtr on_pull() { return nullptr; }
+    virtual void on_task() {}
     // Called when a descriptor that the element has selected can be read.
     virtual void on_readable(int) {}
 
@@ -68,6 +82,20 @@ class BaseElement : public Element {
     }
     using Writer = std::function<int(const String& value, ErrorHandler* errh)>;
     void accept(const char* name, Writer write, uint32_t flags = 0);
+
+    // A write handler that reads one value as Args would, and calls `write(value, errh)`.
+    template <class Value, class Write>
+    void accept_value(const char* name, Write write) {
+        accept(name, [this, write](const String& text, ErrorHandler* errh) {
+            Vector<String> conf;
+            for (const std::string& word : words_of(text))
+                conf.push_back(word.c_str());
+            Value value{};
+            return Args(conf, this, errh).read_mp("VALUE", value).complete() < 0
+                       ? -1
+                       : write(value, errh);
+        });
+    }
 
     // Adds `count`, `drops`, `drop_details` and `reset`. Resetting also calls `reset_more`.
     void expose_counters(const std::function<void()>& reset_more = {});

@@ -40,8 +40,9 @@ inline WritablePtr copy_packet(ByteView bytes) {
 // The packet with undefined bytes before and after, its annotations, and no network header. Click's
 // own push() and put() complain where there is no room. Null if there is no memory.
 inline WritablePtr grow(PacketPtr packet, size_t before, size_t after = 0) {
+    constexpr size_t kSpare = 64; // for the UDP, IP and Ethernet headers that stock elements add
     packet->clear_network_header();
-    if (!packet->shared() && packet->headroom() >= before && packet->tailroom() >= after)
+    if (!packet->shared() && packet->headroom() >= before + kSpare && packet->tailroom() >= after)
         return WritablePtr(packet.release()->push(before)->put(after));
     WritablePtr grown = make_packet(before + packet->length() + after);
     if (grown) {
@@ -88,6 +89,13 @@ inline void mark_ip_header(Packet& packet) {
     copy_bytes(destination, packet.anno_u8());
 }
 
+// For a packet that has just lost a header of ours, and may be anything.
+inline void mark_if_ip(Packet& packet) {
+    packet.clear_network_header();
+    if (ByteView inner = bytes_of(packet); !ip::trim(inner))
+        mark_ip_header(packet);
+}
+
 // Offsets in the annotation area. Address, SPI and sequence are where stock Click has its own.
 // Zero always means "not set".
 namespace anno {
@@ -118,6 +126,10 @@ inline void set_endpoint(Packet& packet, const Endpoint& endpoint, uint8_t role)
     copy_bytes(endpoint.address.bytes, packet.anno_u8() + kAddress);
     packet.set_anno_u16(kPort, endpoint.port);
     packet.set_anno_u8(kLocal, endpoint.local);
+}
+
+inline void clear_destination(Packet& packet) {
+    packet.set_anno_u8(kRole, packet.anno_u8(kRole) & ~kTo);
 }
 
 // Its port is zero if the packet has no address in this role.

@@ -49,9 +49,9 @@ struct CellPlanner {
     static constexpr const char* kName = "surelink::CellPlanner";
     virtual ~CellPlanner() = default;
 
-    // `payload_size` is the size that the source insists on, or zero.
-    virtual int attach_scheduler(size_t payload_size, const RateControl* control, bool sampled,
-                                 ErrorHandler* errh) = 0;
+    // `payload_size` is the size that the TFCPad insists on, or zero; nothing if there is no TFCPad.
+    virtual int attach_scheduler(std::optional<size_t> payload_size, const RateControl* control,
+                                 bool sampled, ErrorHandler* errh) = 0;
     virtual void set_lowest_rate(Rate rate) = 0;
 
     // Only what arrived before `cutoff` may affect the plan.
@@ -153,6 +153,7 @@ struct Downstream {
     Interface* element = nullptr;
     int input = 0; // at which the packets reach it
     int hops = 0;
+    Element* itself = nullptr;
 };
 
 // The first such element that `from` pushes to from output `port`, directly or not.
@@ -164,7 +165,7 @@ Downstream<Interface> find_downstream(Element* from, int port) {
         from = from->output(port).element();
         port = 0;
         if (Interface* interface = cast_to<Interface>(from))
-            return {interface, input, hop};
+            return {interface, input, hop, from};
     }
     return {};
 }

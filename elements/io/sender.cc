@@ -26,9 +26,10 @@ void sleep_until(Duration time) {
     clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &at, nullptr);
 }
 
+// The threads that `click -j` starts later do not inherit it: they spin while they wait for others.
 bool set_priority(pthread_t thread, int priority) {
     const sched_param parameters{priority};
-    return pthread_setschedparam(thread, SCHED_FIFO, &parameters) == 0;
+    return pthread_setschedparam(thread, SCHED_FIFO | SCHED_RESET_ON_FORK, &parameters) == 0;
 }
 
 bool set_cpus(pthread_t thread, const cpu_set_t& cpus) {

@@ -4,9 +4,12 @@
 
 #include <click/router.hh>
 
+#include "elements/common/neighbours.hh"
+
 #include <cerrno>
 #include <fcntl.h>
 #include <net/if.h>
+#include <set>
 #include <system_error>
 
 CLICK_DECLS
@@ -18,6 +21,31 @@ constexpr uint64_t kMaxDrained = 1024; // datagrams before a slot; a flood must 
 constexpr size_t kMaxDatagram = 65507;
 constexpr size_t kFirstOrigin = 128;
 constexpr Duration kLookUpDevicesEvery = 1s; // a modem's comes and goes
+
+// One of our elements, other than the sealing side of a SurelinkESP, whose packets reach `socket`.
+Element* find_plaintext(Element* socket) {
+    std::set<Element*> seen{socket};
+    for (std::vector<Element*> open{socket}; !open.empty();) {
+        Element* to = open.back();
+        open.pop_back();
+        for (int input = 0; input < to->ninputs(); ++input) {
+            const PortOf pulled{to->input(input).element(), to->input(input).port()};
+            for (const PortOf& from :
+                 to->input_is_pull(input) ? std::vector{pulled} : feeders(to, input)) {
+                if (from.port == 0 && cast_to<SaHolder>(from.element))
+                    continue;
+                // These may as well handle ciphertext.
+                const bool neutral = from.element->cast("SlotScheduler") ||
+                                     from.element->cast("ConsistentHashSplit");
+                if (dynamic_cast<BaseElement*>(from.element) && !neutral)
+                    return from.element;
+                if (seen.insert(from.element).second)
+                    open.push_back(from.element);
+            }
+        }
+    }
+    return nullptr;
+}
 
 } // namespace
 
@@ -55,6 +83,10 @@ int SurelinkSocket::initialize(ErrorHandler* errh) {
         if (const auto* other = same_class<SurelinkSocket>(router()->element(i)))
             if (!(other->timing_ == timing_))
                 return errh->error("give all SurelinkSockets the same TIMING and SENDER_CPU");
+    if (const Element* source = find_plaintext(this))
+        return errh->error("packets from %s would reach the WAN unsealed; connect this element's "
+                           "input only to output 0 of a SurelinkESP",
+                           source->name().c_str());
     for (const std::string& device : lan_names_) {
         lan_devices_.push_back(static_cast<int>(if_nametoindex(device.c_str())));
         if (lan_devices_.back() == 0)
@@ -115,8 +147,7 @@ void SurelinkSocket::cleanup(CleanupStage) {
     channel_.reset();
 }
 
-void SurelinkSocket::push(int, Packet* raw) {
-    const PacketPtr packet(raw);
+void SurelinkSocket::on_push(int, PacketPtr packet) {
     const Endpoint to = anno::endpoint(*packet, anno::kTo);
     if (to.port == 0)
         return count_drop(Drop::no_address);
@@ -165,9 +196,8 @@ bool SurelinkSocket::set_origin(Datagrams& datagrams) {
     return (datagrams.device = origin.index) != 0;
 }
 
-bool SurelinkSocket::run_task(Task*) {
+void SurelinkSocket::on_task() {
     hand_over();
-    return true;
 }
 
 void SurelinkSocket::flush(Time next_departure) {

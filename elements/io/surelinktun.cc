@@ -220,8 +220,7 @@ bool SurelinkTun::read_one(Time now) {
 
 // A write runs the kernel's forwarding, so its cost is the far LAN's to choose. Done here, it would
 // come between reading the WAN and filling a slot.
-void SurelinkTun::push(int, Packet* raw) {
-    PacketPtr packet(raw);
+void SurelinkTun::on_push(int, PacketPtr packet) {
     if (to_write_.size() == kMaxToWrite)
         return count_drop(Drop::overflow);
     to_write_.push_back(std::move(packet));
@@ -229,11 +228,10 @@ void SurelinkTun::push(int, Packet* raw) {
         task_.reschedule();
 }
 
-bool SurelinkTun::run_task(Task*) {
+void SurelinkTun::on_task() {
     writing_ = work(kWriting, [this](Time) { return write_next(); });
     if (writing_ && (!to_write_.empty() || !coalescer_.empty()))
         task_.reschedule();
-    return true;
 }
 
 bool SurelinkTun::write_next() {

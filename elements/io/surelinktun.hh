@@ -107,8 +107,8 @@ class SurelinkTun : public surelink::BaseElement, private surelink::Clock::Alarm
     void cleanup(CleanupStage) override;
     void add_handlers() override;
 
-    void push(int, Packet* packet) override;
-    bool run_task(Task*) override;
+    void on_push(int, surelink::PacketPtr packet) override;
+    void on_task() override;
 
   private:
     surelink::Time deadline() const override { return resume_at_; }

@@ -7,13 +7,19 @@ using namespace surelink;
 
 namespace {
 
-constexpr Duration kHeartbeat = 50ms, kIdleAfter = 1s;
+constexpr Duration kHeartbeat = 50ms;
+// Stand-ins for traffic are easy to favour, so they must not dilute what sparse traffic shows.
+constexpr Duration kIdleAfter = 10s, kOutOfUseAfter = 1s;
 constexpr double kLoggedSeconds = 4;
 
 std::string percent(Share share) {
     char text[16];
     snprintf(text, sizeof text, "%g%%", share.fraction() * 100);
     return text;
+}
+
+Envelope::Number number_of(const Packet& packet) {
+    return {packet.anno_u32(anno::kSpi), packet.anno_u32(anno::kSequence)};
 }
 
 const char* verdict_name(uint8_t verdict) {
@@ -32,13 +38,16 @@ void* StealthSampler::cast(const char* name) {
 // ---- Setting up ----
 
 int StealthSampler::configure(Vector<String>& conf, ErrorHandler* errh) {
-    String share = "2%";
+    String share = "2%", key_file;
     bool sized = false;
     if (Args(conf, this, errh)
             .read_p("SHARE", share)
+            .read("KEY_FILE", key_file)
             .read("LOG_SIZE", log_size_)
             .read_status(sized)
             .complete() < 0)
+        return -1;
+    if (!key_file.empty() && !read_key_file("KEY_FILE", key_file, key_.emplace(), errh))
         return -1;
     if (sized && (log_size_ < 16 || log_size_ > 1 << 20))
         return errh->error("LOG_SIZE must be from 16 to 1048576 entries");
@@ -60,15 +69,30 @@ size_t StealthSampler::default_log_size() const {
     return std::clamp<size_t>(cells * share_.fraction(), 256, 65536);
 }
 
-int StealthSampler::initialize(ErrorHandler* errh) {
+int StealthSampler::find_keys(ErrorHandler* errh) {
     const Downstream<SaHolder> esp = find_downstream<SaHolder>(this, 0);
-    if (!esp.element || esp.input != 0)
-        return errh->error("connect output 0 to input 0 of a SurelinkESP, with no queue between");
-    sas_ = esp.element;
-    if (sas_->attach_sampler(errh) < 0 || join_clock(errh) < 0)
+    if (esp.element && esp.input == 0) {
+        if (key_ || noutputs() > 2)
+            return errh->error(
+                "remove KEY_FILE and output 2: the SurelinkESP has the keys, and carries the acks");
+        sas_ = esp.element;
+        return sas_->attach_sampler(errh);
+    }
+    if (!key_)
+        return errh->error("give a KEY_FILE, or connect output 0 to input 0 of a SurelinkESP, with "
+                           "no queue between");
+    state_->envelope.emplace(*key_, system_random);
+    return 0;
+}
+
+int StealthSampler::initialize(ErrorHandler* errh) {
+    if (find_keys(errh) < 0 || join_clock(errh) < 0)
         return -1;
-    outbound_key_ = [this](uint32_t spi) { return sas_->probe_key(spi, true); };
-    inbound_key_ = [this](uint32_t spi) { return sas_->probe_key(spi, false); };
+    const auto key_of = [this](uint32_t spi, bool outbound) {
+        return sas_ ? sas_->probe_key(spi, outbound) : state_->envelope->probe_key(spi, outbound);
+    };
+    outbound_key_ = [key_of](uint32_t spi) { return key_of(spi, true); };
+    inbound_key_ = [key_of](uint32_t spi) { return key_of(spi, false); };
     log_size_ = log_size_ ? log_size_ : default_log_size();
     state_->prober.resize_logs(log_size_);
     clock().add(this);
@@ -79,7 +103,8 @@ int StealthSampler::initialize(ErrorHandler* errh) {
 
 void StealthSampler::take_state(Element* old, ErrorHandler*) {
     StealthSampler* before = inherit<StealthSampler>(old);
-    if (!before)
+    if (!before || key_.has_value() != before->key_.has_value() ||
+        (key_ && !equal_secrets(*key_, *before->key_)))
         return;
     std::swap(state_, before->state_);
     state_->prober.set_least_share(share_);
@@ -91,13 +116,15 @@ void StealthSampler::take_state(Element* old, ErrorHandler*) {
 
 // ---- Out ----
 
-void StealthSampler::push(int port, Packet* packet) {
-    if (port == 1)
-        receive(PacketPtr(packet));
+void StealthSampler::on_push(int port, PacketPtr packet) {
+    if (port == 1 && sas_)
+        receive_sealed(std::move(packet));
+    else if (port == 1)
+        receive_enveloped(std::move(packet));
     else if (scheduler_)
-        send_cell(PacketPtr(packet));
+        send_cell(std::move(packet));
     else
-        send_packet(PacketPtr(packet));
+        send_packet(std::move(packet));
 }
 
 void StealthSampler::prepare(Time cutoff, Rate rate, Rate goal) {
@@ -106,17 +133,15 @@ void StealthSampler::prepare(Time cutoff, Rate rate, Rate goal) {
     goal_ = goal;
 }
 
-ProbeField StealthSampler::field_for(const Packet& packet, Time departure, bool may_probe) {
+ProbeField StealthSampler::field_for(Number number, Time departure, bool may_probe) {
     ProbeField field;
     if (may_probe)
-        field.share = state_->prober.handle_departure({packet.anno_u32(anno::kSpi),
-                                                       packet.anno_u32(anno::kSequence), departure,
-                                                       rate_, goal_},
-                                                      outbound_key_);
+        field.share = state_->prober.handle_departure(
+            {number.spi, number.sequence, departure, rate_, goal_}, outbound_key_);
     if (departure >= state_->verdict_due)
         state_->verdict = state_->next_verdict;
     field.verdict = state_->verdict;
-    field.hearing = state_->liveness.hearing();
+    field.hearing = state_->liveness.hearing_at(scheduler_ ? cutoff_ : departure);
     state_->acker.report(field, departure, scheduler_ ? cutoff_ : kNever);
     return field;
 }
@@ -128,105 +153,162 @@ void StealthSampler::send_cell(PacketPtr packet) {
         if (!cell)
             return count_drop(Drop::no_memory);
         packet.reset(cell);
-        field_for(*cell, anno::time(*cell), true)
+        field_for(number_of(*cell), anno::time(*cell), true)
             .write(writable_bytes_of(*cell).first(Shim::kSize).last(Shim::kFieldSize));
     }
     ++count_;
     output(0).push(packet.release());
 }
 
+std::optional<StealthSampler::Number> StealthSampler::take_number(Packet& packet) {
+    if (!sas_)
+        return state_->envelope->next_number();
+    return sas_->number(packet) ? std::optional(number_of(packet)) : std::nullopt;
+}
+
 void StealthSampler::send_packet(PacketPtr packet) {
-    if (const Rejection rejection = cut_to_ip(*packet))
+    if (const Rejection rejection = sas_ ? cut_to_ip(*packet) : Rejection())
         return count_drop(*rejection);
     WritablePtr trailed = grow(std::move(packet), 0, ProbeField::kBrief);
     if (!trailed)
         return count_drop(Drop::no_memory);
-    if (!sas_->number(*trailed))
+    const std::optional<Number> number = take_number(*trailed);
+    if (!number)
         return count_drop(Drop::no_key);
     last_traffic_ = Clock::now();
-    field_for(*trailed, last_traffic_, true)
+    largest_ = std::max<size_t>(largest_, trailed->length());
+    field_for(*number, last_traffic_, true)
         .write(writable_bytes_of(*trailed).last(ProbeField::kBrief));
-    trailed->set_anno_u8(anno::kNextHeader, next_header_for(bytes_of(*trailed)));
     ++count_;
-    output(0).push(trailed.release());
+    emit(std::move(trailed), Kind::packet);
 }
 
-void StealthSampler::send_ack(Time now, bool may_probe) {
-    WritablePtr ack = make_packet(Shim::kSize);
-    if (!ack || !sas_->number(*ack))
+void StealthSampler::send_ack(Time now, bool may_probe, size_t size) {
+    WritablePtr ack = make_packet(std::max(size, Shim::kSize));
+    const std::optional<Number> number = ack ? take_number(*ack) : std::nullopt;
+    if (!number)
         return;
+    std::memset(ack->data(), 0, ack->length());
     Shim shim;
     shim.time = wrapped_microseconds(now);
     shim.write(ack->data());
-    field_for(*ack, now, may_probe).write(writable_bytes_of(*ack).last(Shim::kFieldSize));
-    ack->set_anno_u8(anno::kNextHeader, kNextHeaderShim);
-    output(0).push(ack.release());
+    field_for(*number, now, may_probe)
+        .write(writable_bytes_of(*ack).first(Shim::kSize).last(Shim::kFieldSize));
+    anno::set_time(*ack, now);
+    emit(std::move(ack), Kind::ack);
+}
+
+void StealthSampler::emit(PacketPtr packet, Kind kind) {
+    if (sas_) {
+        packet->set_anno_u8(anno::kNextHeader, kind == Kind::ack
+                                                   ? kNextHeaderShim
+                                                   : next_header_for(bytes_of(*packet)));
+        return output(0).push(packet.release());
+    }
+    WritablePtr enveloped = grow(std::move(packet), Envelope::kHeader, Envelope::kTrailer);
+    if (!enveloped)
+        return count_drop(Drop::no_memory);
+    state_->envelope->seal(writable_bytes_of(*enveloped), kind);
+    output(kind == Kind::ack && noutputs() > 2 ? 2 : 0).push(enveloped.release());
 }
 
 // ---- In ----
 
-void StealthSampler::receive(PacketPtr packet) {
-    const Time now = Clock::now(), arrival = anno::arrival(*packet, now);
+void StealthSampler::receive_sealed(PacketPtr packet) {
+    const Time arrival = anno::arrival(*packet, Clock::now());
     const uint8_t next_header = packet->anno_u8(anno::kNextHeader);
     const bool is_ip = next_header == kNextHeaderIpv4 || next_header == kNextHeaderIpv6;
     const ByteView payload = bytes_of(*packet);
     ByteView inner = payload;
     std::optional<ProbeField> field;
-    if (next_header == kNextHeaderShim && payload.size() >= Shim::kSize) {
-        if ((field = ProbeField::read(payload.first(Shim::kSize).last(Shim::kFieldSize))))
-            state_->prober.handle_report(*field, Shim::read(payload.data()).time, arrival);
+    if (next_header == kNextHeaderShim) {
+        field = read_report(payload, arrival);
     } else if (is_ip) {
         if (const Rejection rejection = ip::trim(inner))
             return count_drop(*rejection);
         field = ProbeField::read(payload.from(inner.size()).first(ProbeField::kBrief));
     }
-    const bool probe = note_arrival(*packet, field, arrival);
-    if (scheduler_)
-        return output(1).push(packet.release());
-
-    if (probe)
-        send_ack(now, false);
-    if (is_ip) {
-        packet->take(payload.size() - inner.size());
+    note_arrival(number_of(*packet), field, arrival, packet->anno_u8(anno::kOverflows));
+    if (scheduler_) {
+        output(1).push(packet.release());
+    } else if (is_ip) {
+        cut_to(*packet, inner);
         mark_ip_header(*packet);
         output(1).push(packet.release());
     } else if (next_header != kNextHeaderShim || payload.size() != Shim::kSize) {
-        count_drop(Drop::wrong_next_header);
+        count_drop(next_header == kNextHeaderShim ? Drop::dummy : Drop::wrong_next_header);
     }
 }
 
-// Returns whether the packet is a probe.
-bool StealthSampler::note_arrival(const Packet& packet, const std::optional<ProbeField>& field,
-                                  Time arrival) {
+void StealthSampler::receive_enveloped(PacketPtr packet) {
+    const Time arrival = anno::arrival(*packet, Clock::now());
+    const ByteView whole = bytes_of(*packet);
+    const Envelope::Opened opened = state_->envelope->open(whole, arrival);
+    if (opened.rejection)
+        return count_drop(*opened.rejection);
+    const ByteView payload = whole.first(whole.size() - Envelope::kTrailer).from(Envelope::kHeader);
+    if (opened.kind == Kind::ack)
+        return note_arrival(opened.number, read_report(payload, arrival), arrival, 0);
+    if (opened.kind != Kind::packet || payload.size() < ProbeField::kBrief)
+        return count_drop(Drop::bad_trailer);
+    note_arrival(opened.number, ProbeField::read(payload.last(ProbeField::kBrief)), arrival, 0);
+    cut_to(*packet, payload.first(payload.size() - ProbeField::kBrief));
+    mark_if_ip(*packet);
+    output(1).push(packet.release());
+}
+
+std::optional<ProbeField> StealthSampler::read_report(ByteView shim, Time arrival) {
+    if (shim.size() < Shim::kSize)
+        return std::nullopt;
+    const auto field = ProbeField::read(shim.first(Shim::kSize).last(Shim::kFieldSize));
+    if (field)
+        state_->prober.handle_report(*field, Shim::read(shim.data()).time, arrival);
+    return field;
+}
+
+void StealthSampler::note_arrival(Number number, const std::optional<ProbeField>& field,
+                                  Time arrival, uint8_t overflows) {
     Liveness& liveness = state_->liveness;
+    advance_to(arrival);
     const Health before = liveness.health();
-    liveness.set_longest_gap(sas_->peer_gap());
-    liveness.handle_arrival(arrival, !field || field->hearing);
+    liveness.set_longest_gap(sas_ ? sas_->peer_gap() : kHeartbeat);
+    liveness.handle_arrival(arrival, number.sequence, !field || field->hearing);
     announce(before);
-    clock().wake_by(liveness.deadline());
+    clock().wake_by(deadline());
     if (!field)
-        return false;
+        return;
     state_->peer_verdict = field->verdict;
-    return state_->acker.handle_arrival({packet.anno_u32(anno::kSpi),
-                                         packet.anno_u32(anno::kSequence), field->share, arrival,
-                                         packet.anno_u8(anno::kOverflows)},
-                                        inbound_key_);
+    const Incoming packet{number.spi, number.sequence, field->share, arrival, overflows};
+    if (state_->acker.handle_arrival(packet, inbound_key_) && !scheduler_)
+        send_ack(Clock::now(), false);
 }
 
 // ---- Time ----
 
 Time StealthSampler::deadline() const {
-    return std::min(state_->liveness.deadline(), next_heartbeat_);
+    const Time change = state_->liveness.deadline();
+    return std::min(change == kNever ? kNever : change + kArrivalGuard, next_heartbeat_);
 }
 
 void StealthSampler::on_deadline(Time now) {
-    const Health before = state_->liveness.health();
-    state_->liveness.handle_time(now);
-    announce(before);
-    if (now >= next_heartbeat_) {
-        next_heartbeat_ = now + kHeartbeat;
-        send_ack(now, now - last_traffic_ > kIdleAfter);
+    if (state_->liveness.deadline() <= now - kArrivalGuard) {
+        clock().drain(); // or a busy gateway would find silence where an idle one does not
+        advance_to(now - kArrivalGuard);
     }
+    if (now < next_heartbeat_)
+        return;
+    next_heartbeat_ = now + kHeartbeat;
+    // A path that has been found bad must show that it carries more than small packets.
+    const bool suspect = state_->verdict > kVerdictGood && largest_ != 0;
+    send_ack(now, !suspect && now - last_traffic_ > kIdleAfter);
+    if (suspect && now - last_traffic_ > kOutOfUseAfter)
+        send_ack(now, true, largest_);
+}
+
+void StealthSampler::advance_to(Time time) {
+    const Health before = state_->liveness.health();
+    state_->liveness.handle_time(time);
+    announce(before);
 }
 
 void StealthSampler::announce(Health before) {
@@ -281,6 +363,9 @@ void StealthSampler::add_handlers() {
     accept("verdict",
            [this](const String& text, ErrorHandler* errh) { return set_verdict(text, errh); });
     expose("peer_verdict", [this] { return verdict_name(state_->peer_verdict); });
+    expose("esp", [this] {
+        return sas_ ? to_std(find_downstream<SaHolder>(this, 0).itself->name()) : "";
+    });
     expose("scheduler", [this] { return scheduler_ ? to_std(scheduler_->name()) : ""; });
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/probing/acker.hh"
+#include "core/probing/envelope.hh"
 #include "core/probing/prober.hh"
 #include "elements/common/element.hh"
 #include "elements/common/stack.hh"
@@ -10,7 +11,7 @@ CLICK_DECLS
 /*
 =c
 
-StealthSampler([SHARE, I<keywords> LOG_SIZE])
+StealthSampler([SHARE, I<keywords> KEY_FILE, LOG_SIZE])
 
 =s ipsec
 
@@ -29,11 +30,18 @@ travel in the shim of every cell, and no packet is added or changes its size.
 
 Without a SlotScheduler, input 0 takes IP packets, found and checked as by TFCPad, and output 1
 emits them. Each travels with 3 more bytes. Acks are then packets of their own: one for each probe,
-and one every 50 ms. After a second without traffic the latter serve as probes; an observer can tell
-those by their size.
+and one every 50 ms. After 10 s without traffic the latter serve as probes. While the C<verdict> is
+bad, stand-ins of the largest size so far do, after 1 s. An observer can tell both by their rhythm.
+
+With KEY_FILE it needs no SurelinkESP, and can wrap someone else's tunnel. Input 0 then takes any
+packets, and output 0 emits them with 12 bytes before and 20 after: its own sequence number, and a
+MAC. B<It encrypts nothing.> Acks leave by output 2 if there is one, and otherwise by output 0.
+Input 1 takes both kinds from the peer, drops what is forged or replayed, and output 1 emits the
+packets as they were. There is no handshake, so packets that were recorded in an earlier run of
+either end pass again.
 
 The path is silent when either end has heard nothing for 200 ms, or for six of the other's recent
-gaps between packets. A ConsistentHashSplit upstream then takes it out. It must then work for 0.5 s
+gaps between packets; for more, on a path that loses many. A ConsistentHashSplit upstream then takes it out. It must then work for 0.5 s
 before it counts as up; and each time that it falls silent again within a minute, for twice as long,
 up to 30 s.
 
@@ -45,6 +53,10 @@ The timestamp annotation is taken as the time of arrival on input 1, and of a ce
 
 Of the packets that are probes, from C<0.01%> to C<100%>. Default C<2%>. On a slow path it rises, to
 give 20 probes a second. The ends need not agree.
+
+=item KEY_FILE
+
+A file with 32 random bytes in base64, the same at both ends. Give each path its own.
 
 =item LOG_SIZE
 
@@ -84,7 +96,7 @@ logs' clock. C<peer_verdict> is what the peer last said about the way in.
 
 =h scheduler read-only
 
-The name of the SlotScheduler, if there is one.
+The name of the SlotScheduler, if there is one. C<esp> is that of the SurelinkESP.
 
 =h count read-only
 
@@ -112,9 +124,9 @@ class StealthSampler : public surelink::BaseElement,
                        surelink::Clock::Alarm {
   public:
     const char* class_name() const override { return "StealthSampler"; }
-    const char* port_count() const override { return "2/2"; }
+    const char* port_count() const override { return "2/2-3"; }
     const char* processing() const override { return PUSH; }
-    const char* flow_code() const override { return "xy/xy"; }
+    const char* flow_code() const override { return "xy/xy#"; }
     void* cast(const char* name) override;
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
@@ -122,7 +134,7 @@ class StealthSampler : public surelink::BaseElement,
     void take_state(Element* old, ErrorHandler*) override;
     void add_handlers() override;
 
-    void push(int port, Packet* packet) override;
+    void on_push(int port, surelink::PacketPtr packet) override;
 
   private:
     // All that a hot swap hands on.
@@ -132,6 +144,7 @@ class StealthSampler : public surelink::BaseElement,
         surelink::Liveness liveness{};
         uint8_t verdict = 0, next_verdict = 0, peer_verdict = 0;
         surelink::Time verdict_due{};
+        std::optional<surelink::Envelope> envelope{}; // with KEY_FILE
     };
 
     int attach_scheduler(Element* scheduler, surelink::Rate rate, ErrorHandler* errh) override;
@@ -145,13 +158,24 @@ class StealthSampler : public surelink::BaseElement,
     surelink::Time deadline() const override;
     void on_deadline(surelink::Time now) override;
 
-    surelink::ProbeField field_for(const Packet& packet, surelink::Time departure, bool may_probe);
+    using Number = surelink::Envelope::Number;
+    using Kind = surelink::Envelope::Kind;
+
+    int find_keys(ErrorHandler* errh);
+    surelink::ProbeField field_for(Number number, surelink::Time departure, bool may_probe);
+    std::optional<Number> take_number(Packet& packet);
     void send_cell(surelink::PacketPtr packet);
     void send_packet(surelink::PacketPtr packet);
-    void send_ack(surelink::Time now, bool may_probe);
-    void receive(surelink::PacketPtr packet);
-    bool note_arrival(const Packet& packet, const std::optional<surelink::ProbeField>& field,
-                      surelink::Time arrival);
+    void send_ack(surelink::Time now, bool may_probe, size_t size = 0);
+    void emit(surelink::PacketPtr packet, Kind kind);
+
+    void receive_sealed(surelink::PacketPtr packet);
+    void receive_enveloped(surelink::PacketPtr packet);
+    std::optional<surelink::ProbeField> read_report(surelink::ByteView shim,
+                                                    surelink::Time arrival);
+    void note_arrival(Number number, const std::optional<surelink::ProbeField>& field,
+                      surelink::Time arrival, uint8_t overflows);
+    void advance_to(surelink::Time time);
     void announce(surelink::Health before);
 
     int set_share(const String& text, ErrorHandler* errh);
@@ -159,6 +183,7 @@ class StealthSampler : public surelink::BaseElement,
     size_t default_log_size() const;
 
     surelink::Share share_;
+    std::optional<surelink::Key> key_;
     unsigned log_size_ = 0;
     Element* scheduler_ = nullptr;
     surelink::SaHolder* sas_ = nullptr;
@@ -168,6 +193,7 @@ class StealthSampler : public surelink::BaseElement,
     surelink::Time cutoff_; // these three are the scheduler's, for the next cell
     surelink::Rate rate_, goal_;
     surelink::Time next_heartbeat_ = surelink::kNever, last_traffic_; // without one
+    size_t largest_ = 0;                                              // of the packets sent
     std::optional<State> state_;
 };
 

@@ -3,7 +3,8 @@
 #include "consistenthashsplit.hh"
 
 #include <click/confparse.hh>
-#include <click/router.hh>
+
+#include "elements/common/neighbours.hh"
 
 #include <numeric>
 #include <sstream>
@@ -12,20 +13,6 @@ CLICK_DECLS
 using namespace surelink;
 
 namespace {
-
-// The element that the packets from output `port` reach next, and its input.
-std::pair<Element*, int> successor(Element* from, int port) {
-    if (from->output_is_push(port))
-        return {from->output(port).element(), from->output(port).port()};
-    for (int i = 0; i < from->router()->nelements(); ++i) {
-        Element* other = from->router()->element(i);
-        for (int input = 0; input < other->ninputs(); ++input)
-            if (other->input_is_pull(input) && other->input(input).element() == from &&
-                other->input(input).port() == port)
-                return {other, input};
-    }
-    return {};
-}
 
 // The sampler of the path that starts there. One beyond the SurelinkESP would be another path's.
 Element* find_sampler(Element* from, int port) {
@@ -129,11 +116,11 @@ void ConsistentHashSplit::choose_paths() {
     split_->set_weights(used);
 }
 
-void ConsistentHashSplit::push(int, Packet* packet) {
+void ConsistentHashSplit::on_push(int, PacketPtr packet) {
     const size_t port = split_->path_for(ip::flow_of(network_bytes(*packet)));
     ++count_;
     ++counts_[port];
-    output(port).push(packet);
+    output(port).push(packet.release());
 }
 
 void ConsistentHashSplit::add_handlers() {

@@ -88,7 +88,7 @@ class ConsistentHashSplit : public surelink::BaseElement {
     void take_state(Element* old, ErrorHandler*) override;
     void add_handlers() override;
 
-    void push(int, Packet* packet) override;
+    void on_push(int, surelink::PacketPtr packet) override;
 
   private:
     int parse_weights(const String& text, ErrorHandler* errh);

@@ -32,11 +32,11 @@ void SurelinkRelay::take_state(Element* old, ErrorHandler*) {
         sent_ = before->sent_;
 }
 
-void SurelinkRelay::push(int port, Packet* packet) {
+void SurelinkRelay::on_push(int port, PacketPtr packet) {
     if (port == 0)
-        wrap(PacketPtr(packet));
+        wrap(std::move(packet));
     else
-        unwrap(PacketPtr(packet));
+        unwrap(std::move(packet));
 }
 
 const Address* SurelinkRelay::source_for(const Endpoint& to) const {

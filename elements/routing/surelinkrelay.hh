@@ -78,7 +78,7 @@ class SurelinkRelay : public surelink::BaseElement {
     void take_state(Element* old, ErrorHandler*) override;
     void add_handlers() override;
 
-    void push(int port, Packet* packet) override;
+    void on_push(int port, surelink::PacketPtr packet) override;
 
   private:
     const surelink::Address* source_for(const surelink::Endpoint& to) const;

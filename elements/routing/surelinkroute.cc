@@ -46,8 +46,7 @@ int SurelinkRoute::configure(Vector<String>& conf, ErrorHandler* errh) {
     return 0;
 }
 
-void SurelinkRoute::push(int port, Packet* raw) {
-    PacketPtr packet(raw);
+void SurelinkRoute::on_push(int port, PacketPtr packet) {
     ByteView inner;
     if (const Rejection rejection = find_ip(*packet, inner))
         return count_drop(*rejection);

@@ -77,7 +77,7 @@ class SurelinkRoute : public surelink::BaseElement {
     void take_state(Element* old, ErrorHandler*) override { inherit<SurelinkRoute>(old); }
     void add_handlers() override;
 
-    void push(int port, Packet* packet) override;
+    void on_push(int port, surelink::PacketPtr packet) override;
 
   private:
     surelink::PrefixTable table_; // to port numbers

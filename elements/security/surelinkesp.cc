@@ -80,8 +80,8 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
     return 0;
 }
 
-int SurelinkESP::attach_scheduler(size_t payload_size, const RateControl* control, bool sampled,
-                                  ErrorHandler* errh) {
+int SurelinkESP::attach_scheduler(std::optional<size_t> cell_size, const RateControl* control,
+                                  bool sampled, ErrorHandler* errh) {
     if (std::exchange(scheduled_, true))
         return errh->error("%s already has a SlotScheduler; give each its own", name().c_str());
     if (!padding_)
@@ -89,6 +89,11 @@ int SurelinkESP::attach_scheduler(size_t payload_size, const RateControl* contro
     controlled_ = control && control->controls();
     if (control)
         settings_.options = kOptionCanShim | (controlled_ || sampled ? kOptionWantsShim : 0);
+    if (has_peer_ && !cell_size)
+        return errh->error(
+            "put a TFCPad before this element, or the sizes of packets show on the WAN");
+    only_cells_ = cell_size.has_value();
+    size_t payload_size = cell_size.value_or(0);
     if (payload_size == 0)
         return 0;
     if (settings_.options & kOptionWantsShim)
@@ -315,11 +320,11 @@ bool SurelinkESP::number(Packet& packet) {
 
 // ---- Packets ----
 
-void SurelinkESP::push(int port, Packet* packet) {
+void SurelinkESP::on_push(int port, PacketPtr packet) {
     if (port == 0)
-        seal(PacketPtr(packet));
+        seal(std::move(packet));
     else
-        open(PacketPtr(packet));
+        open(std::move(packet));
 }
 
 void SurelinkESP::seal(PacketPtr packet) {
@@ -340,6 +345,8 @@ void SurelinkESP::seal(PacketPtr packet, uint8_t next_header) {
         return count_drop(Drop::no_key);
     last_sealed_ = next_tick_; // to within a tick, without reading the clock
     const size_t payload = packet->length();
+    if (only_cells_ && sealed_size(payload) + remote().overhead() != settings_.packet_size)
+        return count_drop(Drop::bad_length);
     const bool reserved = packet->anno_u32(anno::kSpi) == sa->keys().spi;
     const uint32_t sequence = reserved ? packet->anno_u32(anno::kSequence) : 0;
 
@@ -381,6 +388,13 @@ void SurelinkESP::open(PacketPtr packet) {
     cell->pull(kEspHeader);
     cell->take(cell->length() - opened.payload);
     cell->clear_network_header();
+    anno::clear_destination(*cell); // or a SurelinkSocket would take it for ciphertext
+    if (!sampled_ &&
+        (opened.next_header == kNextHeaderIpv4 || opened.next_header == kNextHeaderIpv6)) {
+        if (const Rejection rejection = cut_to_ip(*cell))
+            return count_drop(*rejection);
+        mark_ip_header(*cell);
+    }
     cell->set_anno_u32(anno::kSpi, spi);
     cell->set_anno_u32(anno::kSequence, opened.sequence);
     cell->set_anno_u16(anno::kEpoch, sa->epoch);

@@ -27,7 +27,12 @@ SurelinkSocket. Without a key, nothing is emitted.
 
 Input 1 takes ESP packets, from the SPI on. Output 1 emits the payloads of those that are authentic
 and new, with the SPI, sequence-number, epoch and next-header annotations that TFCUnpad uses. The
-replay window is 8128 packets.
+replay window is 8128 packets. Plain IP packets leave with their network header and destination
+address set.
+
+It needs no padding or scheduler around it, and does not care what carries its packets: add a
+UDPIPEncap or an IPEncap(50, ...), and strip their headers before input 1. After a TFCPad and a
+SlotScheduler, it drops whatever would not make a packet of PACKET_SIZE.
 
 With PEER, keys come from a Noise handshake. That needs a SurelinkKeys before input 1, and a
 SlotScheduler before input 0, in whose slots the messages leave, unless PADDING is false. Without PEER, keys are written to
@@ -209,7 +214,7 @@ class SurelinkESP : public surelink::BaseElement,
     void take_state(Element* old, ErrorHandler*) override;
     void add_handlers() override;
 
-    void push(int port, Packet* packet) override;
+    void on_push(int port, surelink::PacketPtr packet) override;
 
     // For SurelinkKeys.
     static SurelinkESP& of(const surelink::Keying& keying);
@@ -220,8 +225,8 @@ class SurelinkESP : public surelink::BaseElement,
     bool has_installed(uint32_t spi) const { return installed_.has_inbound(spi); }
 
   private:
-    int attach_scheduler(size_t payload_size, const surelink::RateControl* control, bool sampled,
-                         ErrorHandler* errh) override;
+    int attach_scheduler(std::optional<size_t> payload_size, const surelink::RateControl* control,
+                         bool sampled, ErrorHandler* errh) override;
     void set_lowest_rate(surelink::Rate rate) override;
     surelink::CellPlan plan(surelink::Time departure, surelink::Time cutoff) override;
     uint32_t reserve_sequence() override;
@@ -259,7 +264,7 @@ class SurelinkESP : public surelink::BaseElement,
     surelink::KeyingSettings settings_;
     bool has_peer_ = false, size_given_ = false, self_keyed_ = false, scheduled_ = false;
     size_t alignment_ = 0; // bytes of ESP padding that a TFCPad's own SIZE needs
-    bool ecn_ = false, controlled_ = false, sampled_ = false;
+    bool ecn_ = false, controlled_ = false, sampled_ = false, only_cells_ = false;
     String device_;
     std::optional<surelink::Address> local_address_;
     uint8_t origin_ = 0; // the socket's name for those two

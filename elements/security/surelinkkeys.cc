@@ -61,8 +61,7 @@ int SurelinkKeys::output_for(uint32_t spi) const {
     return -1;
 }
 
-void SurelinkKeys::push(int, Packet* raw) {
-    PacketPtr packet(raw);
+void SurelinkKeys::on_push(int, PacketPtr packet) {
     ++count_;
     const ByteView datagram = bytes_of(*packet);
     if (is_message(datagram)) {

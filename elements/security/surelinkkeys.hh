@@ -79,7 +79,7 @@ class SurelinkKeys : public surelink::BaseElement {
     void take_state(Element* old, ErrorHandler*) override;
     void add_handlers() override;
 
-    void push(int, Packet* packet) override;
+    void on_push(int, surelink::PacketPtr packet) override;
 
   private:
     int output_for(uint32_t spi) const;

@@ -18,17 +18,21 @@ int CongestionFeedback::configure(Vector<String>& conf, ErrorHandler* errh) {
                 .complete() < 0 ||
         !read_rate("MIN_RATE", min_rate, min_rate_, errh))
         return -1;
-    controller_ = to_std(controller);
-    if (controllers().count(controller_)) {
-        factory_ = controllers().at(controller_);
-    } else if (controller_ != "off") {
+    feedback_.emplace(random_number(system_random));
+    return set_controller(to_std(controller), errh);
+}
+
+int CongestionFeedback::set_controller(const std::string& name, ErrorHandler* errh) {
+    if (!controllers().count(name) && name != "off") {
         std::string names;
         for (const auto& entry : controllers())
             names += entry.first + ", ";
         return errh->error("CONTROLLER must be one of %soff", names.c_str());
     }
-    feedback_.emplace(random_number(system_random));
-    feedback_->set_controller(factory_);
+    if (scheduled_ && (name == "off") == controls())
+        return errh->error("changing to or from off takes a hot swap, since the peer must be told");
+    controller_ = name;
+    feedback_->set_controller(factory_ = name == "off" ? nullptr : controllers().at(name));
     return 0;
 }
 
@@ -39,6 +43,8 @@ int CongestionFeedback::attach_scheduler(ErrorHandler* errh) {
 }
 
 int CongestionFeedback::initialize(ErrorHandler* errh) {
+    const Downstream<SaHolder> esp = find_downstream<SaHolder>(this, 0);
+    sealed_ = esp.element && esp.input == 0;
     return scheduled_ ? 0
                       : errh->error("connect a SlotScheduler to input 0, with no queue between");
 }
@@ -48,6 +54,7 @@ void CongestionFeedback::take_state(Element* old, ErrorHandler*) {
     if (!before)
         return;
     std::swap(feedback_, before->feedback_);
+    numbering_ = before->numbering_;
     if (controller_ != before->controller_)
         feedback_->set_controller(factory_);
 }
@@ -63,11 +70,11 @@ Rate CongestionFeedback::rate_for(const CellPlan& plan, Time departure, Time cut
     return has_shim_ ? rate : goal;
 }
 
-void CongestionFeedback::push(int port, Packet* packet) {
+void CongestionFeedback::on_push(int port, PacketPtr packet) {
     if (port == 0)
-        add_shim(PacketPtr(packet));
+        add_shim(std::move(packet));
     else
-        remove_shim(PacketPtr(packet));
+        remove_shim(std::move(packet));
 }
 
 void CongestionFeedback::add_shim(PacketPtr packet) {
@@ -88,25 +95,41 @@ void CongestionFeedback::add_shim(PacketPtr packet) {
 
 void CongestionFeedback::remove_shim(PacketPtr packet) {
     const uint8_t next_header = packet->anno_u8(anno::kNextHeader);
-    if (next_header != 0 && next_header != kNextHeaderShim)
+    if (sealed_ && next_header != kNextHeaderShim)
         return output(1).push(packet.release());
     if (packet->length() < Shim::kSize)
         return count_drop(Drop::truncated);
-    feedback_->handle_arrival({Shim::read(packet->data()), anno::arrival(*packet, Clock::now()),
-                               anno::ecn(*packet) == anno::kCe, packet->anno_u8(anno::kOverflows)});
+    const Arrival arrival{Shim::read(packet->data()), anno::arrival(*packet, Clock::now()),
+                          anno::ecn(*packet) == anno::kCe, packet->anno_u8(anno::kOverflows)};
+    feedback_->handle_arrival(arrival);
+    if (!sealed_) {
+        const std::optional<Position> position =
+            numbering_.place(arrival.shim.sequence, arrival.time);
+        if (!position)
+            return count_drop(Drop::late);
+        packet->set_anno_u16(anno::kEpoch, position->epoch);
+        packet->set_anno_u32(anno::kSequence, position->sequence);
+    }
     packet->pull(Shim::kSize);
     // An AGGFRAG payload starts with its sub-type, 0; an IP packet with its version.
     const unsigned version = packet->length() ? ip::version(bytes_of(*packet)) : 0;
     packet->set_anno_u8(anno::kNextHeader, version == 4   ? kNextHeaderIpv4
                                            : version == 6 ? kNextHeaderIpv6
                                                           : kNextHeaderAggfrag);
+    mark_if_ip(*packet);
     output(1).push(packet.release());
 }
 
 void CongestionFeedback::add_handlers() {
     expose_counters([this] { feedback_->reset_counts(); });
     expose("controller", [this] { return controller_; });
+    accept_value<String>("controller", [this](const String& name, ErrorHandler* errh) {
+        return set_controller(to_std(name), errh);
+    });
     expose("min_rate", [this] { return min_rate_; });
+    accept_value<String>("min_rate", [this](const String& text, ErrorHandler* errh) {
+        return read_rate("min_rate", text, min_rate_, errh) ? 0 : -1;
+    });
     expose("state", [this] {
         return !has_shim_ ? "unused" : feedback_->has_feedback() ? "following" : "waiting";
     });

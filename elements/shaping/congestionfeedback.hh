@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/congestion/feedback.hh"
+#include "core/congestion/numbering.hh"
 #include "elements/common/element.hh"
 #include "elements/common/stack.hh"
 
@@ -31,7 +32,8 @@ it has dropped datagrams itself, the loss is not held against the WAN.
 
 Before a SurelinkESP, the shim is encrypted with the cell, under next header 253. With a handshake,
 it is left out unless both ends have this element and one has a controller; the rate is then fixed.
-Without a SurelinkESP, the shim is always there, and securing it is up to the graph.
+Without a SurelinkESP, the shim is always there, and securing it is up to the graph: it can wrap
+any tunnel. Output 1 then has the sequence-number and epoch annotations for TFCUnpad.
 
 =over 8
 
@@ -52,9 +54,13 @@ Default 200kbps, or the scheduler's RATE if that is lower.
       -> UDPIPEncap(...) -> ...
   ... -> Strip(28) -> [1]cf[1] -> TFCUnpad -> ...
 
-=h controller read-only
+=h controller read/write
 
-As configured. So is C<min_rate>.
+CONTROLLER. A new one starts at the minimum. Changing to or from C<off> takes a hot swap.
+
+=h min_rate read/write
+
+MIN_RATE.
 
 =h state read-only
 
@@ -106,7 +112,7 @@ class CongestionFeedback : public surelink::BaseElement, private surelink::RateC
     void take_state(Element* old, ErrorHandler*) override;
     void add_handlers() override;
 
-    void push(int port, Packet* packet) override;
+    void on_push(int port, surelink::PacketPtr packet) override;
 
   private:
     int attach_scheduler(ErrorHandler* errh) override;
@@ -119,14 +125,16 @@ class CongestionFeedback : public surelink::BaseElement, private surelink::RateC
                             surelink::Time cutoff, surelink::Rate goal) override;
     void expect_cutoff(surelink::Time cutoff) override { feedback_->advance_to(cutoff); }
 
+    int set_controller(const std::string& name, ErrorHandler* errh);
     void add_shim(surelink::PacketPtr packet);
     void remove_shim(surelink::PacketPtr packet);
 
     std::string controller_;
     surelink::ControllerFactory factory_;
     surelink::Rate min_rate_{200'000};
-    bool scheduled_ = false, has_shim_ = true;
+    bool scheduled_ = false, sealed_ = false, has_shim_ = true;
     std::optional<surelink::Feedback> feedback_;
+    surelink::CellNumbering numbering_;
 };
 
 CLICK_ENDDECLS

@@ -3,16 +3,18 @@
 #include "slotscheduler.hh"
 
 #include "core/congestion/shim.hh"
+#include "elements/common/neighbours.hh"
 
 CLICK_DECLS
 using namespace surelink;
 
 namespace {
 
-// A datagram stamped this long before a slot is filled is sure to be in the socket by then.
-constexpr Duration kGuard = 500us;
 constexpr Duration kRequestGrid = 1s;
 constexpr uint64_t kCellsPerRttUpdate = 256;
+constexpr char kResized[] =
+    "%s changes the size of cells, so they would not add up to PACKET_SIZE; "
+    "move it before the TFCPad or after the SurelinkESP";
 
 // 0, 1/2, 1/4, 3/4, ... of the slot: evenly spread, however many schedulers follow.
 Duration stagger(size_t index, Duration slot) {
@@ -94,13 +96,47 @@ int SlotScheduler::find_neighbours(ErrorHandler* errh) {
     for (CellSource* source : sources_)
         source->expect_plans();
     announce_rate();
-    return planner_->attach_scheduler(sources_.empty() ? 0 : sources_[0]->fixed_size(), control_,
-                                      sampler_ != nullptr, errh);
+    const auto size = sources_.empty() ? std::nullopt : std::optional(sources_[0]->fixed_size());
+    if (check_way_out(planner.hops, errh) < 0 || (size && check_way_in(errh) < 0))
+        return -1;
+    return planner_->attach_scheduler(size, control_, sampler_ != nullptr, errh);
+}
+
+// From here to the SurelinkESP, past `hops` elements, there must be just our cells, as they are.
+int SlotScheduler::check_way_out(int hops, ErrorHandler* errh) {
+    Element* from = this;
+    for (int hop = 0; hop <= hops; ++hop) {
+        const PortOf next = successor(from, 0);
+        for (const PortOf& other : feeders(next.element, next.port))
+            if (other.element != from)
+                return errh->error(
+                    "the packets that %s pushes to %s would leave outside the slots; "
+                    "send them to the queue before this element",
+                    other.element->name().c_str(), next.element->name().c_str());
+        if (!sources_.empty() && resizes(next.element))
+            return errh->error(kResized, next.element->name().c_str());
+        from = next.element;
+    }
+    return 0;
+}
+
+int SlotScheduler::check_way_in(ErrorHandler* errh) {
+    for (Element* from = input(0).element(); !cast_to<CellSource>(from);
+         from = from->input(0).element()) {
+        if (from->ninputs() != 1)
+            return errh->error(
+                "%s could mix other packets with the cells; move it before the TFCPad",
+                from->name().c_str());
+        if (resizes(from))
+            return errh->error(kResized, from->name().c_str());
+    }
+    return 0;
 }
 
 void SlotScheduler::announce_rate() {
-    if (planner_)
-        planner_->set_lowest_rate(control_ ? control_->lowest_rate(rate_) : rate_);
+    const Rate lowest = capped(control_ ? control_->lowest_rate(rate_) : rate_, coming_rate_);
+    if (planner_ && std::exchange(announced_rate_, lowest) != lowest)
+        planner_->set_lowest_rate(lowest);
 }
 
 void SlotScheduler::take_state(Element* old, ErrorHandler*) {
@@ -125,19 +161,22 @@ void SlotScheduler::take_state(Element* old, ErrorHandler*) {
 void SlotScheduler::fill_slot() {
     const Time departure = next_departure();
     if (departure >= request_due_) {
-        request_due_ = kNever;
-        rate_ = requested_rate_;
-        announce_rate();
+        // The peer's sampler would take longer gaps for silence, so a handshake tells it first.
+        const bool unannounced = sampler_ && requested_rate_ < announced_rate_;
+        coming_rate_ = unannounced ? requested_rate_ : Rate();
+        request_due_ = unannounced ? request_due_ + kRequestGrid : kNever;
+        rate_ = unannounced ? rate_ : requested_rate_;
     }
+    announce_rate();
     ++slots_;
     while (next_departure() == departure)
         take_turn(departure);
     if (control_)
-        control_->expect_cutoff(next_departure() - lead_ - kGuard);
+        control_->expect_cutoff(next_departure() - lead_ - kArrivalGuard);
 }
 
 void SlotScheduler::take_turn(Time departure) {
-    const Time cutoff = departure - lead_ - kGuard;
+    const Time cutoff = departure - lead_ - kArrivalGuard;
     CellPlan plan;
     plan.packet_size = last_size_;
     if (planner_)

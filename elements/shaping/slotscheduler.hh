@@ -58,6 +58,7 @@ Default 0. Not with a SurelinkESP.
 The configured rate. A new one takes effect on the scheduler's next whole second, so that the
 moment of the write does not show. Do not let it follow demand: that is a covert channel. A second
 word may name the time before which it must not, in seconds on the clock of StealthSampler's logs.
+Before a StealthSampler, a rate below the lowest so far waits one more second, for the peer to be told.
 Reading gives the last rate that was written; C<configured_rate> gives RATE.
 
 =h current_rate read-only
@@ -117,12 +118,16 @@ class SlotScheduler : public surelink::BaseElement, private surelink::Clock::Sch
     void skip_until(surelink::Time time) override;
 
     int find_neighbours(ErrorHandler* errh);
+    int check_way_out(int hops, ErrorHandler* errh);
+    int check_way_in(ErrorHandler* errh);
     void announce_rate();
     void take_turn(surelink::Time departure);
     void use_rate(surelink::Rate rate);
     int request_rate(const String& text, ErrorHandler* errh);
 
     surelink::Rate configured_rate_, rate_, requested_rate_;
+    surelink::Rate announced_rate_,
+        coming_rate_; // the lowest that the peer must expect, and the next
     surelink::Time request_due_ = surelink::kNever;
     surelink::Duration slot_{}, lead_{};
     unsigned overhead_ = 0;

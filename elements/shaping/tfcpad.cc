@@ -21,9 +21,15 @@ int TFCPad::configure(Vector<String>& conf, ErrorHandler* errh) {
     bool given = false;
     if (Args(conf, this, errh).read_p("SIZE", configured_size_).read_status(given).complete() < 0)
         return -1;
-    if (given && (configured_size_ <= kAggfragHeader || configured_size_ > kLargestCell))
+    return given ? set_size(configured_size_, errh) : 0;
+}
+
+int TFCPad::set_size(unsigned size, ErrorHandler* errh) {
+    if (planned_)
+        return errh->error("the SurelinkESP sets the size; change its PACKET_SIZE in a hot swap");
+    if (size <= kAggfragHeader || size > kLargestCell)
         return errh->error("SIZE must be from 5 to %u bytes", kLargestCell);
-    size_ = configured_size_;
+    size_ = size;
     return 0;
 }
 
@@ -69,7 +75,7 @@ ByteView TFCPad::next_packet() {
     return {};
 }
 
-Packet* TFCPad::pull(int) {
+PacketPtr TFCPad::on_pull() {
     WritablePtr cell = size_ ? make_packet(size_) : nullptr;
     if (!cell) {
         count_drop(size_ ? Drop::no_memory : Drop::no_key);
@@ -81,12 +87,14 @@ Packet* TFCPad::pull(int) {
     ++count_;
     data_bytes_ += used;
     pad_bytes_ += size_ - kAggfragHeader - used;
-    return cell.release();
+    return cell;
 }
 
 void TFCPad::add_handlers() {
     expose_counters([this] { packets_ = data_bytes_ = pad_bytes_ = 0; });
     expose("size", [this] { return size_; });
+    accept_value<unsigned>(
+        "size", [this](unsigned size, ErrorHandler* errh) { return set_size(size, errh); });
     expose("packets", [this] { return packets_; });
     expose("data_bytes", [this] { return data_bytes_; });
     expose("pad_bytes", [this] { return pad_bytes_; });

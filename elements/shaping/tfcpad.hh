@@ -40,9 +40,9 @@ packet is started that would still be unfinished when the keys change.
 
   ... -> Queue -> TFCPad(SIZE 1200) -> SlotScheduler(RATE 9.6Mbps) -> UDPIPEncap(...) -> ...
 
-=h size read-only
+=h size read/write
 
-Bytes in the current cell.
+Bytes in the current cell. It cannot be written in front of a SurelinkESP.
 
 =h count read-only
 
@@ -89,13 +89,14 @@ class TFCPad : public surelink::BaseElement, private surelink::CellSource {
     void take_state(Element* old, ErrorHandler*) override;
     void add_handlers() override;
 
-    Packet* pull(int) override;
+    surelink::PacketPtr on_pull() override;
 
   private:
     size_t fixed_size() const override { return configured_size_; }
     void expect_plans() override { planned_ = true; }
     void prepare(const surelink::CellPlan& plan) override;
 
+    int set_size(unsigned size, ErrorHandler* errh);
     surelink::ByteView next_packet();
 
     unsigned configured_size_ = 0;

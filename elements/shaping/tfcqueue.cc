@@ -5,6 +5,19 @@
 CLICK_DECLS
 using namespace surelink;
 
+namespace {
+
+int check(const QueueSettings& settings, ErrorHandler* errh) {
+    for (const Duration time : {settings.delay, settings.codel.target, settings.codel.interval})
+        if (time < 1ms || time > 60s)
+            return errh->error("DELAY, TARGET and INTERVAL must be from 1ms to 60s");
+    if (settings.capacity < 1 || settings.capacity > 1'000'000)
+        return errh->error("CAPACITY must be from 1 to 1000000 packets");
+    return 0;
+}
+
+} // namespace
+
 void* TFCQueue::cast(const char* name) {
     return strcmp(name, RateListener::kName) == 0 ? static_cast<RateListener*>(this)
                                                   : Element::cast(name);
@@ -36,12 +49,9 @@ int TFCQueue::configure(Vector<String>& conf, ErrorHandler* errh) {
         return errh->error("DISCIPLINE must be fq_codel, red or droptail");
     settings.delay = to_duration(delay);
     settings.codel = {to_duration(target), to_duration(interval)};
-    for (const Duration time : {settings.delay, settings.codel.target, settings.codel.interval})
-        if (time < 1ms || time > 60s)
-            return errh->error("DELAY, TARGET and INTERVAL must be from 1ms to 60s");
-    if (capacity < 1 || capacity > 1'000'000)
-        return errh->error("CAPACITY must be from 1 to 1000000 packets");
     settings.capacity = capacity;
+    if (check(settings, errh) < 0)
+        return -1;
 
     // Secret, so that no host can aim at another's bucket; but simulations should repeat.
     seed_ = Clock::simulated() ? 1 : random_number(system_random);
@@ -55,7 +65,7 @@ int TFCQueue::initialize(ErrorHandler* errh) {
     if (!scheduled_ && !configured_rate_)
         return errh->error("give RATE, or have a SlotScheduler pull from this queue");
     if (configured_rate_)
-        queue_->set_rate(configured_rate_, 0s);
+        queue_->set_rate(rate_ = configured_rate_, 0s);
     return 0;
 }
 
@@ -68,12 +78,32 @@ void TFCQueue::take_state(Element* old, ErrorHandler*) {
 
 void TFCQueue::on_rate(Rate rate, Duration slot, Duration rtt) {
     scheduled_ = true;
-    queue_->set_rate(rate, slot, rtt);
+    queue_->set_rate(rate_ = rate, slot_ = slot, rtt_ = rtt);
 }
 
-void TFCQueue::push(int, Packet* packet) {
+int TFCQueue::change(const QueueSettings& settings, ErrorHandler* errh) {
+    if (check(settings, errh) < 0)
+        return -1;
+    queue_->change(settings);
+    queue_->set_rate(rate_, slot_, rtt_);
+    return 0;
+}
+
+void TFCQueue::add_time_handlers(const char* name, Duration& (*field)(QueueSettings&)) {
+    expose(name, [this, field] {
+        QueueSettings settings = queue_->settings();
+        return field(settings);
+    });
+    accept_value<Timestamp>(name, [this, field](const Timestamp& time, ErrorHandler* errh) {
+        QueueSettings settings = queue_->settings();
+        field(settings) = to_duration(time);
+        return change(settings, errh);
+    });
+}
+
+void TFCQueue::on_push(int, PacketPtr packet) {
     ++count_;
-    enqueue(PacketPtr(packet));
+    enqueue(std::move(packet));
 }
 
 void TFCQueue::enqueue(PacketPtr packet) {
@@ -84,8 +114,8 @@ void TFCQueue::enqueue(PacketPtr packet) {
                     Clock::now(), *this);
 }
 
-Packet* TFCQueue::pull(int) {
-    return queue_->dequeue(Clock::now(), *this).release();
+PacketPtr TFCQueue::on_pull() {
+    return queue_->dequeue(Clock::now(), *this);
 }
 
 bool TFCQueue::mark(PacketPtr& packet) {
@@ -110,6 +140,15 @@ void TFCQueue::drop(PacketPtr packet, Drop reason) {
 
 void TFCQueue::add_handlers() {
     expose_counters([this] { marks_ = 0; });
+    add_time_handlers("delay", [](QueueSettings& s) -> Duration& { return s.delay; });
+    add_time_handlers("target", [](QueueSettings& s) -> Duration& { return s.codel.target; });
+    add_time_handlers("interval", [](QueueSettings& s) -> Duration& { return s.codel.interval; });
+    expose("capacity", [this] { return queue_->settings().capacity; });
+    accept_value<unsigned>("capacity", [this](unsigned capacity, ErrorHandler* errh) {
+        QueueSettings settings = queue_->settings();
+        settings.capacity = capacity;
+        return change(settings, errh);
+    });
     expose("length", [this] { return queue_->packets(); });
     expose("bytes", [this] { return queue_->bytes(); });
     expose("limit", [this] { return queue_->limit(); });

@@ -54,6 +54,10 @@ Whether to mark ECN-capable packets rather than drop them. Default true.
 
 =back
 
+=h capacity read/write
+
+CAPACITY. Likewise C<delay>, C<target> and C<interval>, in seconds.
+
 =h length read-only
 
 Packets in the queue.
@@ -103,8 +107,8 @@ class TFCQueue : public surelink::BaseElement, private surelink::RateListener {
     void take_state(Element* old, ErrorHandler*) override;
     void add_handlers() override;
 
-    void push(int, Packet* packet) override;
-    Packet* pull(int) override;
+    void on_push(int, surelink::PacketPtr packet) override;
+    surelink::PacketPtr on_pull() override;
 
   private:
     friend class surelink::PacketQueue<surelink::PacketPtr>;
@@ -112,9 +116,13 @@ class TFCQueue : public surelink::BaseElement, private surelink::RateListener {
     void drop(surelink::PacketPtr packet, surelink::Drop reason);
 
     void on_rate(surelink::Rate rate, surelink::Duration slot, surelink::Duration rtt) override;
+    int change(const surelink::QueueSettings& settings, ErrorHandler* errh);
+    void add_time_handlers(const char* name,
+                           surelink::Duration& (*field)(surelink::QueueSettings&));
     void enqueue(surelink::PacketPtr packet);
 
-    surelink::Rate configured_rate_;
+    surelink::Rate configured_rate_, rate_;
+    surelink::Duration slot_{}, rtt_{};
     bool scheduled_ = false;
     uint64_t seed_ = 0;
     std::optional<surelink::PacketQueue<surelink::PacketPtr>> queue_;

@@ -18,12 +18,15 @@ int TFCUnpad::configure(Vector<String>& conf, ErrorHandler* errh) {
     Timestamp timeout = to_timestamp(20ms);
     if (Args(conf, this, errh).read("WINDOW", window_).read("TIMEOUT", timeout).complete() < 0)
         return -1;
-    timeout_ = to_duration(timeout);
-    if (window_ > kLargestWindow)
+    return set_limits(window_, to_duration(timeout), errh);
+}
+
+int TFCUnpad::set_limits(unsigned window, Duration timeout, ErrorHandler* errh) {
+    if (window > kLargestWindow)
         return errh->error("WINDOW must be at most %u cells", kLargestWindow);
-    if (timeout_ < 0s || timeout_ > 10s)
+    if (timeout < 0s || timeout > 10s)
         return errh->error("TIMEOUT must be from 0 to 10s");
-    reorderer_.set_limits(window_, timeout_);
+    reorderer_.set_limits(window_ = window, timeout_ = timeout);
     return 0;
 }
 
@@ -47,8 +50,7 @@ void TFCUnpad::take_state(Element* old, ErrorHandler*) {
     clock().wake_by(deadline());
 }
 
-void TFCUnpad::push(int, Packet* packet) {
-    PacketPtr cell(packet);
+void TFCUnpad::on_push(int, PacketPtr cell) {
     ++count_;
     now_ = Clock::now();
     const Position position{cell->anno_u16(anno::kEpoch), cell->anno_u32(anno::kSequence)};
@@ -93,6 +95,14 @@ void TFCUnpad::add_handlers() {
     expose_counters([this] {
         packets_ = data_bytes_ = 0;
         lost_at_reset_ = reorderer_.lost();
+    });
+    expose("window", [this] { return window_; });
+    accept_value<unsigned>("window", [this](unsigned window, ErrorHandler* errh) {
+        return set_limits(window, timeout_, errh);
+    });
+    expose("timeout", [this] { return timeout_; });
+    accept_value<Timestamp>("timeout", [this](const Timestamp& time, ErrorHandler* errh) {
+        return set_limits(window_, to_duration(time), errh);
     });
     expose("packets", [this] { return packets_; });
     expose("data_bytes", [this] { return data_bytes_; });

@@ -20,8 +20,8 @@ turns cells back into IP packets
 The inverse of TFCPad: takes RFC 9347 AGGFRAG payloads of any size, and emits the IP packets in
 them as new packets, with the network header, the destination address and the timestamp set.
 
-Cells that have a sequence-number annotation, as those from SurelinkESP do, are put back in order
-first. What comes out is then intact, in order and never repeated, and a lost cell costs only the
+Cells that have a sequence-number annotation, as those from SurelinkESP and CongestionFeedback do,
+are put back in order first. What comes out is then intact, in order and never repeated, and a lost cell costs only the
 packets that it touched. Cells without one are taken as they come. A loss then shows only where the
 next BlockOffset does not fit, so two packets of equal length may be spliced, and only their own
 checksums tell.
@@ -38,6 +38,10 @@ The longest to hold a cell, at most 10 s; on a slow path, twice the gap between 
 longer. Default 20 ms.
 
 =back
+
+=h window read/write
+
+WINDOW. C<timeout> is TIMEOUT, in seconds.
 
 =h count read-only
 
@@ -87,7 +91,7 @@ class TFCUnpad : public surelink::BaseElement, surelink::Clock::Alarm, surelink:
     void take_state(Element* old, ErrorHandler*) override;
     void add_handlers() override;
 
-    void push(int, Packet* packet) override;
+    void on_push(int, surelink::PacketPtr cell) override;
 
   private:
     surelink::Time deadline() const override { return reorderer_.deadline(); }
@@ -95,9 +99,10 @@ class TFCUnpad : public surelink::BaseElement, surelink::Clock::Alarm, surelink:
     void on_packet(surelink::ByteView packet) override;
     void on_rejection(surelink::Drop reason) override { count_drop(reason); }
 
+    int set_limits(unsigned window, surelink::Duration timeout, ErrorHandler* errh);
     void unpack(surelink::PacketPtr cell, bool after_gap);
 
-    unsigned window_ = 1024;
+    unsigned window_ = surelink::kReorderWindow;
     surelink::Duration timeout_{};
     surelink::Reorderer<surelink::PacketPtr> reorderer_{0, {}};
     surelink::Unpacker unpacker_;

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import array
+import fcntl
 import os
 import shutil
+import socket
+import struct
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -13,6 +17,8 @@ from typing import Any
 
 from lab.node import LabError, Node
 from lab.wire import Wire
+
+_SIOCETHTOOL, _ETHTOOL_STXCSUM = 0x8946, 0x17
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,17 @@ class Port:
 
     def address(self, version: int) -> str:
         return self.ipv4 if version == 4 else self.ipv6
+
+    @property
+    def prefix(self) -> str:
+        return f"{self.ipv4.rpartition('.')[0]}.0/24"
+
+    def finish_checksums(self) -> None:
+        """Makes its frames as they would be on a wire. A veth leaves checksums unfinished."""
+        setting = array.array("I", (_ETHTOOL_STXCSUM, 0))
+        request = struct.pack("16sP16x", self.device.encode(), setting.buffer_info()[0])
+        with self.node.socket(socket.AF_INET, socket.SOCK_DGRAM) as handle:
+            fcntl.ioctl(handle, _SIOCETHTOOL, request)
 
 
 class Network:
@@ -99,6 +116,15 @@ class Network:
         wire, forward = (self.wires[a, b], 0) if (a, b) in self.wires else (self.wires[b, a], 1)
         for direction in (forward,) if one_way else (0, 1):
             wire.set(direction, replace(wire.shapes[direction], **changes))
+
+    def hand_to_click(self, name: str) -> None:
+        """The node's kernel leaves its links alone, for FromDevice and ToDevice to use."""
+        self[name].sysctl("net.ipv4.ip_forward", 0)
+        self[name].sysctl("net.ipv6.conf.all.disable_ipv6", 1)
+        for own, neighbour in self._ports:
+            if own == name:
+                self[name].ip(f"address flush dev {neighbour}")
+                self.port(neighbour, name).finish_checksums()
 
     def route(self, name: str, via: str, *prefixes: str) -> None:
         hop = self.port(via, name)

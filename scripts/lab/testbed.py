@@ -18,7 +18,8 @@ from lab.capture import Capture, write_pcap
 from lab.network import what_is_missing
 from lab.node import LabError, inside, interrupt_once
 from lab.testbed_server import ask, serve
-from surelink import drivers, values
+from ppm import units
+from surelink import drivers
 from surelink.errors import SurelinkError
 
 
@@ -84,7 +85,7 @@ def _print_state(state: dict[str, Any]) -> None:
 def _describe(shape: dict[str, float]) -> str:
     queue = f"queue {shape['queue']}" if shape["queue"] else "policed"
     parts = (
-        shape["rate"] and f"{values.format_rate(int(shape['rate']))}, {queue}",
+        shape["rate"] and f"{units.format_rate(int(shape['rate']))}, {queue}",
         shape["delay"] and f"delay {shape['delay'] * 1000:g}ms",
         shape["loss"] and f"loss {shape['loss'] * 100:g}%",
     )
@@ -133,11 +134,11 @@ def decisions(arguments: argparse.Namespace) -> None:
 
 
 def _rate(text: str) -> float:
-    return 0 if text in ("0", "none") else values.rate(text)
+    return 0 if text in ("0", "none") else units.rate(text)
 
 
 def _delay(text: str) -> float:
-    return 0 if text == "0" else values.duration(0, 10_000_000)(text) / 1e6
+    return 0 if text == "0" else units.duration(0, 10_000_000)(text) / 1e6
 
 
 def _loss(text: str) -> float:
@@ -179,7 +180,7 @@ def _parser() -> argparse.ArgumentParser:
         "--set",
         action="append",
         default=[],
-        type=values.option(_setting),
+        type=units.option(_setting),
         metavar="[NODE:]NAME=VALUE",
         help="set a variable of the graphs",
     )
@@ -187,10 +188,10 @@ def _parser() -> argparse.ArgumentParser:
     command("show", show)
     command("exec", execute, "node").add_argument("command", nargs=argparse.REMAINDER)
     made = command("link", link, "a", "b")
-    made.add_argument("--rate", type=values.option(_rate), help="such as 10Mbps, or none")
+    made.add_argument("--rate", type=units.option(_rate), help="such as 10Mbps, or none")
     made.add_argument("--queue", type=int, help="in packets; 0 for a policer")
-    made.add_argument("--delay", type=values.option(_delay), help="one way, such as 20ms")
-    made.add_argument("--loss", type=values.option(_loss), help="such as 1%%")
+    made.add_argument("--delay", type=units.option(_delay), help="one way, such as 20ms")
+    made.add_argument("--loss", type=units.option(_loss), help="such as 1%%")
     made.add_argument("--one-way", action="store_true", help="only from A to B")
     made = command("capture", capture, "a", "b")
     made.add_argument("file", type=Path, metavar="FILE")

@@ -132,6 +132,8 @@ def test_a_feature_that_is_not_built_is_refused_by_name(load, line):
         ("10Mbps", f"10Mbps\nStandbyRate = 1Mbps\n[Path]\nVia = {OTHER}", 11, "on the WAN"),
         ("10Mbps", "10Mbps\nProbeShare = 0.02", 11, "with its % sign"),
         ("10Mbps", "10Mbps\nStandbyRate = 2kbps", 11, "raise it to 5.6kbps"),
+        ("10Mbps", "10Mbps\nStandbyRate = 11Mbps", 11, "above Rate"),
+        ("10Mbps", f"10Mbps\nPolicy = {ROOT}/ppm/ringlog.py", 11, "no function policy"),
         ("10Mbps", "10Mbps\nPolicy = a.key", 11, "name a Python file"),
         ("10Mbps", "10Mbps\nPolicy = absent.py", 11, "names no file"),
         ("10Mbps", "10Mbps\nPadding = off\nMaxReceiveRate = 1Mbps", 12, "needs Padding = on"),

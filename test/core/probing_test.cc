@@ -123,6 +123,15 @@ TEST(Probing, AProbeThatIsOvertakenForTooLongIsLost) {
     EXPECT_EQ(ends.acks().back().hold, 21ms / Shim::kHoldUnit);
 }
 
+TEST(Probing, SoIsOneThatTooManyOvertake) {
+    Ends ends;
+    const Incoming first = ends.send(), second = ends.send();
+    for (uint32_t i = 0; i < kReorderWindow; ++i)
+        ends.deliver(ends.send());
+    EXPECT_TRUE(ends.deliver(second));
+    EXPECT_FALSE(ends.deliver(first));
+}
+
 TEST(Probing, AcksFollowTheKeysAndNameNoProbeThatWasNeverSent) {
     Ends ends;
     ends.deliver(ends.send());
@@ -175,11 +184,12 @@ TEST(Probing, ARingKeepsItsNewestEntriesAndTheirNumbers) {
 struct Heard {
     Liveness path;
     Time now = kStart;
+    uint32_t sequence = 0;
 
     void hear(Duration length, Duration gap = 1ms, bool peer_hears = true) {
         for (const Time end = now + length; now < end;) {
             path.handle_time(now += gap);
-            path.handle_arrival(now, peer_hears);
+            path.handle_arrival(now, ++sequence, peer_hears);
         }
     }
     Duration wait_for_silence() {
@@ -202,8 +212,39 @@ TEST(Liveness, SilenceScalesWithThePeersGap) {
         heard.path.set_longest_gap(std::max(gap, 56ms));
         heard.hear(20s, gap);
         EXPECT_EQ(heard.path.silences(), 0);
-        EXPECT_EQ(heard.wait_for_silence(), limit);
+        EXPECT_NEAR(to_seconds(heard.wait_for_silence()), to_seconds(limit), 1e-6);
     }
+}
+
+TEST(Liveness, LossIsNoSilence) {
+    for (const unsigned percent : {5, 25, 60}) {
+        std::mt19937 random(percent);
+        Heard heard;
+        heard.path.set_longest_gap(56ms);
+        for (unsigned i = 0; i < 20'000; ++i) {
+            if (random() % 100 >= percent * std::min(i, 200U) / 200) {
+                heard.hear(56ms, 56ms);
+            } else {
+                heard.path.handle_time(heard.now += 56ms);
+                ++heard.sequence;
+            }
+        }
+        EXPECT_LE(heard.path.silences(), 1) << percent;
+    }
+}
+
+TEST(Liveness, WhatACellSaysDoesNotDependOnWhatCameAfterItsCutoff) {
+    Heard heard;
+    heard.hear(1s);
+    const Time last = heard.now;
+    const auto said = [&] {
+        return std::pair(heard.path.hearing_at(last + 199ms), heard.path.hearing_at(last + 201ms));
+    };
+    EXPECT_EQ(said(), std::pair(true, false));
+    heard.path.handle_time(last + 202ms);
+    EXPECT_EQ(said(), std::pair(true, false));
+    heard.hear(1ms, 202ms);
+    EXPECT_EQ(said(), std::pair(true, false));
 }
 
 TEST(Liveness, APeerThatHearsNothingSilencesThePathAtOnce) {
@@ -211,7 +252,7 @@ TEST(Liveness, APeerThatHearsNothingSilencesThePathAtOnce) {
     heard.hear(1s);
     heard.hear(1ms, 1ms, false);
     EXPECT_EQ(heard.path.health(), Health::silent);
-    EXPECT_TRUE(heard.path.hearing());
+    EXPECT_TRUE(heard.path.hearing_at(heard.now));
 }
 
 TEST(Liveness, EachRelapseDoublesTheWaitUntilItIsForgiven) {

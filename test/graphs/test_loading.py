@@ -1,11 +1,8 @@
-"""Mistakes fail when the graph loads; and the package installs where Click finds it."""
-
-import os
-import subprocess
+"""Mistakes fail when the graph loads."""
 
 import pytest
 
-from support.graphs import PRELUDE, PUBLIC, ROOT, attempt, write_keys
+from support.graphs import PRELUDE, PUBLIC, attempt, write_keys
 
 ESP = "[0]e :: SurelinkESP({})[0] -> Discard; {} -> [1]e[1] -> Discard"
 SHAPER = "Idle -> TFCPad{} -> SlotScheduler(1Mbps) -> "
@@ -36,7 +33,15 @@ MISTAKES = {
     "Idle -> " + FEEDBACK.format(""): "connect a SlotScheduler",
     SHAPER.format("(100)") + FEEDBACK.format("bbr"): "one of delay, loss, off",
     SHAPER.format("") + ESP.format("ECN true", "Idle"): "ECN needs a CongestionFeedback",
-    "Idle -> " + SAMPLER.format("") + "Discard": "to input 0 of a SurelinkESP",
+    "Idle -> " + SAMPLER.format("") + "Discard": "give a KEY_FILE",
+    "Idle -> " + SAMPLER.format("KEY_FILE a.key") + ESP.format("", "Idle"): "remove KEY_FILE",
+    "Idle -> SlotScheduler(1Mbps) -> " + ESP.format(PEER, KEYS): "put a TFCPad before",
+    SHAPER.format("") + "Strip(4) -> " + ESP.format("", "Idle"): "would not add up to PACKET_SIZE",
+    SHAPER.format(" -> Strip(4)") + ESP.format("", "Idle"): "would not add up to PACKET_SIZE",
+    SHAPER.format("") + ESP.format("", "Idle") + "; InfiniteSource -> e": "outside the slots",
+    SHAPER.format("(100)") + "Counter -> SurelinkSocket -> Discard": "reach the WAN unsealed",
+    "Idle -> e :: SurelinkESP -> Discard; s :: SurelinkSocket -> [1]e[1]"
+    " -> Queue -> Unqueue -> s": "unsealed",
     "Idle -> " + SAMPLER.format("0.02") + ESP.format("", "Idle"): "such as 2%",
     "Idle -> " + SAMPLER.format("LOG_SIZE 2") + ESP.format("", "Idle"): "LOG_SIZE must be",
     SHAPER.format("") + SAMPLER.format("") + ESP.format("", "Idle"): "put a CongestionFeedback",
@@ -52,7 +57,6 @@ MISTAKES = {
     "Idle -> SurelinkSocket(TIMING fast) -> Discard": "strict or relaxed",
     "Idle -> SurelinkTun(a/b) -> Discard": "DEVNAME must be",
 }
-GRAPHS = sorted(path.name for path in (ROOT / "configs").glob("*.click"))
 
 
 @pytest.mark.parametrize("graph", MISTAKES)
@@ -61,48 +65,3 @@ def test_a_mistake_says_what_to_change(driver, tmp_path, graph):
     result = attempt(driver, tmp_path, "-q", "-e", PRELUDE + graph)
     assert result.returncode == 1
     assert MISTAKES[graph] in result.stderr
-
-
-@pytest.fixture(scope="module")
-def installed(click, tmp_path_factory):
-    stage = tmp_path_factory.mktemp("stage")
-    command = ["make", "-C", click.build, "install", f"DESTDIR={stage}", "prefix=/opt"]
-    subprocess.run(command, check=True, capture_output=True)
-    return stage / "opt"
-
-
-def run_installed(click, installed, tool, *arguments):
-    command = [click.executable.with_name(tool), *arguments]
-    environment = {**os.environ, "CLICKPATH": f"{installed}/lib:{installed}/share/click:"}
-    return subprocess.run(command, env=environment, cwd=installed, capture_output=True, text=True)
-
-
-def test_click_loads_the_installed_package_and_compounds(click, installed):
-    graph = """Idle -> p :: SurelinkPath(RATE 1Mbps, SLOT 1ms, LEAD 0) -> Discard;
-               Idle -> [1]p[1] -> Discard"""
-    result = run_installed(click, installed, "click", "-qh", "p/esp.state", "-e", PRELUDE + graph)
-    assert (result.stdout.strip(), result.stderr) == ("unkeyed", "")
-
-
-@pytest.mark.parametrize("name", GRAPHS)
-def test_click_check_accepts_our_graphs(click, installed, name):
-    result = run_installed(click, installed, "click-check", "-u", ROOT / "configs" / name)
-    assert result.returncode == 0
-    assert result.stderr.endswith(f"{name}: configuration OK in userlevel driver\n")
-
-
-def test_click_check_knows_our_ports(click, installed):
-    graph = PRELUDE + "InfiniteSource -> Queue -> TFCUnpad -> Discard"
-    result = run_installed(click, installed, "click-check", "-u", "-e", graph)
-    assert result.returncode != 0
-    assert "push input" in result.stderr
-
-
-def test_every_element_has_a_man_page(installed):
-    sources = [path.read_text() for path in (ROOT / "elements").glob("*/*.cc")]
-    names = {
-        text.split("EXPORT_ELEMENT(")[1].split(")")[0] for text in sources if "EXPORT_" in text
-    }
-    pages = {path.stem: path.read_text() for path in (installed / "share/man/man7").iterdir()}
-    assert set(pages) == names
-    assert all("ELEMENT HANDLERS" in page for page in pages.values())

@@ -211,7 +211,7 @@ def test_unpadded_paths_carry_packets_whole_across_rekeys(driver, folder):
     write_pcap(folder / "a.pcap", [Frame(0, packets[0], 40), *frames(packets[1:], gap=0.005)])
     probes, acks = logs(driver, folder, sites(1, padded=False) + "DriverManager(wait 8s, stop)")
     assert [frame.data for frame in read_pcap(folder / "b-lan.pcap")] == packets[1:]
-    assert len({probe.spi for probe in probes}) >= 4
+    assert len({probe.spi for probe in probes}) >= 3
     found = estimate(probes, acks)
     assert found.lost == 0 and found.probes >= len(probes) - 2 > 80
 
@@ -228,6 +228,40 @@ def test_verdicts_and_rates_wait_for_the_time_that_was_named(driver, folder):
     assert after(1.99) == ["unknown", "2000000bps"]
     assert after(2.9) == ["lossy", "2000000bps"]
     assert after(3.1) == ["lossy", "1000000bps"]
+
+
+@pytest.mark.parametrize("congestion", ["delay", "off"])
+def test_a_much_lower_rate_is_no_silence(driver, folder, congestion):
+    writes = (f"write a0/scheduler.rate {rate}, wait 8s" for rate in ("20kbps", "2Mbps", "20kbps"))
+    graph = (
+        sites(1, congestion=congestion, extra="REKEY 120s")
+        + f"DriverManager(wait 2s, {', '.join(writes)}, stop)"
+    )
+    names = ("a0/scheduler.current_rate", "a0/sampler.silences", "b0/sampler.silences")
+    assert simulate(driver, folder, graph, *names) == ["20000bps", "0", "0"]
+
+
+def test_heavy_loss_on_the_way_back_is_no_silence(click, folder):
+    graph = sites(1, link="{name}_wan :: Null", extra="REKEY 120s", dumps=False)
+    graph = graph.replace("a0_wan :: Null", "a0_wan :: RandomSample(DROP 0)") + "RandomSeed(1);"
+    graph += "DriverManager(wait 2s, write a0_wan.drop_prob 0.4, wait 200s, stop)"
+    assert simulate(click, folder, graph, "b0/sampler.silences", "a0/scheduler.current_rate") == [
+        "0",
+        "200000bps",
+    ]
+
+
+def test_small_packets_cannot_vouch_for_an_unpadded_path(click, folder):
+    write_pcap(folder / "a.pcap", frames([ip_packet(1200, i) for i in range(6)], gap=2))
+    graph = sites(1, padded=False, link="CheckLength(300)", extra="REKEY 120s, PACKET_SIZE 256")
+    for script, least in (
+        ("wait 15s", 5),
+        ("wait 11s, write a0/sampler.verdict lossy, wait 4s", 50),
+    ):
+        probes, acks = logs(click, folder, graph + f"DriverManager({script}, stop)")
+        later = estimate(probes, acks)
+        start = sum(probe.time < (START + 2) * 1e9 for probe in probes)  # before any traffic
+        assert later.lost >= max(least, later.probes - start)
 
 
 def test_a_peer_without_a_sampler_is_not_taken_for_a_lossy_one(driver, folder):

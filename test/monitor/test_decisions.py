@@ -163,7 +163,7 @@ def test_overruns_and_a_peers_overflows_are_no_loss(bench):
     b.router.run(0.1)
     b.paths[0].loss, b.paths[0].era = 0, 1
     b.run(1)
-    assert b.report("lost") == [0, 0, 0] and b.changes(0) == 0
+    assert b.report("lost") == [0, 0, 0] and b.changes(0) == 0 and b.report("void") == [11, 0, 0]
 
 
 def test_either_may_restart(bench):
@@ -194,6 +194,42 @@ def test_rate_requests_do_not_depend_on_when_the_monitor_runs(bench):
     assert seen[1] == seen[0] and seen[2] == seen[0]
     requests = [(name, text.split()[0]) for name, text in seen[0] if name.endswith(".rate")]
     assert requests == [("p1/t.rate", "100000bps"), ("p1/t.rate", "10000000bps")]
+
+
+def test_rates_keep_clear_of_relayed_paths_and_of_long_gaps(bench, caplog):
+    b = bench(standby_rate=1000)
+    b.paths[1].loss = 0.5
+    b.run(6)
+    assert b.router.values["p1/t.rate"] == "5600bps"
+    b.router.restart()
+    b.router.values["p2/e.relayed"] = "true"
+    b.router.paths[1].loss = 0.5
+    b.run(6)
+    assert b.in_use[-1] == [True, False, True] and b.router.values["p1/t.rate"] == "10000000bps"
+    assert caplog.text.count("has a relayed path") == 1
+
+
+def test_an_output_without_a_sampler_keeps_its_part(bench):
+    router = ModelRouter()
+    router.values["x.paths"] = "p0/s p1/s -"
+    router.paths[1].rate = 30_000
+    b = bench(router)
+    assert router.weights == [0.5, 1.5, 1] and b.in_use == [[True] * 3] * len(b.in_use)
+
+
+def test_a_path_with_few_probes_gets_a_longer_window(bench):
+    b = bench(ModelRouter(probes_per_second=1))
+    b.paths[2].loss = 0.35
+    b.run(120, pause=3)
+    assert b.report("probes")[0] == pytest.approx(60, abs=1) and b.changes(2) == 1
+
+
+def test_the_guides_policy_keeps_a_metered_path_in_reserve(bench):
+    b = bench(policy=str(ROOT / "examples/policy.py"))
+    assert (b.in_use[-1], b.router.values["p2/t.rate"]) == ([True, True, False], "100000bps")
+    b.paths[0].loss = b.paths[1].loss = 0.5
+    b.run(8)
+    assert (b.in_use[-1], b.router.values["p2/t.rate"]) == ([False, False, True], "10000000bps")
 
 
 def test_the_manuals_policy_works_and_a_broken_one_does_no_harm(bench, tmp_path, caplog):

@@ -1,6 +1,7 @@
 """A router in virtual time: samplers whose logs follow a model of their paths, and a split.
 
-It serves Click's ControlSocket protocol, so the monitor reaches it as it would a real one.
+The paths never fall silent unless told to. It serves Click's ControlSocket protocol, so the monitor
+reaches it as it would a real one.
 """
 
 import heapq
@@ -99,6 +100,8 @@ class ModelRouter:
             self.values |= {f"p{n}/s.scheduler": f"p{n}/t", f"p{n}/t.class": "SlotScheduler"}
             self.values |= {f"p{n}/t.{name}": "10000000bps" for name in ("rate", "configured_rate")}
             self.values |= {f"p{n}/s.probes": path.probes, f"p{n}/s.acks": path.acks}
+            self.values |= {f"p{n}/s.esp": f"p{n}/e", f"p{n}/e.class": "SurelinkESP"}
+            self.values |= {f"p{n}/e.relayed": "false", f"p{n}/e.packet_size": "1400"}
             self.values[f"p{n}/s.log_size"] = str(path.probes.entries.maxlen)
         elements = [name.removesuffix(".class") for name in self.values if name.endswith(".class")]
         self.values["list"] = "\n".join([str(len(elements)), *elements])

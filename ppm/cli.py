@@ -1,0 +1,176 @@
+"""The commands of `python3 -m ppm`. The `surelink` command has them too."""
+
+import argparse
+import logging
+import signal
+import sys
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+
+from ppm import settings, units
+from ppm.settings import Settings, SettingsError
+
+
+class CommandError(Exception):
+    """Its text says what is wrong and what to do."""
+
+
+def _seconds(least: float, most: float) -> Callable[[str], float]:
+    read = units.duration(round(least * 1e6), round(most * 1e6))
+    return units.option(lambda text: read(text) / 1e6)
+
+
+def _add_test_options(parser: argparse.ArgumentParser) -> None:
+    add, usual = parser.add_argument, Settings()
+    for name, default, read in (
+        ("--loss-threshold", usual.loss_threshold, units.percentage(0.01, 90)),
+        ("--false-alarm-rate", usual.false_alarm_rate, units.percentage(0.0001, 25)),
+    ):
+        add(
+            name,
+            type=units.option(read),
+            default=default,
+            metavar="N%",
+            help=f"default: {default:.0%}%",
+        )
+
+
+def _add_monitor_arguments(parser: argparse.ArgumentParser) -> None:
+    add, usual = parser.add_argument, Settings()
+    add("router", metavar="ROUTER", help="a control socket or a clickfs folder")
+    _add_test_options(parser)
+    for name, default, read in (
+        ("--delay-threshold", usual.delay_threshold, _seconds(0.001, 10)),
+        ("--window", usual.window, _seconds(1, 300)),
+        ("--hold", usual.hold, _seconds(0, 3600)),
+    ):
+        add(name, type=read, default=default, metavar="TIME", help=f"default: {default:g}s")
+    add(
+        "--throttle-threshold",
+        type=units.option(units.percentage(0, 90)),
+        default=usual.throttle_threshold,
+        metavar="N%",
+        help=f"of a path's goal rate; default: {usual.throttle_threshold:.0%}%",
+    )
+    add(
+        "--standby-rate",
+        type=units.option(units.rate),
+        default=0,
+        metavar="RATE",
+        help="for paths that are out",
+    )
+    add("--policy", default="", metavar="FILE", help="Python that defines policy(paths, settings)")
+    add("--settings", type=Path, metavar="FILE", help="JSON with other settings for some paths")
+    add("--report", type=Path, metavar="FILE", help="where to keep the latest figures, as JSON")
+
+
+def _add_mount_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("router", metavar="ROUTER", help="a control socket")
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="an empty folder")
+
+
+def _add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
+    add, share = parser.add_argument, units.option(units.percentage(0.01, 100))
+    add(
+        "--packets",
+        type=units.option(units.integer(10, 10**9)),
+        default=10_000,
+        metavar="N",
+        help="in a window; default: 10000",
+    )
+    add(
+        "--detect",
+        type=share,
+        metavar="N%",
+        help="the loss to notice; default: twice the threshold",
+    )
+    add("--power", type=share, default=0.99, metavar="N%", help="how surely; default: 99%%")
+    _add_test_options(parser)
+
+
+def monitor(arguments: argparse.Namespace) -> None:
+    """measure a router's paths, and move traffic off bad ones"""
+    report = arguments.report
+    if report and not report.parent.is_dir():
+        raise CommandError(f"there is no folder {report.parent}; create it")
+    logging.basicConfig(format="%(asctime)s %(name)s: %(message)s", level=logging.INFO)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    from ppm import daemon  # it loads SciPy, which the other commands should not wait for
+
+    try:
+        default = Settings(
+            **{entry.name: getattr(arguments, entry.name) for entry in fields(Settings)}
+        )
+        file = arguments.settings
+        chosen = settings.read_file(file, default) if file else settings.SettingsByName(default)
+        daemon.run(Path(arguments.router), chosen, report)
+    except SettingsError as error:
+        raise CommandError(str(error)) from None
+
+
+def mount(arguments: argparse.Namespace) -> None:
+    """show a router's handlers as files, as the kernel's clickfs does"""
+    from ppm.mount import MountError, serve
+
+    try:
+        serve(Path(arguments.router), arguments.folder)
+    except MountError as error:
+        raise CommandError(str(error)) from None
+
+
+def sampling(arguments: argparse.Namespace) -> None:
+    """work out the share of probes that a wanted accuracy needs"""
+    from ppm import inference
+
+    threshold = arguments.loss_threshold
+    detect = arguments.detect or min(2 * threshold, 1)
+    test = (arguments.packets, threshold, arguments.false_alarm_rate)
+    try:
+        needed = inference.needed_share(detect, arguments.power, *test)
+    except ValueError as error:
+        raise CommandError(f"{error}; raise --detect or --packets") from None
+    losses = [threshold + (detect - threshold) * step / 4 for step in range(5)]
+    print(f"The probability of an alarm in a window of {arguments.packets} packets\n")
+    print("probes \\ loss" + "".join(f"{loss:9.2%}" for loss in losses))
+    for share in sorted({0.005, 0.01, 0.02, 0.05, 0.1, needed}):
+        chances = (inference.alarm_probability(loss, share, *test) for loss in losses)
+        print(f"{share:13.2%}" + "".join(f"{chance:9.3f}" for chance in chances))
+    wanted = f"{detect * 100:g}% loss with a probability of {arguments.power * 100:g}%"
+    print(f"\nTo notice {wanted}: ProbeShare = {needed * 100:g}%")
+
+
+def add_commands(
+    add_parser: Callable[..., argparse.ArgumentParser],
+) -> dict[str, argparse.ArgumentParser]:
+    made = {}
+    for action, add_arguments in (
+        (monitor, _add_monitor_arguments),
+        (mount, _add_mount_arguments),
+        (sampling, _add_sampling_arguments),
+    ):
+        parser = made[action.__name__] = add_parser(
+            action.__name__, help=action.__doc__, description=action.__doc__
+        )
+        parser.set_defaults(action=action)
+        add_arguments(parser)
+    return made
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="python3 -m ppm", description="The Path-Performance Monitor."
+    )
+    add_commands(parser.add_subparsers(required=True, metavar="COMMAND").add_parser)
+    arguments = parser.parse_args()
+    try:
+        arguments.action(arguments)
+    except CommandError as error:
+        print(f"ppm: {error}", file=sys.stderr)
+        return 1
+    except ModuleNotFoundError as error:
+        print(f"ppm: {error}; install it, as with apt install python3-scipy", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

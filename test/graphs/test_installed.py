@@ -1,0 +1,112 @@
+"""What `make install` gives a Click user, tried outside the checkout."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support.graphs import PRELUDE, ROOT
+
+GRAPHS = sorted(path.name for path in (ROOT / "configs").glob("*.click"))
+
+
+@pytest.fixture(scope="module")
+def installed(click, tmp_path_factory):
+    stage = tmp_path_factory.mktemp("stage")
+    command = [
+        "make",
+        "-C",
+        click.build,
+        "install",
+        f"DESTDIR={stage}",
+        "prefix=/opt",
+        f"PYTHON={sys.executable}",
+    ]
+    subprocess.run(command, check=True, capture_output=True)
+    return stage / "opt"
+
+
+def run_installed(click, installed, tool, *arguments):
+    command = [click.executable.with_name(tool), *arguments]
+    environment = {**os.environ, "CLICKPATH": f"{installed}/lib:{installed}/share/click:"}
+    return subprocess.run(
+        command, env=environment, cwd=installed, capture_output=True, text=True, timeout=60
+    )
+
+
+def test_click_loads_the_installed_package_and_compounds(click, installed):
+    graph = """Idle -> p :: SurelinkPath(RATE 1Mbps, SLOT 1ms, LEAD 0) -> Discard;
+               Idle -> [1]p[1] -> Discard"""
+    result = run_installed(click, installed, "click", "-qh", "p/esp.state", "-e", PRELUDE + graph)
+    assert (result.stdout.strip(), result.stderr) == ("unkeyed", "")
+
+
+@pytest.mark.parametrize("name", GRAPHS)
+def test_clicks_tools_accept_our_graphs(click, installed, name):
+    graph = ROOT / "configs" / name
+    check, flat, pretty = (
+        run_installed(click, installed, f"click-{tool}", *options, graph)
+        for tool, *options in (("check", "-u"), ("flatten",), ("pretty", "--userlevel"))
+    )
+    assert [(done.returncode, done.stderr) for done in (flat, pretty)] == [(0, "")] * 2
+    assert (check.returncode, check.stderr) == (
+        0,
+        f"{graph}: configuration OK in userlevel driver\n",
+    )
+    assert "elementclass" not in flat.stdout and "</html>" in pretty.stdout
+
+
+def test_click_check_knows_our_ports(click, installed):
+    graph = PRELUDE + "InfiniteSource -> Queue -> TFCUnpad -> Discard"
+    result = run_installed(click, installed, "click-check", "-u", "-e", graph)
+    assert result.returncode != 0
+    assert "push input" in result.stderr
+
+
+def test_every_element_has_a_man_page(installed):
+    sources = [path.read_text() for path in (ROOT / "elements").glob("*/*.cc")]
+    names = {
+        text.split("EXPORT_ELEMENT(")[1].split(")")[0] for text in sources if "EXPORT_" in text
+    }
+    pages = {path.stem: path.read_text() for path in (installed / "share/man/man7").iterdir()}
+    assert set(pages) == names
+    assert all("ELEMENT HANDLERS" in page for page in pages.values())
+
+
+def test_the_readmes_graph_runs(click, installed):
+    graph = re.search(r"```\n(require\(surelink\).*?)```", (ROOT / "README.md").read_text(), re.S)[
+        1
+    ]
+    assert len(graph.splitlines()) == 5
+    result = run_installed(
+        click, installed, "click", "--simtime", "-e", graph + "DriverManager(wait 1s, stop)"
+    )
+    lines = result.stderr.splitlines()
+    assert len(lines) == 10 and all(line.endswith("udp 1208") for line in lines)
+
+
+def test_a_users_package_builds_on_our_headers(click, installed):
+    folder = shutil.copytree(ROOT / "examples/package", installed / "mine")
+    variables = f"clickbuild_prefix={click.executable.parents[1]}", f"SURELINK_PREFIX={installed}"
+    made = subprocess.run(["make", "-j2", *variables], cwd=folder, capture_output=True, text=True)
+    assert made.returncode == 0, made.stderr
+    shutil.copy(folder / "mine.uo", installed / "lib")
+    result = run_installed(click, installed, "click", "--simtime", folder / "try.click")
+    figures = dict(line.split(": ") for line in result.stdout.splitlines())
+    assert 3 < float(figures["Mbit/s"]) < 5 and int(figures["gaps"]) > 3, result.stderr
+
+
+def test_the_monitor_runs_from_where_it_is_installed(installed):
+    (package,) = installed.glob("lib/python3*/*-packages/ppm")
+    script = (
+        "import sys, ppm.daemon, ppm.mount, ppm.cli; sys.argv[1:] = ['sampling']; ppm.cli.main();"
+        "print(ppm.__path__[0], 'surelink' in sys.modules)"
+    )
+    environment = {**os.environ, "PYTHONPATH": str(package.parent)}
+    output = subprocess.check_output(
+        [sys.executable, "-c", script], env=environment, cwd=installed, text=True
+    )
+    assert "ProbeShare = " in output and output.endswith(f"{package} False\n")
