@@ -2,6 +2,7 @@
 # Click's own rules do the work, and compile each source that exports or provides something.
 
 package := mine
+.DEFAULT_GOAL := $(package).uo
 srcdir := .
 clickbuild_prefix ?= $(patsubst %/bin/click-buildtool,%,$(shell command -v click-buildtool))
 SURELINK_PREFIX ?= $(clickbuild_prefix)

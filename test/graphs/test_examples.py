@@ -91,7 +91,8 @@ def test_scapy_opens_protocol_50_and_packets_need_no_room_or_annotations(click, 
             -> ToDump(50.pcap, ENCAP IP)
             -> StripIPHeader -> Bare -> [1]esp[1] -> CheckIPHeader -> ToDump(esp.pcap, ENCAP IP);
         copies[2] -> ConsistentHashSplit -> TFCQueue -> TFCPad(100) -> SlotScheduler(1Mbps)
-            -> Shared -> f :: CongestionFeedback(off) -> Shared -> a :: StealthSampler(KEY_FILE a.key)
+            -> Shared -> f :: CongestionFeedback(off) -> Shared
+            -> a :: StealthSampler(KEY_FILE a.key)
             -> Bare -> [1]b :: StealthSampler(KEY_FILE a.key)[1] -> Shared -> [1]f[1] -> Shared
             -> TFCUnpad -> ToDump(stack.pcap, ENCAP IP);
         Idle -> b -> Bare -> [1]a[1] -> Discard;
