@@ -1,6 +1,8 @@
 import functools
 import shutil
+import subprocess
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -27,6 +29,20 @@ def find_driver(name):
         if name == "click" and not shutil.which("click-buildtool"):
             pytest.skip("real Click is not on PATH")
         raise
+
+
+@pytest.fixture(scope="session", autouse=True)
+def simulated_time():
+    """Without it, FastClick takes --simtime and runs in real time."""
+    with suppress(SurelinkError):
+        command = [
+            drivers.find("click").executable,
+            "--simtime",
+            "-e",
+            "DriverManager(print $(now))",
+        ]
+        if not subprocess.check_output(command, text=True).startswith("1000000000"):
+            pytest.exit("these tests need a FastClick that was configured with --enable-simtime", 1)
 
 
 @pytest.fixture(scope="session", params=drivers.NAMES)

@@ -36,7 +36,11 @@ Time Clock::from_monotonic(Duration time) {
 }
 
 bool Clock::simulated() {
+#ifdef TIMESTAMP_WARPABLE // FastClick leaves simulated time out by default
     return Timestamp::warp_class() == Timestamp::warp_simulation;
+#else
+    return false;
+#endif
 }
 
 std::shared_ptr<Clock> Clock::of(Element* element) {

@@ -45,8 +45,19 @@ class BaseElement : public Element {
     // Every way into an element takes the lock, handlers too.
     void push(int port, Packet* packet) final {
         const Exclusive lock;
+#if HAVE_BATCH
+        // FastClick leaves it linked to the rest of its batch, which a new batch would take along.
+        packet->set_next(nullptr);
+#endif
         on_push(port, PacketPtr(packet));
     }
+#if HAVE_BATCH
+    // What we push meanwhile is passed on at the end, and that must be under the lock too.
+    void push_batch(int port, PacketBatch* batch) final {
+        const Exclusive lock;
+        Element::push_batch(port, batch);
+    }
+#endif
     Packet* pull(int) final {
         const Exclusive lock;
         return on_pull().release();
@@ -57,14 +68,18 @@ class BaseElement : public Element {
 
   protected:
     virtual void on_push(int, PacketPtr) {}
-    virtual PacketPtr on_pull() { return nullptr; }
+    virtual PacketPtr on_pull() {
+        return nullptr;
+    }
     virtual void on_task() {}
     // Called when a descriptor that the element has selected can be read.
     virtual void on_readable(int) {}
 
     // Joins the router's clock. Call it in initialize().
     int join_clock(ErrorHandler* errh);
-    Clock& clock() const { return *clock_; }
+    Clock& clock() const {
+        return *clock_;
+    }
 
     void count_drop(Drop reason, uint64_t n = 1);
 
@@ -126,11 +141,21 @@ class BaseElement : public Element {
         Time last;
     };
 
-    static std::string text_of(const std::string& text) { return text; }
-    static std::string text_of(const char* text) { return text; }
-    static std::string text_of(bool value) { return value ? "true" : "false"; }
-    static std::string text_of(Rate rate) { return std::to_string(rate.bps()) + "bps"; }
-    static std::string text_of(Duration duration) { return std::to_string(to_seconds(duration)); }
+    static std::string text_of(const std::string& text) {
+        return text;
+    }
+    static std::string text_of(const char* text) {
+        return text;
+    }
+    static std::string text_of(bool value) {
+        return value ? "true" : "false";
+    }
+    static std::string text_of(Rate rate) {
+        return std::to_string(rate.bps()) + "bps";
+    }
+    static std::string text_of(Duration duration) {
+        return std::to_string(to_seconds(duration));
+    }
     template <class Number, class = std::enable_if_t<std::is_arithmetic_v<Number>>>
     static std::string text_of(Number number) {
         return std::to_string(number);

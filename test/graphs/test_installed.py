@@ -51,11 +51,10 @@ def test_clicks_tools_accept_our_graphs(click, installed, name):
         run_installed(click, installed, f"click-{tool}", *options, graph)
         for tool, *options in (("check", "-u"), ("flatten",), ("pretty", "--userlevel"))
     )
-    assert [(done.returncode, done.stderr) for done in (flat, pretty)] == [(0, "")] * 2
-    assert (check.returncode, check.stderr) == (
-        0,
-        f"{graph}: configuration OK in userlevel driver\n",
-    )
+    # FastClick's tools miss an archive's element map in any graph.
+    said = [re.sub(".*archive elementmap missing\n", "", r.stderr) for r in (check, flat, pretty)]
+    assert said == [f"{graph}: configuration OK in userlevel driver\n", "", ""]
+    assert check.returncode == flat.returncode == pretty.returncode == 0
     assert "elementclass" not in flat.stdout and "</html>" in pretty.stdout
 
 

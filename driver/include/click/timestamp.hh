@@ -3,6 +3,8 @@
 
 #include <click/string.hh>
 
+#define TIMESTAMP_WARPABLE 1
+
 class Timestamp {
   public:
     using value_type = int64_t;
