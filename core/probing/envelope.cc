@@ -3,8 +3,7 @@
 namespace surelink {
 namespace {
 
-constexpr size_t kMaxSessions = 4;
-constexpr Duration kInUseFor = 2s; // so that recordings cannot push the live session out
+constexpr size_t kMaxSessions = 4, kMaxRetired = 1024;
 
 AesGcm::Nonce nonce_of(ByteView packet) {
     AesGcm::Nonce nonce{};
@@ -54,6 +53,15 @@ void Envelope::seal(MutableBytes packet, Kind kind) {
     own_.mac.seal(nonce_of(packet), covered(packet), packet.last(AesGcm::kTag));
 }
 
+// Recordings of other runs can push the live session out, and it must not start afresh.
+void Envelope::retire(const Session& session) {
+    const auto same = [&](const auto& entry) { return entry.first == session.name; };
+    retired_.erase(std::remove_if(retired_.begin(), retired_.end(), same), retired_.end());
+    if (retired_.size() == kMaxRetired)
+        retired_.pop_front();
+    retired_.emplace_back(session.name, session.highest);
+}
+
 Envelope::Opened Envelope::open(ByteView packet, Time now) {
     if (packet.size() < kHeader + kTrailer)
         return {Drop::truncated};
@@ -65,6 +73,11 @@ Envelope::Opened Envelope::open(ByteView packet, Time now) {
                               [name](const Session& s) { return s.name == name; });
     std::optional<Session> fresh;
     Session& session = known != peers_.end() ? *known : fresh.emplace(derive(name));
+    for (size_t i = 0; fresh && i < retired_.size(); ++i)
+        if (retired_[i].first == name)
+            session.floor = session.highest = retired_[i].second;
+    if (sequence <= session.floor)
+        return {Drop::too_old};
     if (const Rejection rejection = session.window.check(sequence))
         return {rejection};
     std::array<uint8_t, AesGcm::kTag> tag{};
@@ -73,13 +86,13 @@ Envelope::Opened Envelope::open(ByteView packet, Time now) {
         return {Drop::bad_icv};
     session.window.accept(sequence);
     session.heard = now;
+    session.highest = std::max(session.highest, sequence);
 
     if (fresh && peers_.size() == kMaxSessions) {
         const auto idlest =
             std::min_element(peers_.begin(), peers_.end(),
                              [](const Session& a, const Session& b) { return a.heard < b.heard; });
-        if (now - idlest->heard < kInUseFor)
-            return {Drop::under_load};
+        retire(*idlest);
         peers_.erase(idlest);
     }
     if (fresh)

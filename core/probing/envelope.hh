@@ -46,15 +46,19 @@ class Envelope {
         Key probe_key;
         ReplayWindow window{};
         Time heard{};
+        uint32_t floor = 0, highest = 0; // it takes nothing up to the floor
     };
 
     Session derive(uint64_t name) const;
+    void retire(const Session& session);
 
     Key key_;
     Random random_;
     Session own_;
     uint32_t sequence_ = 0;
     std::deque<Session> peers_;
+    std::deque<std::pair<uint64_t, uint32_t>>
+        retired_; // sessions that made room, and how far they got
 };
 
 } // namespace surelink

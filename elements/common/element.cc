@@ -77,9 +77,11 @@ bool BaseElement::run_task(Task*) {
     return true;
 }
 
-void BaseElement::run_timer(Timer*) {
-    const Exclusive lock;
-    clock_->run();
+void BaseElement::run_timer(Timer* timer) {
+    if (const Exclusive lock{kPullPatience})
+        clock_->run();
+    else
+        timer->schedule_after(to_timestamp(1us));
 }
 
 void BaseElement::selected(int fd, int) {
@@ -109,8 +111,9 @@ void BaseElement::reject(PacketPtr packet, Drop reason, int port) {
 
 void BaseElement::add_reader(const char* name, std::function<std::string()> read, uint32_t flags) {
     const auto call = [](Element*, void* reader) {
-        const Exclusive lock;
-        const std::string text = (*static_cast<std::function<std::string()>*>(reader))();
+        const Exclusive lock(kHandlerPatience);
+        const std::string text =
+            !lock ? "" : (*static_cast<std::function<std::string()>*>(reader))();
         return String(text.data(), static_cast<int>(text.size()));
     };
     add_read_handler(name, +call, &readers_.emplace_back(std::move(read)), flags);
@@ -118,8 +121,9 @@ void BaseElement::add_reader(const char* name, std::function<std::string()> read
 
 void BaseElement::accept(const char* name, Writer write, uint32_t flags) {
     const auto call = [](const String& value, Element*, void* writer, ErrorHandler* errh) {
-        const Exclusive lock;
-        return (*static_cast<Writer*>(writer))(value, errh);
+        const Exclusive lock(kHandlerPatience);
+        return lock ? (*static_cast<Writer*>(writer))(value, errh)
+                    : errh->error("the element is busy");
     };
     add_write_handler(name, +call, &writers_.emplace_back(std::move(write)), flags);
 }

@@ -42,25 +42,29 @@ std::vector<std::string> words_of(const String& text);
 
 class BaseElement : public Element {
   public:
+    ~BaseElement() override { Exclusive::forget(this); }
+
     // Every way into an element takes the lock, handlers too.
     void push(int port, Packet* packet) final {
-        const Exclusive lock;
 #if HAVE_BATCH
         // FastClick leaves it linked to the rest of its batch, which a new batch would take along.
         packet->set_next(nullptr);
 #endif
-        on_push(port, PacketPtr(packet));
+        if (const Exclusive lock{kPushPatience})
+            on_push(port, PacketPtr(packet));
+        else
+            Exclusive::push_later(this, port, packet);
     }
 #if HAVE_BATCH
-    // What we push meanwhile is passed on at the end, and that must be under the lock too.
+    // What we push meanwhile is passed on at the end, and that should be under the lock too.
     void push_batch(int port, PacketBatch* batch) final {
-        const Exclusive lock;
+        const Exclusive lock(kPushPatience);
         Element::push_batch(port, batch);
     }
 #endif
     Packet* pull(int) final {
-        const Exclusive lock;
-        return on_pull().release();
+        const Exclusive lock(kPullPatience);
+        return lock ? on_pull().release() : nullptr;
     }
     bool run_task(Task*) final;
     void run_timer(Timer*) final;
@@ -136,6 +140,8 @@ class BaseElement : public Element {
     uint64_t count_ = 0;
 
   private:
+    static constexpr Duration kPushPatience = 200us, kPullPatience = 20ms, kHandlerPatience = 2s;
+
     struct DropCount {
         uint64_t count = 0;
         Time last;

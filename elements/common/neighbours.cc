@@ -4,6 +4,8 @@
 
 #include <click/router.hh>
 
+#include "elements/common/stack.hh"
+
 #include <cstring>
 
 namespace surelink {
@@ -38,6 +40,30 @@ bool resizes(const Element* element) {
         if (strstr(element->class_name(), part))
             return true;
     return false;
+}
+
+Element* first_resizer(Element* from, int hops) {
+    for (int hop = 0; hop < hops; ++hop)
+        if (resizes(from = from->output(0).element()))
+            return from;
+    return nullptr;
+}
+
+int check_way_back(Element* upper, Element* lower, ErrorHandler* errh) {
+    PortOf at{lower, 1};
+    for (int hop = 0;
+         hop < kMaxHops && at.port < at.element->noutputs() && at.element->output_is_push(at.port);
+         ++hop, at.port = 0) {
+        at = successor(at.element, at.port);
+        if (at.element == upper && at.port == 1)
+            break;
+        for (const char* layer : {"StealthSampler", "CongestionFeedback", "TFCUnpad"})
+            if (at.element->cast(layer))
+                return errh->error("the way in must mirror the way out: connect output 1 of %s to "
+                                   "input 1 of this element, not to %s",
+                                   lower->name().c_str(), at.element->name().c_str());
+    }
+    return 0;
 }
 
 } // namespace surelink

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <click/element.hh>
+#include <click/error.hh>
 
 #include <vector>
 
@@ -21,5 +22,11 @@ std::vector<PortOf> feeders(Element* to, int input);
 
 // Whether it is one of the stock elements that add or remove bytes.
 bool resizes(const Element* element);
+
+// The first such among the `hops` elements that follow output 0; or null.
+Element* first_resizer(Element* from, int hops);
+
+// `upper` pushes to `lower` on the way out, so on the way in, `lower` must not lead to another layer.
+int check_way_back(Element* upper, Element* lower, ErrorHandler* errh);
 
 } // namespace surelink

@@ -22,7 +22,7 @@ constexpr size_t kMaxDatagram = 65507;
 constexpr size_t kFirstOrigin = 128;
 constexpr Duration kLookUpDevicesEvery = 1s; // a modem's comes and goes
 
-// One of our elements, other than the sealing side of a SurelinkESP, whose packets reach `socket`.
+// One of our elements whose plaintext reaches `socket` without passing a SurelinkESP.
 Element* find_plaintext(Element* socket) {
     std::set<Element*> seen{socket};
     for (std::vector<Element*> open{socket}; !open.empty();) {
@@ -34,11 +34,10 @@ Element* find_plaintext(Element* socket) {
                  to->input_is_pull(input) ? std::vector{pulled} : feeders(to, input)) {
                 if (from.port == 0 && cast_to<SaHolder>(from.element))
                     continue;
-                // These may as well handle ciphertext.
-                const bool neutral = from.element->cast("SlotScheduler") ||
-                                     from.element->cast("ConsistentHashSplit");
-                if (dynamic_cast<BaseElement*>(from.element) && !neutral)
-                    return from.element;
+                for (const char* kind :
+                     {"SurelinkESP", "SurelinkTun", "SurelinkRoute", "TFCPad", "TFCUnpad"})
+                    if (from.element->cast(kind))
+                        return from.element;
                 if (seen.insert(from.element).second)
                     open.push_back(from.element);
             }

@@ -2,6 +2,8 @@
 
 #include "stealthsampler.hh"
 
+#include "elements/common/neighbours.hh"
+
 CLICK_DECLS
 using namespace surelink;
 
@@ -56,6 +58,9 @@ int StealthSampler::configure(Vector<String>& conf, ErrorHandler* errh) {
 }
 
 int StealthSampler::attach_scheduler(Element* scheduler, Rate rate, ErrorHandler* errh) {
+    if (key_)
+        return errh->error("remove the KEY_FILE of %s: the SurelinkESP has the keys",
+                           name().c_str());
     if (std::exchange(scheduler_, scheduler))
         return errh->error("%s already has a SlotScheduler; give each its own", name().c_str());
     goal_ = rate;
@@ -71,16 +76,17 @@ size_t StealthSampler::default_log_size() const {
 
 int StealthSampler::find_keys(ErrorHandler* errh) {
     const Downstream<SaHolder> esp = find_downstream<SaHolder>(this, 0);
-    if (esp.element && esp.input == 0) {
+    const bool before_esp = esp.element && esp.input == 0 && !first_resizer(this, esp.hops);
+    if (before_esp) {
         if (key_ || noutputs() > 2)
             return errh->error(
                 "remove KEY_FILE and output 2: the SurelinkESP has the keys, and carries the acks");
         sas_ = esp.element;
-        return sas_->attach_sampler(errh);
+        return check_way_back(this, esp.itself, errh) < 0 ? -1 : sas_->attach_sampler(errh);
     }
     if (!key_)
         return errh->error("give a KEY_FILE, or connect output 0 to input 0 of a SurelinkESP, with "
-                           "no queue between");
+                           "no queue or encapsulation between");
     state_->envelope.emplace(*key_, system_random);
     return 0;
 }

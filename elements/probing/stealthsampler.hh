@@ -25,7 +25,7 @@ their SPI and sequence-number annotations. The receiver counts them, and says so
 authenticates. Acks are cumulative, so loss on the way back is not taken for loss on the way out.
 Probes and acks go to two ring logs, from which C<surelink monitor> works out loss and delay.
 
-After a SlotScheduler, input 0 takes cells from a CongestionFeedback, which may be C<off>. Acks
+Between a SlotScheduler and a SurelinkESP, input 0 takes cells from a CongestionFeedback, which may be C<off>. Acks
 travel in the shim of every cell, and no packet is added or changes its size.
 
 Without a SlotScheduler, input 0 takes IP packets, found and checked as by TFCPad, and output 1
@@ -35,7 +35,8 @@ bad, stand-ins of the largest size so far do, after 1 s. An observer can tell bo
 
 With KEY_FILE it needs no SurelinkESP, and can wrap someone else's tunnel. Input 0 then takes any
 packets, and output 0 emits them with 12 bytes before and 20 after: its own sequence number, and a
-MAC. B<It encrypts nothing.> Acks leave by output 2 if there is one, and otherwise by output 0.
+MAC. B<It encrypts nothing.> Acks leave by output 2 if there is one, and otherwise by output 0; they
+are outside the slots and the rate of any SlotScheduler, whose OVERHEAD should include the 32 bytes.
 Input 1 takes both kinds from the peer, drops what is forged or replayed, and output 1 emits the
 packets as they were. There is no handshake, so packets that were recorded in an earlier run of
 either end pass again.

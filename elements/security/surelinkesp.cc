@@ -159,6 +159,9 @@ int SurelinkESP::check_neighbours(ErrorHandler* errh) {
     if (has_peer_ && padding_ && !scheduled_)
         return errh->error("PEER needs a SlotScheduler before input 0, with no queue between; "
                            "or PADDING false, which hides neither sizes nor times");
+    if (size_given_ && padding_ && !only_cells_)
+        return errh->error("PACKET_SIZE needs a TFCPad and then a SlotScheduler before input 0, "
+                           "with no queue after them");
     if (ecn_ && !controlled_)
         return errh->error("ECN needs a CongestionFeedback with a controller before input 0");
     if (device_.empty() && !local_address_)
@@ -331,7 +334,9 @@ void SurelinkESP::seal(PacketPtr packet) {
     uint8_t next_header = packet->anno_u8(anno::kNextHeader);
     const bool trailed =
         sampled_ && (next_header == kNextHeaderIpv4 || next_header == kNextHeaderIpv6);
-    if (next_header != kNextHeaderAggfrag && next_header != kNextHeaderShim && !trailed) {
+    // A cell that a stock element has put into an IP packet still has its annotation.
+    const bool is_cell = next_header == kNextHeaderAggfrag || next_header == kNextHeaderShim;
+    if (packet->has_network_header() || !(is_cell || trailed)) {
         if (const Rejection rejection = cut_to_ip(*packet))
             return count_drop(*rejection);
         next_header = next_header_for(bytes_of(*packet));
@@ -356,6 +361,7 @@ void SurelinkESP::seal(PacketPtr packet, uint8_t next_header) {
         return count_drop(Drop::no_memory);
     if (!sa->seal(writable_bytes_of(*sealed), payload, next_header, sequence))
         return count_drop(Drop::no_key);
+    anno::clear(*sealed);
     address(*sealed, remote());
     ++count_;
     output(0).push(sealed.release());

@@ -2,6 +2,8 @@
 
 #include "congestionfeedback.hh"
 
+#include "elements/common/neighbours.hh"
+
 CLICK_DECLS
 using namespace surelink;
 
@@ -44,7 +46,12 @@ int CongestionFeedback::attach_scheduler(ErrorHandler* errh) {
 
 int CongestionFeedback::initialize(ErrorHandler* errh) {
     const Downstream<SaHolder> esp = find_downstream<SaHolder>(this, 0);
-    sealed_ = esp.element && esp.input == 0;
+    const Downstream<PathSensor> sampler = find_downstream<PathSensor>(this, 0);
+    const bool sampled = sampler.element && sampler.hops < esp.hops;
+    // Past an encapsulation, a SurelinkESP is just part of someone else's tunnel.
+    sealed_ = esp.element && esp.input == 0 && !first_resizer(this, esp.hops);
+    if (sealed_ && check_way_back(this, sampled ? sampler.itself : esp.itself, errh) < 0)
+        return -1;
     return scheduled_ ? 0
                       : errh->error("connect a SlotScheduler to input 0, with no queue between");
 }
@@ -80,7 +87,7 @@ void CongestionFeedback::on_push(int port, PacketPtr packet) {
 void CongestionFeedback::add_shim(PacketPtr packet) {
     if (has_shim_) {
         // A network header further in would be behind the shim, where the far end cannot find it.
-        if (packet->has_network_header() && packet->network_header_offset() > 0)
+        if (sealed_ && packet->has_network_header() && packet->network_header_offset() > 0)
             packet->pull(packet->network_header_offset());
         WritablePtr cell = grow(std::move(packet), Shim::kSize);
         if (!cell)

@@ -53,6 +53,11 @@ void TFCUnpad::take_state(Element* old, ErrorHandler*) {
 void TFCUnpad::on_push(int, PacketPtr cell) {
     ++count_;
     now_ = Clock::now();
+    // Then the annotations are of an outer tunnel, whose packet has since been stripped.
+    const uint8_t was = cell->anno_u8(anno::kNextHeader);
+    if ((was == kNextHeaderIpv4 || was == kNextHeaderIpv6) && cell->length() &&
+        cell->data()[0] == 0)
+        anno::clear(*cell);
     const Position position{cell->anno_u16(anno::kEpoch), cell->anno_u32(anno::kSequence)};
     if (position.sequence == 0)
         return unpack(std::move(cell), false);

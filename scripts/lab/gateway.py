@@ -147,6 +147,10 @@ class Gateway(Router):
         driver = ("--driver", self.driver) if self.driver else ()
         self._spawn(*SURELINK, "run", self.write_conf(), *driver, env=self.environment)
 
+    def wait_until_up(self) -> None:
+        super().wait_until_up()
+        wait_for(lambda: "is running" in self.log, f"{self.node.name}'s routes")
+
     def status(self) -> dict[str, Any]:
         return dict(json.loads(self.command("status", "sl0", "--json").stdout))
 

@@ -33,7 +33,8 @@ constexpr int kOffloadHeader = 10;     // keeps unfinished checksums marked as s
 constexpr double kPolicerBurst = 0.01; // seconds at its rate, and at least five full frames
 
 double now() {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch())
+        .count();
 }
 
 int open_device(const char* name) {
@@ -141,7 +142,8 @@ int main(int argc, char** argv) {
 
     const int first = open_device(argv[1]), second = open_device(argv[2]);
     std::array<Direction, 2> directions{{{first, second}, {second, first}}};
-    std::array<pollfd, 3> watched{{{first, POLLIN, 0}, {second, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}}};
+    std::array<pollfd, 3> watched{
+        {{first, POLLIN, 0}, {second, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}}};
     while (true) {
         const double due = std::min(directions[0].transmit(), directions[1].transmit());
         const auto nanoseconds = static_cast<int64_t>(std::max(0.0, due - now()) * 1e9);

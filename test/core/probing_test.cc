@@ -1,4 +1,5 @@
 #include "core/probing/acker.hh"
+#include "core/probing/envelope.hh"
 #include "core/probing/liveness.hh"
 #include "core/probing/prober.hh"
 #include "test/core/support.hh"
@@ -179,6 +180,25 @@ TEST(Probing, ARingKeepsItsNewestEntriesAndTheirNumbers) {
     log.resize(2);
     EXPECT_EQ(entries(), "fg");
     EXPECT_EQ(log.written(), 7);
+}
+
+TEST(Envelope, RecordingsNeitherReopenTheLiveSessionNorLockItOut) {
+    const auto packet_from = [](Envelope& sender) {
+        Bytes packet(40);
+        sender.next_number();
+        sender.seal(packet, Envelope::Kind::packet);
+        return packet;
+    };
+    Envelope receiver(*key_of(1), seeded(1)), peer(*key_of(1), seeded(2));
+    const Bytes first = packet_from(peer);
+    EXPECT_FALSE(receiver.open(first, kStart).rejection);
+    for (unsigned run = 10; run < 30; ++run) {
+        Envelope earlier(*key_of(1), seeded(run));
+        receiver.open(packet_from(earlier), kStart + run * 1ms);
+    }
+    EXPECT_EQ(receiver.open(first, kStart + 1s).rejection, Drop::too_old);
+    EXPECT_FALSE(receiver.open(packet_from(peer), kStart + 1s).rejection);
+    EXPECT_EQ(receiver.open(first, kStart + 1s).rejection, Drop::too_old);
 }
 
 struct Heard {

@@ -9,7 +9,7 @@ import pytest
 from lab.capture import read_pcap, write_pcap
 from lab.loopback import router
 from lab.node import wait_for
-from support.decoders import scapy_open
+from support.decoders import logged_keys, scapy_open
 from support.graphs import ROOT, attempt, frames, ip_packet, simulate, write_keys
 from surelink import process
 
@@ -75,7 +75,7 @@ def test_stealthsampler_and_the_monitor_around_stock_encapsulation(click, tmp_pa
 
 
 def test_scapy_opens_protocol_50_and_packets_need_no_room_or_annotations(click, tmp_path):
-    """Each element gets a packet that is shared, has no headroom, and has an Ethernet header."""
+    """The packets are shared, and have an Ethernet header and no room at their ends."""
     write_keys(tmp_path)
     packets = [ip_packet(60 + 7 * i, i) for i in range(20)]
     write_pcap(tmp_path / "in.pcap", frames(packets, gap=0.01))
@@ -107,6 +107,24 @@ def test_scapy_opens_protocol_50_and_packets_need_no_room_or_annotations(click, 
     sealed = [frame.data for frame in read_pcap(tmp_path / "50.pcap")]
     assert {data[9] for data in sealed} == {50}
     assert [scapy_open(data[20:], {999: key}) for data in sealed] == [(4, p) for p in packets]
+
+
+def test_a_shaper_and_a_sampler_work_inside_plain_esp(driver, tmp_path):
+    write_keys(tmp_path)
+    packets = [ip_packet(60 + 7 * i, i) for i in range(20)]
+    write_pcap(tmp_path / "in.pcap", frames(packets, gap=0.01))
+    graph = """e :: SurelinkESP(SELF_KEYED true, KEYLOG keys); f :: SurelinkESP(SELF_KEYED true);
+        a, b :: StealthSampler(KEY_FILE a.key);
+        FromDump(in.pcap, TIMING true) -> t :: Tee -> Queue -> TFCPad(200) -> Unqueue(LIMIT 1)
+            -> UDPIPEncap(192.0.2.1, 9, 192.0.2.2, 9) -> e -> ToDump(wan.pcap, ENCAP IP)
+            -> [1]e[1] -> Strip(28) -> u :: TFCUnpad -> Discard;
+        t[1] -> a -> UDPIPEncap(192.0.2.1, 9, 192.0.2.2, 9) -> f -> [1]f[1] -> Strip(28)
+            -> [1]b[1] -> ToDump(out.pcap, ENCAP IP);
+        Idle -> b -> [1]a[1] -> Discard; DriverManager(wait 1s, stop)"""
+    assert simulate(driver, tmp_path, graph, "u.count", "u.drops", "a.state") == ["1", "0", "up"]
+    assert [frame.data for frame in read_pcap(tmp_path / "out.pcap")] == packets
+    (sealed,) = read_pcap(tmp_path / "wan.pcap")
+    assert scapy_open(sealed.data, logged_keys(tmp_path / "keys"))[0] == 4
 
 
 def test_feedback_numbers_cells_so_that_a_loss_splices_no_packets(click, tmp_path):

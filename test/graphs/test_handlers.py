@@ -82,10 +82,21 @@ def test_a_sampler_with_its_own_key_takes_only_the_peers_packets_and_each_once(d
     ]
 
 
-def test_packets_and_handlers_on_several_threads(click, tmp_path):
-    tried = subprocess.run([click.executable, "-j", "2", "-q", "-e", ""], capture_output=True)
-    if tried.stderr:
+@pytest.fixture
+def threaded(click):
+    if subprocess.run([click.executable, "-j", "2", "-q", "-e", ""], capture_output=True).stderr:
         pytest.skip("this Click has no multithreading")
+
+
+def test_timers_of_stock_neighbours_on_another_thread_cause_no_deadlock(click, threaded, tmp_path):
+    graph = """source :: TimedSource(1ms, LIMIT 1000) -> UDPIPEncap(10.1.0.2, 9, 10.2.0.2, 9)
+        -> ConsistentHashSplit -> Queue(1000) -> d :: DelayShaper(20ms) -> p :: TFCPad(1200)
+        -> s :: SlotScheduler(10Mbps) -> Discard; StaticThreadSched(source 0, d 0, p 1, s 1);"""
+    with router(click, tmp_path, "r", "-j", "2", "-e", PRELUDE + graph) as handlers:
+        wait_for(lambda: handlers.read("p.packets") == "1000", "every packet", 30)
+
+
+def test_packets_and_handlers_on_several_threads(click, threaded, tmp_path):
     write_keys(tmp_path)
     graph = PRELUDE + sites(congestion="off", dumps=False).replace("2Mbps", "50Mbps")
     for n in (1, 2):

@@ -48,6 +48,12 @@ MISTAKES = {
     SHAPER.format("") + ESP.format("PADDING false", "Idle"): "has PADDING false",
     "Idle -> " + ESP.format("DEVICE eth0", "Idle"): "need a SurelinkSocket",
     "Idle -> " + ESP.format("LOCAL_ADDRESS ::1, ENDPOINT 192.0.2.1:1", "Idle"): "same IP version",
+    "Idle -> " + ESP.format("PACKET_SIZE 1400", "Idle"): "PACKET_SIZE needs a TFCPad",
+    SHAPER.format("")
+    + "f :: CongestionFeedback -> s :: StealthSampler -> e :: SurelinkESP -> Discard;"
+    "Idle -> [1]e[1] -> [1]f[1] -> [1]s[1] -> Discard": "must mirror the way out",
+    SHAPER.format("") + "f :: CongestionFeedback -> e :: SurelinkESP -> Discard;"
+    "Idle -> [1]e[1] -> TFCUnpad -> Discard; Idle -> [1]f[1] -> Discard": "must mirror the way out",
     SPLIT.format("1 2 3"): "give 2 weights",
     SPLIT.format("0 0"): "at least one weight",
     KEYS + " -> Discard": "to input 1 of a SurelinkESP",
