@@ -1,0 +1,1 @@
+"""What an observer learns from a capture of a tunnel."""

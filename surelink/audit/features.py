@@ -1,0 +1,182 @@
+"""What an observer can measure in each window of a schedule."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from surelink.audit.packets import FIELDS, Floats, Integers, Packets
+from surelink.audit.schedule import Schedule
+
+MAX_DIRECTIONS = 4
+MAX_SAMPLED = 20_000  # packets of a window; the rest are only counted
+PERCENTILES = (0, 2, 10, 25, 50, 75, 90, 98, 100)
+LATE_BY = (0.1, 0.3, 1, 3, 10, 30, 100)  # microseconds
+COUNTERS = ("ip_id", "sequence")
+_ROUND_TICKS = [round(m * 10**e) for e in range(4, 9) for m in (1, 2, 2.5, 4, 5)]  # nanoseconds
+
+Row = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A row for each window that the capture covers."""
+
+    names: list[str]
+    values: NDArray[np.float32]
+    labels: list[str]
+    seconds: float  # the mean length of a window
+
+
+class Windows:
+    """Takes a capture's packets as they stream by, and holds one window's for each direction."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule = schedule
+        self._streams: dict[str, _Stream] = {}
+        self._first, self._last = math.inf, -math.inf
+
+    def add(self, direction: str, packets: Packets) -> None:
+        if direction not in self._streams and len(self._streams) < MAX_DIRECTIONS:
+            self._streams[direction] = _Stream(self._schedule)
+        if direction in self._streams and len(packets):
+            self._first = min(self._first, int(packets.time.min()))
+            self._last = max(self._last, int(packets.time.max()))
+            self._streams[direction].add(packets)
+
+    def table(self) -> Table:
+        start, end = self._schedule.start, self._schedule.end
+        covered = np.flatnonzero((end > self._first) & (start < self._last))
+        names, columns = [], []
+        for direction, stream in self._streams.items():
+            for name, column in stream.columns().items():
+                if len(covered) and np.ptp(column[covered]) > 0:
+                    names.append(f"{name} ({direction})")
+                    columns.append(column[covered] - np.median(column[covered]))
+        return Table(
+            names,
+            np.array(columns, np.float32).reshape(len(names), len(covered)).T,
+            [self._schedule.labels[i] for i in covered],
+            float(np.mean((end - start)[covered])) / 1e9 if len(covered) else 0,
+        )
+
+
+@dataclass
+class _Stream:
+    schedule: Schedule
+    window: int = -1
+    parts: list[Packets] = field(default_factory=list)
+    count: int = 0
+    volume: int = 0
+    tick: int = 0  # of the sender's clock, once it has been found
+    phase: float = 0
+    found: dict[str, Floats] = field(default_factory=dict)
+
+    def add(self, packets: Packets) -> None:
+        windows = np.searchsorted(self.schedule.start, packets.time, side="right") - 1
+        inside = (windows >= max(self.window, 0)) & (packets.time < self.schedule.end[windows])
+        rows = np.flatnonzero(inside)
+        rows = rows[np.argsort(windows[rows], kind="stable")]
+        for own in np.split(rows, np.flatnonzero(np.diff(windows[rows])) + 1) if len(rows) else ():
+            if windows[own[0]] != self.window:
+                self._close()
+                self.window = int(windows[own[0]])
+            if self.count < MAX_SAMPLED:
+                self.parts.append(packets[own[: MAX_SAMPLED - self.count]])
+            self.count += len(own)
+            self.volume += int(packets.size[own].sum())
+
+    def columns(self) -> dict[str, Floats]:
+        """What a window has too few packets for is zero there."""
+        self._close()
+        return self.found
+
+    def _close(self) -> None:
+        if not self.parts:
+            return
+        packets = Packets.join(self.parts)
+        start, end = self.schedule.start[self.window], self.schedule.end[self.window]
+        # Per second, or the length of a window would give its label away.
+        row = {"packet rate": self.count / (end - start), "bit rate": self.volume / (end - start)}
+        row |= _spread("size", packets.size) | _headers(packets)
+        if len(packets) > 1:
+            times = np.sort(packets.time)
+            row |= _spread("gap", np.diff(times)) | self._timing(times)
+        for name, value in row.items():
+            self.found.setdefault(name, np.zeros(len(self.schedule.labels)))[self.window] = value
+        self.parts, self.count, self.volume = [], 0, 0
+
+    def _timing(self, times: Integers) -> Row:
+        """Where the packets fall between the ticks of the sender's clock. A delay that is the same
+        for a whole window changes no gap, and shows only here."""
+        if not self.tick and len(times) >= 16:
+            self.tick = _find_tick(times)
+        if not self.tick:
+            return {}
+        angle = float(np.angle(_resultant(times, self.tick)))
+        centre = self.phase + _wrapped(angle * self.tick / math.tau - self.phase, self.tick)
+        offset = _wrapped(times % self.tick - centre, self.tick)
+        self.phase = centre + float(np.median(offset))
+        late = offset - np.median(offset)
+        jitter = np.abs(np.diff(late))
+        return {
+            **_spread("phase", centre + offset),
+            **_spread("lateness", late),
+            **_spread("jitter", jitter),
+            "jitter, geometric mean": float(np.log1p(jitter).mean()),
+            **{f"share over {us:g} us late": float(np.mean(late > us * 1e3)) for us in LATE_BY},
+            **{f"share over {us:g} us early": float(np.mean(late < -us * 1e3)) for us in LATE_BY},
+        }
+
+
+def _spread(name: str, values: Integers | Floats) -> Row:
+    ordered = np.sort(values)
+    places = [(len(ordered) - 1) * p // 100 for p in PERCENTILES]
+    tenth = len(ordered) // 10
+    middle = ordered[tenth : len(ordered) - tenth]
+    return {
+        **{f"{name}, percentile {p}": ordered[i] for p, i in zip(PERCENTILES, places, strict=True)},
+        f"{name}, mean": float(ordered.mean()),
+        f"{name}, deviation": float(ordered.std()),
+        f"{name}, trimmed mean": float(middle.mean()),
+        f"{name}, trimmed deviation": float(middle.std()),
+    }
+
+
+def _headers(packets: Packets) -> Row:
+    row = {}
+    for name in FIELDS:
+        column = packets.fields[name]
+        steps = np.diff(column) if len(column) > 1 else np.zeros(1, np.int64)
+        if name in COUNTERS:
+            row[f"{name}, share of steps back"] = float(np.mean(steps < 0))
+            row[f"{name}, share of jumps"] = float(np.mean(steps > 1))
+            row[f"{name}, median step"] = float(np.median(steps))
+        else:
+            row[f"{name}, mean"] = float(column.mean())
+            row[f"{name}, share of changes"] = float(np.mean(steps != 0))
+    return row
+
+
+def _resultant(times: Integers, tick: int) -> complex:
+    return complex(np.exp(1j * math.tau / tick * (times % tick)).mean())
+
+
+def _wrapped(offset: Floats | float, tick: int) -> Floats:
+    return np.asarray((offset + tick / 2) % tick - tick / 2)
+
+
+def _find_tick(times: Integers) -> int:
+    """The longest period on which the packets gather nearly as well as on any. It is a round one,
+    or one of the usual gaps; in a stream without a clock, whichever fits by chance."""
+    span = int(times[-1] - times[0])
+    gaps = np.diff(times)
+    usual = [round(int(gap), -3) for gap in np.percentile(gaps, (10, 50, 90), method="nearest")]
+    ticks = [tick for tick in (*_ROUND_TICKS, *usual) if 10_000 <= tick <= span / 8]
+    fit = {tick: abs(_resultant(times, tick)) for tick in ticks}
+    good = [tick for tick in fit if fit[tick] >= 0.8 * max(fit.values())]
+    longest = max(good, default=0)
+    return next((t for t in _ROUND_TICKS if t in good and t > 0.9 * longest), longest)
