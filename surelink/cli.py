@@ -8,12 +8,14 @@ from pathlib import Path
 from ppm.cli import CommandError, add_commands
 from ppm.units import format_rate
 from surelink import config, drivers, graph, keys, ppm_commands, run, status
+from surelink.audit import command as audit
 from surelink.errors import ConfigError, SurelinkError
 from surelink.peers import PathConfig, Peer
 
 
 def main(argv: list[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    arguments = _parser(auditing=words[:1] == ["audit"]).parse_args(words)
     try:
         code = int(arguments.action(arguments) or 0)
         sys.stdout.flush()
@@ -28,7 +30,7 @@ def main(argv: list[str] | None = None) -> int:
         return 130
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(auditing: bool) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="surelink", description="A VPN gateway that sends one packet size at one rate."
     )
@@ -41,6 +43,7 @@ def _parser() -> argparse.ArgumentParser:
         ("graph", _graph),
         ("run", _run),
         ("status", _status),
+        ("audit", _audit),
     ):
         made[name] = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
         made[name].set_defaults(action=action)
@@ -51,6 +54,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     made["status"].add_argument("name", metavar="NAME")
     made["status"].add_argument("--json", action="store_true", help="print JSON")
+    if auditing:
+        audit.add_arguments(made["audit"])
     made |= add_commands(commands.add_parser)
     for name, action in (("monitor", ppm_commands.monitor), ("mount", ppm_commands.mount)):
         made[name].set_defaults(action=action)
@@ -109,3 +114,8 @@ def _status(arguments: argparse.Namespace) -> int:
     found = status.query(config.check_name(Path(arguments.name).name.removesuffix(".conf")))
     print(status.as_json(found) if arguments.json else status.as_text(found))
     return found.health
+
+
+def _audit(arguments: argparse.Namespace) -> int:
+    """say what an observer learns from a capture"""
+    return audit.run(arguments)
