@@ -84,7 +84,7 @@ def read(
 
 def _frames(path: Path, census: Census) -> Iterator[records.Frames]:
     with records.opened(path) as source:
-        if not source.has(1):
+        if not source.has(4) and not source.data:
             raise SurelinkError(f"{source.name} is empty")
         if source.data[:4] in pcap.MAGICS:
             yield from pcap.read(source)

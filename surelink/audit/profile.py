@@ -1,0 +1,121 @@
+"""All that is kept about one protocol in one direction, and which of those are a tunnel's."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from surelink.audit.capture import Direction
+from surelink.audit.packets import ABSENT, Packets
+from surelink.audit.streams import Streams
+from surelink.audit.tallies import Gaps, Timeline, Values
+
+MAX_PROFILES = 64
+MAX_PROTOCOLS = 4  # of one batch: the busiest
+LEAST_PACKETS = 20
+COUNTED = ("dscp", "ecn", "df", "ttl", "flow_label", "source_port", "destination_port", "spi")
+PROTOCOLS = {1: "ICMP", 4: "IPIP", 6: "TCP", 17: "UDP", 47: "GRE", 50: "ESP", 58: "ICMPv6"}
+MAX_ID_STEP = 128  # Linux's most segments in a batch
+ECN_CE = 3
+
+
+class Profile:
+    def __init__(self, direction: Direction, protocol: int) -> None:
+        self.direction = direction
+        self.protocol = PROTOCOLS.get(protocol, f"protocol {protocol}")
+        self.packets = self.bytes = 0
+        self.sizes = Values()  # without signalling
+        self.signalling = Values()  # the sizes of handshakes, probes and keepalives
+        self.fields = {name: Values() for name in COUNTED}
+        self.streams = Streams(header=48 if direction.source.count(":") > 1 else 28)
+        self.timeline = Timeline()
+        self.gaps = Gaps()
+        self._id_steps = self._id_changes = self._id_jumps = 0
+        self._last_id = ABSENT
+
+    def __str__(self) -> str:
+        return f"{self.direction} {self.protocol}"
+
+    def add(self, packets: Packets) -> None:
+        self.packets += len(packets)
+        self.bytes += int(packets.size.sum())
+        self.timeline.add(packets.time, packets.size)
+        self.gaps.add(packets.time)
+        self._add_ids(packets)
+        signalling = packets.fields["spi"] == 0
+        self.signalling.add(packets.size[signalling])
+        cells = packets[~signalling] if signalling.any() else packets
+        self.sizes.add(cells.size)
+        self.streams.add(cells)
+        for name, values in self.fields.items():
+            values.add((cells if name == "spi" else packets).fields[name])
+
+    def _add_ids(self, packets: Packets) -> None:
+        ids = np.concatenate(([self._last_id], packets.fields["ip_id"]))
+        ids, self._last_id = ids[ids != ABSENT], int(ids[-1])
+        steps = np.diff(ids) % 2**16
+        self._id_steps += len(steps)
+        self._id_changes += int(np.count_nonzero(steps))
+        self._id_jumps += int(np.sum((steps > MAX_ID_STEP) & (ids[1:] > MAX_ID_STEP)))
+
+    @property
+    def span(self) -> int:
+        return self.timeline.last - self.timeline.first
+
+    @property
+    def ip_id(self) -> str | None:
+        if not self._id_steps:
+            return None
+        if not self._id_changes:
+            return "fixed"
+        return "jumps" if self._id_jumps > self._id_steps / 10 else "counts"
+
+    @property
+    def has_spis(self) -> bool:
+        """Whether most payloads start with a word that recurs, as in ESP, WireGuard and OpenVPN."""
+        spis = self.fields["spi"]
+        unpaired = self.sizes.total - self.streams.pairs
+        return spis.total > 0 and unpaired <= max(2, spis.total // 5)
+
+
+class Profiles:
+    """When there is no room, a new profile takes the place of one with fewer packets."""
+
+    def __init__(self) -> None:
+        self.crowded_out = 0
+        self._all: dict[tuple[Direction, int], Profile] = {}
+
+    def add(self, direction: Direction, packets: Packets) -> list[tuple[Profile, Packets]]:
+        protocols = packets.fields["protocol"]
+        counts = np.bincount(protocols)
+        added = []
+        for protocol in np.argsort(-counts)[:MAX_PROTOCOLS].tolist():
+            count = int(counts[protocol])
+            if count and (profile := self._find(direction, protocol, count)):
+                own = packets if count == len(packets) else packets[protocols == protocol]
+                profile.add(own)
+                added.append((profile, own))
+        self.crowded_out += len(packets) - sum(len(own) for _, own in added)
+        return added
+
+    def _find(self, direction: Direction, protocol: int, count: int) -> Profile | None:
+        if (direction, protocol) not in self._all:
+            if len(self._all) == MAX_PROFILES:
+                quietest = min(self._all, key=lambda key: self._all[key].packets)
+                if self._all[quietest].packets >= count:
+                    return None
+                self.crowded_out += self._all.pop(quietest).packets
+            self._all[direction, protocol] = Profile(direction, protocol)
+        return self._all[direction, protocol]
+
+    def split(self) -> tuple[list[Profile], list[Profile]]:
+        """The tunnel's and the others, each with the busiest first. The tunnel is the busiest
+        direction, any other with SPIs, and the way back of each."""
+        ranked = sorted(self._all.values(), key=lambda profile: -profile.packets)
+        ways = {
+            (way, profile.protocol)
+            for profile in ranked
+            if profile is ranked[0] or (profile.packets >= LEAST_PACKETS and profile.has_spis)
+            for way in (profile.direction, profile.direction.reverse())
+        }
+        tunnel = [profile for profile in ranked if (profile.direction, profile.protocol) in ways]
+        return tunnel, [profile for profile in ranked if profile not in tunnel]

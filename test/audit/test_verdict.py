@@ -1,0 +1,277 @@
+"""The command, on streams whose nature is known."""
+
+import gzip
+import json
+import random
+import struct
+import subprocess
+import sys
+from ipaddress import ip_address
+
+import numpy as np
+import pytest
+
+from surelink import cli
+from surelink.audit import pcap, tallies
+
+START = 1_800_000_000 * 10**9
+A, B, C = "192.0.2.1", "192.0.2.2", "192.0.2.3"
+
+
+def packet(seconds, size=1400, spi=0x100, sequence=1, way=(A, B), tos=0, ttl=64, protocol=17):
+    ends = (ip_address(end).packed for end in way)
+    ip = struct.pack(">BBHHHBBH4s4s", 0x45, tos, size, 0, 0x4000, ttl, protocol, 0, *ends)
+    rest = struct.pack(">4H2I", 4500, 4500, size - 20, 0, spi, sequence)
+    return START + round(seconds * 1e9), size, ip + rest
+
+
+def stream(times, **columns):
+    """Each column is a value, or a function of the packet's number."""
+    columns = {"sequence": lambda i: i + 1} | columns
+    return [
+        packet(time, **{name: c(i) if callable(c) else c for name, c in columns.items()})
+        for i, time in enumerate(times)
+    ]
+
+
+def ticks(rate=200, start=0, end=10):
+    return [start + i / rate for i in range(round((end - start) * rate))]
+
+
+def pick(*values):
+    generator = random.Random(1)
+    return lambda _: generator.choice(values)
+
+
+def save(path, packets):
+    records = (
+        struct.pack("<4I", *divmod(time, 10**9), len(data), size) + data
+        for time, size, data in sorted(packets, key=lambda packet: packet[0])
+    )
+    path.write_bytes(struct.pack("<IHH4I", 0xA1B23C4D, 2, 4, 0, 0, 36, 101) + b"".join(records))
+    return str(path)
+
+
+@pytest.fixture
+def audit(tmp_path, capsys):
+    def run(packets, *options):
+        status = cli.main(["audit", save(tmp_path / "a", packets), "--json", *map(str, options)])
+        return status, json.loads(capsys.readouterr().out)
+
+    return run
+
+
+def healthy():
+    """With jitter, a stall, a rekey, a smaller handshake message and a lost cell."""
+    jitter = random.Random(1)
+    times = [t + jitter.random() * 1e-4 for t in ticks() if not 3 < t < 3.1]
+    cells = stream(
+        times,
+        spi=lambda i: 0 if i in (990, 995) else 0x100 + i // 1000,
+        size=lambda i: 256 if i == 995 else 1400,
+        sequence=lambda i: i % 1000 + 1,
+    )
+    return cells[:500] + cells[501:] + stream(ticks(20), way=(B, A), size=600)
+
+
+def batched():
+    counts = [(2, 3, 1, 2)[i % 4] for i in range(2000)]
+    firsts = np.cumsum([1, *counts]).tolist()
+    return stream(ticks(), size=lambda i: 28 + 1372 * counts[i], sequence=firsts.__getitem__)
+
+
+CASES = {
+    "healthy": (healthy, 0, {"stalls"}),
+    "one cell a second": (lambda: stream(ticks(1, end=60)), 0, set()),
+    "long slots": (lambda: stream([t for t in ticks(10) for _ in range(7)]), 0, set()),
+    "offload": (batched, 0, {"batches"}),
+    "two paths": (
+        lambda: stream(ticks()) + stream(ticks(70), spi=7, size=1000, ttl=50),
+        0,
+        {"size", "ttl"},
+    ),
+    "congestion marks": (lambda: stream(ticks(), tos=pick(2, 2, 3)), 0, {"ecn"}),
+    "ping beside it": (
+        lambda: stream(ticks()) + stream(ticks(3), protocol=1, size=pick(84, 200)),
+        0,
+        {"other_traffic"},
+    ),
+    "zeros of one size": (lambda: stream(ticks(), spi=0), 0, set()),
+    "unpadded ESP": (lambda: stream(ticks(), size=pick(120, 1400)), 1, {"size", "rate"}),
+    "sizes like batches": (lambda: stream(ticks(), size=pick(428, 828, 1228)), 1, {"size", "rate"}),
+    "WireGuard": (
+        lambda: stream(ticks(), spi=4 << 24, sequence=77, size=pick(*range(60, 1500, 16))),
+        1,
+        {"size", "rate"},
+    ),
+    "random bytes": (
+        lambda: stream(ticks(), spi=lambda i: i + 1, size=pick(120, 1400)),
+        1,
+        {"size", "rate"},
+    ),
+    "TCP": (lambda: stream(ticks(), protocol=6, size=pick(120, 1400)), 1, {"size", "rate"}),
+    "zeros of any size": (
+        lambda: stream(ticks(), spi=0, size=pick(*range(99, 999))),
+        1,
+        {"size", "rate"},
+    ),
+    "copied DSCP": (lambda: stream(ticks(), tos=pick(0, 0xB8)), 1, {"dscp"}),
+    "copied ECN": (lambda: stream(ticks(), tos=pick(0, 2)), 1, {"ecn"}),
+    "copied TTL": (lambda: stream(ticks(), ttl=pick(63, 127)), 1, {"ttl"}),
+    "on and off": (lambda: stream([t for t in ticks() if t % 2 < 1]), 1, {"bursts"}),
+    "a second peer leaks": (
+        lambda: stream(ticks()) + stream(ticks(9), way=(A, C), size=pick(120, 1400)),
+        1,
+        {"size", "rate"},
+    ),
+    "moving rate": (lambda: stream(ticks(end=5) + ticks(150, start=5)), 2, {"rate"}),
+    "one burst": (lambda: stream(sorted(ticks() + ticks(900, 4, 4.1))), 2, {"rate"}),
+    "an outage": (lambda: stream([t for t in ticks() if not 3 < t < 4]), 2, {"rate"}),
+    "new route": (lambda: stream(ticks(), ttl=lambda i: 60 + i // 1000), 2, {"ttl"}),
+    "new MTU": (lambda: stream(ticks(), size=lambda i: 1400 - i // 1000 * 8), 2, {"size"}),
+    "no answer": (
+        lambda: stream(ticks(2, end=100), spi=0, size=lambda i: (1400, 256)[i % 2]),
+        2,
+        {"signalling"},
+    ),
+    "few packets": (lambda: stream(ticks(1)), 2, {"too_few"}),
+    "an instant": (lambda: stream([0] * 50), 2, {"too_short"}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_verdicts(audit, case):
+    packets, expected, codes = CASES[case]
+    status, report = audit(packets())
+    assert (status, {finding["code"] for finding in report["findings"]}) == (expected, codes)
+    assert report["verdict"] == ("nothing_found", "reveals", "cannot_tell")[status]
+
+
+def test_figures(audit):
+    there, back = audit(healthy())[1]["directions"]
+    assert (there["source"], there["packets"], back["source"], back["packets"]) == (A, 1980, B, 200)
+    assert there["sizes"]["commonest"] == {"1400": 1978}
+    assert there["signalling_sizes"]["commonest"] == {"1400": 1, "256": 1}
+    assert there["fields"]["spi"]["changes"] == 1
+    assert there["sequence_steps"] == {"next": 1973, "ahead": 3, "repeated": 0, "back": 0}
+    assert there["gaps"]["longest_ns"] == pytest.approx(100e6, abs=1e5)
+    assert np.median(there["rate"]["bps"]) == pytest.approx(200 * 1400 * 8, rel=0.02)
+    assert set(back["gaps"]["percentiles_ns"].values()) == {50_000_000}
+
+
+@pytest.mark.parametrize("case", ["healthy", "offload", "two paths", "on and off"])
+def test_the_report_does_not_depend_on_where_batches_end(audit, monkeypatch, case):
+    packets = CASES[case][0]()
+    whole = audit(packets)
+    monkeypatch.setattr(pcap, "MAX_BATCH", 97)
+    assert audit(packets) == whole
+
+
+def test_selecting_a_tunnel(audit):
+    packets = CASES["a second peer leaks"][0]()
+    assert [audit(packets, "--host", host)[0] for host in (B, C)] == [0, 1]
+
+
+def test_a_scan_does_not_crowd_out_a_later_tunnel(audit, monkeypatch):
+    monkeypatch.setattr(pcap, "MAX_BATCH", 50)
+    scan = stream(ticks(150, -1, 0), way=lambda i: (f"198.51.100.{i}", A), protocol=6)
+    status, report = audit(scan + stream(ticks()))
+    assert (status, [way["packets"] for way in report["directions"]]) == (0, [2000])
+    assert (len(report["other_traffic"]), report["capture"]["crowded_out"]) == (63, 150 - 63)
+
+
+def test_tallies_stay_bounded_and_close():
+    generator = np.random.default_rng(1)
+    times = START + np.cumsum(generator.lognormal(15, 2, 50_000).astype(np.int64))
+    gaps, timeline, values = tallies.Gaps(), tallies.Timeline(), tallies.Values()
+    for part in np.split(times, 50):
+        gaps.add(part)
+        values.add(part)
+    for part in reversed(np.split(times, 50)):
+        timeline.add(part, np.ones_like(part))
+    for share in (0.01, 0.5, 0.99):
+        assert gaps.quantile(share) == pytest.approx(np.quantile(np.diff(times), share), rel=0.011)
+    assert tallies.MAX_BINS / 2 <= len(timeline.bins) <= tallies.MAX_BINS
+    expected = np.bincount(times // timeline.width - times[0] // timeline.width)
+    assert timeline.bins.tolist() == expected.tolist()
+    assert (len(values.counts), values.overflowed) == (tallies.MAX_VALUES, True)
+
+
+@pytest.mark.parametrize("leaky", [False, True])
+def test_a_schedule_settles_a_moving_rate(audit, tmp_path, leaky):
+    bits = random.Random(1).choices((0, 1), k=48)
+    speeds = bits if leaky else random.Random(2).choices((0, 1), k=48)
+    second = START // 10**9
+    lines = [f"{second + i} {second + i + 1} {bit}\n" for i, bit in enumerate(bits)]
+    (tmp_path / "schedule").write_text("".join(lines))
+    times = [t for i, fast in enumerate(speeds) for t in ticks(50 + 50 * fast, i, i + 1)]
+    status, report = audit(stream(times), "--schedule", tmp_path / "schedule")
+    assert (status, report["classifier"]["leaks"]) == (int(leaky), leaky)
+    found = [(finding["code"], finding["level"]) for finding in report["findings"]]
+    assert found == [("classifier", "reveals")] * leaky + [("rate", "note")]
+
+
+def test_plots(audit, tmp_path):
+    audit([*stream(ticks()), packet(1, way=(B, A))], "--plots", tmp_path / "new/plots")
+    files = {path.name: path.read_bytes()[:4] for path in (tmp_path / "new/plots").iterdir()}
+    assert files == dict.fromkeys(("sizes.png", "rate.png", "gaps.png"), b"\x89PNG")
+
+
+TEXT = """\
+This capture reveals something about the traffic inside the tunnel.
+REVEALS: 192.0.2.1 > 192.0.2.2 UDP: The size changes 1999 times, in the range 100 to 1400: the
+  tunnel does not hide the sizes of the packets inside.
+
+192.0.2.1 > 192.0.2.2 UDP
+  packets           2000 in 10 s, 1500000 bytes
+  sizes             100 (50.0%), 1400 (50.0%)
+  rate              steady; median 1.19Mbps, from 1.19Mbps to 1.23Mbps in 39 windows of 252 ms
+  gaps              1% 5 ms, 10% 5 ms, 50% 5 ms, 90% 5 ms, 99% 5 ms, longest 5 ms
+  fixed             DSCP 0, ECN 0, DF 1, TTL 64, source port 4500, destination port 4500, SPI
+                    0x00000100
+  sequence steps    next 1999
+  IPv4 ID           fixed
+
+2000 frames in all
+"""
+
+
+def test_text_from_a_gzipped_pipe(tmp_path):
+    save(tmp_path / "a", stream(ticks(), size=lambda i: (100, 1400)[i % 2]))
+    data = gzip.compress((tmp_path / "a").read_bytes())
+    command = [sys.executable, "-m", "surelink", "audit", "-"]
+    done = subprocess.run(command, input=data, capture_output=True)
+    assert (done.returncode, done.stderr) == (1, b"")
+    assert done.stdout.decode() == TEXT
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("missing", "cannot read missing: No such file"),
+        ("empty", "empty is empty"),
+        ("header", "no unicast IP packets"),
+        ("radio", "link type 127 is not supported"),
+        ("a --port 9", "none of the 10 packets matches"),
+        ("a --plots a/b", "cannot make a/b"),
+        ("a --schedule a", "a:1: write START END LABEL"),
+    ],
+)
+def test_bad_input(tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path / "a", stream(ticks(1)))
+    save(tmp_path / "header", [])
+    data = (tmp_path / "a").read_bytes()
+    (tmp_path / "radio").write_bytes(data[:20] + b"\x7f" + data[21:])
+    (tmp_path / "empty").touch()
+    assert cli.main(["audit", *arguments.split()]) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("option", "module"), [("--schedule", "sklearn"), ("--plots", "matplotlib")]
+)
+def test_a_missing_extra_is_named_before_anything_is_read(monkeypatch, capsys, option, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    assert cli.main(["audit", "missing", option, "x"]) == 2
+    assert "pip install '.[audit]'" in capsys.readouterr().err
