@@ -9,10 +9,32 @@ require(surelink);
 //
 // RATE, SLOT and LEAD are SlotScheduler's. CONGESTION and MIN_RATE are CongestionFeedback's; without
 // both, the rate is fixed and the cells are bare RFC 9347. With them, PROBES adds a StealthSampler
-// with that share. All other arguments are SurelinkESP's.
+// with that share. After PROBES, PACE and REORDER together are the DELAY of a TFCPace and the TIMEOUT
+// of the TFCUnpad. All other arguments are SurelinkESP's.
 // (The empty comments are there because Click leaves an empty $esp unexpanded if it stands alone.)
 elementclass SurelinkPath {
     RATE $rate, SLOT $slot, LEAD $lead, CONGESTION $controller, MIN_RATE $min, PROBES $share,
+    PACE $pace, REORDER $reorder, __REST__ $esp |
+
+    feedback :: CongestionFeedback($controller, MIN_RATE $min);
+    sampler :: StealthSampler($share);
+    esp :: SurelinkESP(/**/ $esp);
+
+    input[0]
+        -> queue :: TFCQueue
+        -> pad :: TFCPad
+        -> scheduler :: SlotScheduler(RATE $rate, SLOT $slot, LEAD $lead)
+        -> [0]feedback[0]
+        -> [0]sampler[0]
+        -> [0]esp[0]
+        -> [0]output;
+
+    input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1]
+        -> pace :: TFCPace($pace)
+        -> unpad :: TFCUnpad(TIMEOUT $reorder)
+        -> [1]output;
+
+||    RATE $rate, SLOT $slot, LEAD $lead, CONGESTION $controller, MIN_RATE $min, PROBES $share,
     __REST__ $esp |
 
     feedback :: CongestionFeedback($controller, MIN_RATE $min);

@@ -46,11 +46,13 @@ Rejection Gatekeeper::handle_message(ByteView message, const Endpoint& source, T
         return Drop::truncated;
     if (message.size() > kMaxPacketSize)
         return Drop::too_long;
+    Keying* path = owner_of(initiator_spi(message));
+    if (type == MessageType::size_probe || type == MessageType::size_report)
+        return path ? path->handle_size_message(message, arrival) : Drop::unknown_spi;
     if (type != MessageType::cookie && !valid_mac1(message, identity_.public_key()))
         return Drop::bad_mac;
     if (type == MessageType::initiation)
         return handle_initiation(message, source, arrival);
-    Keying* path = owner_of(initiator_spi(message));
     return path ? path->handle_answer(message, arrival) : Drop::stale_handshake;
 }
 

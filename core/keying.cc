@@ -26,7 +26,8 @@ constexpr Duration kHeardResolution = 50ms;
 
 Keying::Keying(std::shared_ptr<Gatekeeper> gatekeeper, const KeyingSettings& settings,
                Observer& owner)
-    : gatekeeper_(std::move(gatekeeper)), settings_(settings), owner_(&owner) {
+    : gatekeeper_(std::move(gatekeeper)), settings_(settings), owner_(&owner),
+      mtu_(settings.mtu_limits()), cell_size_(settings.packet_size) {
     gatekeeper_->add_path(this);
 }
 
@@ -46,6 +47,7 @@ void Keying::reconfigure(const KeyingSettings& settings, Observer& owner) {
                         settings.packet_size != settings_.packet_size ||
                         settings.max_receive_rate != settings_.max_receive_rate;
     settings_ = settings;
+    mtu_.set_limits(settings.mtu_limits());
     owner_ = &owner;
 }
 
@@ -61,6 +63,24 @@ Rejection Keying::handle_initiation(Initiation initiation, Time arrival) {
 
 Rejection Keying::handle_answer(ByteView message, Time arrival) {
     return enqueue(Bytes(message.begin(), message.end()), arrival);
+}
+
+Rejection Keying::handle_size_message(ByteView message, Time arrival) {
+    const auto found =
+        std::find_if(sessions_.begin(), sessions_.end(),
+                     [&](const SessionPointer& s) { return *s->spi == initiator_spi(message); });
+    if (found == sessions_.end())
+        return Drop::unknown_spi;
+    const SessionPointer session = *found;
+    const auto content = open_size_message(message, session->in.keys().probe_key);
+    if (!content)
+        return Drop::bad_icv;
+    if (!session->used)
+        note_use(session->in, arrival); // on a narrow path, no cell would ever confirm it
+    if (message_type(message) == MessageType::size_report)
+        return enqueue(*content, arrival);
+    const std::optional<SizeMessage> report = session->witness.handle_probe(*content);
+    return report ? enqueue(SizeAsked{*report, content->size}, arrival) : Rejection();
 }
 
 Rejection Keying::enqueue(Event event, Time arrival) {
@@ -79,6 +99,10 @@ InboundSa* Keying::inbound(uint32_t spi) {
 
 void Keying::handle_authentic_cell(const InboundSa& sa, Time arrival) {
     statistics_.last_cell = arrival;
+    note_use(sa, arrival);
+}
+
+void Keying::note_use(const InboundSa& sa, Time arrival) {
     const auto first = std::find_if(sessions_.begin(), sessions_.end(),
                                     [&](const SessionPointer& s) { return &s->in == &sa; });
     if (std::exchange((*first)->used, true)) {
@@ -146,6 +170,16 @@ void Keying::apply(Bytes& answer, Time arrival) {
         owner_->on_rejection(*rejection);
 }
 
+void Keying::apply(SizeAsked& asked, Time arrival) {
+    proof_of_life_ = arrival;
+    to_report_ = asked;
+}
+
+void Keying::apply(SizeMessage& report, Time arrival) {
+    if (mtu_.handle_report(report, arrival))
+        proof_of_life_ = arrival;
+}
+
 Rejection Keying::complete(const Attempt& attempt, ByteView response, Time arrival) {
     Bytes payload;
     const auto keys = attempt.state.finish(noise_part(response), settings_.psk, payload);
@@ -158,7 +192,9 @@ Rejection Keying::complete(const Attempt& attempt, ByteView response, Time arriv
         return Drop::bad_handshake;
     ++statistics_.responses_received;
     statistics_.round_trip = arrival - attempt.sent;
-    adopt(add_session(attempt.spi, *keys, *hello, attempt.to, true), arrival);
+    const SessionPointer session = add_session(attempt.spi, *keys, *hello, attempt.to, true);
+    session->proved = attempt.size;
+    adopt(session, arrival);
     return {};
 }
 
@@ -183,15 +219,13 @@ Keying::SessionPointer Keying::add_session(Gatekeeper::SpiLease spi,
 
 void Keying::adopt(const SessionPointer& session, Time arrival) {
     if (live() && session->hello.live) {
-        // Give notice, so that even the largest inner packet can end under the old keys.
-        const size_t data = settings_.packet_size - Shim::kSize - sending_->remote.overhead() -
-                            kEspOverhead - kAggfragHeader;
         if (!next_)
-            cells_before_next_ = kMaxInnerPacket / data + 1;
+            cells_before_next_ = cells_of_notice();
         next_ = session;
     } else {
         sending_ = session;
         next_.reset();
+        mtu_.handle_contact(session->proved);
     }
     last_remote_ = session->remote;
     proof_of_life_ = arrival;
@@ -200,6 +234,15 @@ void Keying::adopt(const SessionPointer& session, Time arrival) {
     ++statistics_.handshakes;
     statistics_.last_handshake = arrival;
     owner_->on_session(session->out.keys(), session->in.keys(), session->remote);
+}
+
+// Enough that even the largest inner packet can end under the old keys, in whole shuffled windows.
+uint32_t Keying::cells_of_notice() const {
+    const size_t data =
+        cell_size_ - Shim::kSize - sending_->remote.overhead() - kEspOverhead - kAggfragHeader;
+    const uint32_t window = shuffle_window(sending_->hello.options);
+    const uint32_t rest_of_window = -sending_->out.used() % window;
+    return rest_of_window + (kMaxInnerPacket / data / window + 1) * window;
 }
 
 void Keying::expire() {
@@ -228,9 +271,13 @@ Turn Keying::poll_turn(Time departure, Time cutoff) {
     }
     expire();
 
+    if (!sending_ || sending_->out.used() % shuffle_window(sending_->hello.options) == 0)
+        cell_size_ = mtu_.size();
+
     Turn turn;
     ++turns_since_reply_;
-    if ((turn.message = poll_initiation()) || (turn.message = poll_reply()) || !sending_)
+    if ((turn.message = poll_initiation()) || (turn.message = poll_reply()) || !sending_ ||
+        (turn.message = poll_size_message()))
         return turn;
     // Under a trickle, the initiations take every turn that is allowed.
     if (learned(sending_->remote) && cutoff_ - proof_of_life_ > kTrickleAfter && !live())
@@ -274,8 +321,8 @@ std::optional<Message> Keying::poll_initiation() {
     const bool trickle = learned(*to) && cutoff_ - proof_of_life_ > kTrickleAfter;
     next_attempt_ = now_ + std::max(retry_interval(), trickle ? kTrickleInterval : 0s);
 
-    const size_t size =
-        (unanswered_++ % 2 ? kMinPacketSize : settings_.packet_size) - to->overhead();
+    const size_t outer = unanswered_++ % 2 ? kMinPacketSize : cell_size_;
+    const size_t size = outer - to->overhead();
     Gatekeeper::SpiLease spi = gatekeeper_->lease_spi(this);
     Bytes bytes = start_message(MessageType::initiation, *spi);
     auto state = noise::Initiator::start(prologue(), gatekeeper_->identity(), settings_.peer,
@@ -286,7 +333,7 @@ std::optional<Message> Keying::poll_initiation() {
     append_macs(bytes, settings_.peer, cookie_);
     if (attempts_.size() == kMaxAttempts)
         attempts_.pop_front();
-    attempts_.push_back({std::move(spi), std::move(*state), mac1_of(bytes), *to, now_});
+    attempts_.push_back({std::move(spi), std::move(*state), mac1_of(bytes), *to, now_, outer});
     ++statistics_.initiations_sent;
     return Message{std::move(bytes), *to};
 }
@@ -296,7 +343,7 @@ std::optional<Message> Keying::poll_reply() {
         return std::nullopt;
     std::optional<Message> reply;
     if (to_answer_.empty()) {
-        reply = gatekeeper_->poll_cookie(cutoff_, settings_.packet_size);
+        reply = gatekeeper_->poll_cookie(cutoff_, cell_size_);
     } else {
         reply = respond(to_answer_.front());
         to_answer_.pop_front();
@@ -311,7 +358,7 @@ std::optional<Message> Keying::poll_reply() {
 std::optional<Message> Keying::respond(const Initiation& initiation) {
     const Endpoint to =
         initiation.source.port ? initiation.source : settings_.endpoint.value_or(Endpoint());
-    const size_t size = std::min(initiation.size, settings_.packet_size - to.overhead());
+    const size_t size = std::min(initiation.size, cell_size_ - to.overhead());
     Gatekeeper::SpiLease spi = gatekeeper_->lease_spi(this);
     Bytes bytes = start_message(MessageType::response, initiation.hello.spi);
     const auto keys =
@@ -320,9 +367,27 @@ std::optional<Message> Keying::respond(const Initiation& initiation) {
     if (!keys)
         return std::nullopt;
     append_macs(bytes, settings_.peer, std::nullopt);
-    add_session(std::move(spi), *keys, initiation.hello, to, false)->asked = initiation.arrival;
+    const SessionPointer session = add_session(std::move(spi), *keys, initiation.hello, to, false);
+    session->asked = initiation.arrival;
+    session->proved = size + to.overhead();
     ++statistics_.responses_sent;
     return Message{std::move(bytes), to};
+}
+
+std::optional<Message> Keying::poll_size_message() {
+    const auto seal = [&](MessageType type, const SizeMessage& content, size_t size) {
+        const SaKeys& keys = sending_->out.keys();
+        const Endpoint& to = sending_->remote;
+        return Message{seal_size_message(type, content, keys.spi, keys.probe_key,
+                                         size - to.overhead(), gatekeeper_->random()),
+                       to};
+    };
+    if (const std::optional<SizeAsked> asked = std::exchange(to_report_, std::nullopt))
+        return seal(MessageType::size_report, asked->report,
+                    std::clamp(asked->size, kMinPacketSize, cell_size_));
+    if (const auto probe = live() ? mtu_.poll_probe(now_, retry_interval()) : std::nullopt)
+        return seal(MessageType::size_probe, *probe, probe->size);
+    return std::nullopt;
 }
 
 Hello Keying::hello(uint32_t spi) const {

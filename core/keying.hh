@@ -7,6 +7,7 @@
 
 #include "core/esp.hh"
 #include "core/gatekeeper.hh"
+#include "core/path_mtu.hh"
 
 #include <map>
 #include <variant>
@@ -19,11 +20,15 @@ struct KeyingSettings {
     uint16_t path = 0;
     std::optional<Endpoint> endpoint; // none where the peer calls in
     size_t packet_size = 1400;
+    size_t min_packet_size = MtuLimits().smallest;
+    Duration mtu_interval = MtuLimits().interval;
     Rate lowest_rate = kLowestRate; // that this end sends at
     Rate max_receive_rate;
     Duration rekey_after = 120s; // keys expire half as much later
     uint32_t rekey_cells = 1 << 28;
     uint16_t options = 0;
+
+    MtuLimits mtu_limits() const { return {packet_size, min_packet_size, mtu_interval}; }
 };
 
 // One cell's time on the wire: for a handshake message, for a cell under `sa`, or for nothing.
@@ -64,6 +69,7 @@ class Keying {
 
     Rejection handle_initiation(Initiation initiation, Time arrival);
     Rejection handle_answer(ByteView message, Time arrival); // a response or a cookie
+    Rejection handle_size_message(ByteView message, Time arrival);
     void handle_authentic_cell(const InboundSa& sa, Time arrival);
     InboundSa* inbound(uint32_t spi);
 
@@ -79,6 +85,8 @@ class Keying {
     // What the peer said in the handshake of the session in use.
     const Hello* peer_hello() const { return sending_ ? &sending_->hello : nullptr; }
 
+    size_t packet_size() const { return cell_size_; } // of the last turn
+    MtuSearch::State mtu_state() const { return mtu_.state(); }
     Duration peer_gap() const; // the longest between its cells, as it announced
 
     const PublicKey& peer() const { return settings_.peer; }
@@ -96,6 +104,8 @@ class Keying {
         Hello hello;
         Time made;
         bool initiated;
+        size_t proved = 0; // the outer size of our handshake message
+        MtuWitness witness{};
         Time asked{};      // when the peer's initiation came
         bool used = false; // a cell has come under it
     };
@@ -107,17 +117,25 @@ class Keying {
         Mac mac1;
         Endpoint to;
         Time sent;
+        size_t size;
     };
 
     struct Heard {
         std::weak_ptr<Session> first_of; // set if it was a session's first cell
     };
-    using Event = std::variant<Heard, Initiation, Bytes>;
+    struct SizeAsked {
+        SizeMessage report;
+        size_t size; // of the probe that asked
+    };
+    using Event = std::variant<Heard, Initiation, Bytes, SizeAsked, SizeMessage>;
 
+    void note_use(const InboundSa& sa, Time arrival);
     Rejection enqueue(Event event, Time arrival);
     void apply(Heard& heard, Time arrival);
     void apply(Initiation& initiation, Time arrival);
     void apply(Bytes& answer, Time arrival);
+    void apply(SizeAsked& asked, Time arrival);
+    void apply(SizeMessage& report, Time arrival);
     Rejection complete(const Attempt& attempt, ByteView response, Time arrival);
 
     void expire();
@@ -129,6 +147,8 @@ class Keying {
     std::optional<Message> poll_initiation();
     std::optional<Message> poll_reply();
     std::optional<Message> respond(const Initiation& initiation);
+    std::optional<Message> poll_size_message();
+    uint32_t cells_of_notice() const;
     Hello hello(uint32_t spi) const;
 
     bool goes_first() const { return gatekeeper_->identity().public_key() < settings_.peer; }
@@ -161,6 +181,9 @@ class Keying {
     TokenBucket answers_{50ms, 8};
     unsigned turns_since_reply_ = UINT16_MAX;
     bool rekey_requested_ = false;
+    MtuSearch mtu_;
+    size_t cell_size_; // follows mtu_ between shuffled windows
+    std::optional<SizeAsked> to_report_;
 
     KeyingStatistics statistics_;
 };

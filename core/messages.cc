@@ -4,6 +4,7 @@ namespace surelink {
 namespace {
 
 constexpr size_t kCookieText = kMessageHeader + 16; // after the nonce
+constexpr size_t kSizeFields = 8;
 
 Mac compute_mac1(ByteView covered, const PublicKey& recipient) {
     return short_mac(sha256({text_bytes("surelink mac1"), recipient}), covered);
@@ -13,6 +14,11 @@ Mac compute_mac1(ByteView covered, const PublicKey& recipient) {
 AesGcm cookie_cipher(ByteView message, const PublicKey& responder) {
     return AesGcm(hmac_sha256(sha256({text_bytes("surelink cookie"), responder}),
                               message.first(kCookieText)));
+}
+
+Mac size_mac(ByteView message, const Key& probe_key) {
+    return short_mac(hmac_sha256(probe_key, text_bytes("surelink size")),
+                     message.first(message.size() - sizeof(Mac)));
 }
 
 Mac read_mac(ByteView bytes) {
@@ -64,6 +70,9 @@ size_t least_size(MessageType type) {
         return kResponseOverhead + Hello::kSize;
     case MessageType::cookie:
         return kCookieOverhead + sizeof(Mac);
+    case MessageType::size_probe:
+    case MessageType::size_report:
+        return kMessageHeader + kSizeFields + sizeof(Mac);
     }
     return 0;
 }
@@ -115,6 +124,25 @@ std::optional<Mac> open_cookie(ByteView message, const PublicKey& responder, con
     if (!cookie_cipher(message, responder).open({}, mac1, text))
         return std::nullopt;
     return read_mac(text);
+}
+
+Bytes seal_size_message(MessageType type, const SizeMessage& content, uint32_t spi,
+                        const Key& probe_key, size_t length, const Random& random) {
+    Bytes message = start_message(type, spi);
+    message.resize(length);
+    random(MutableBytes(message).from(kMessageHeader)); // or a link might compress it
+    store32(&message[kMessageHeader], content.search);
+    store16(&message[kMessageHeader + 4], content.round);
+    store16(&message[kMessageHeader + 6], content.size);
+    copy_bytes(size_mac(message, probe_key), &message[length - sizeof(Mac)]);
+    return message;
+}
+
+std::optional<SizeMessage> open_size_message(ByteView message, const Key& probe_key) {
+    if (!equal_secrets(message.last(sizeof(Mac)), size_mac(message, probe_key)))
+        return std::nullopt;
+    const uint8_t* fields = &message[kMessageHeader];
+    return SizeMessage{load32(fields), load16(fields + 4), load16(fields + 6)};
 }
 
 } // namespace surelink

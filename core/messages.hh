@@ -4,6 +4,7 @@
 //   initiation  header | Noise message 1 (Hello, padding) | mac1 16 | mac2 16
 //   response    header | Noise message 2 (Hello, padding) | mac1 16 | zeros 16
 //   cookie      header | nonce 16 | encrypted(cookie 16, padding) | tag 16
+//   size        header | search 4 | round 2 | size 2 | padding | mac 16
 #pragma once
 
 #include "core/noise.hh"
@@ -11,7 +12,13 @@
 
 namespace surelink {
 
-enum class MessageType : uint8_t { initiation = 1, response = 2, cookie = 3 };
+enum class MessageType : uint8_t {
+    initiation = 1,
+    response = 2,
+    cookie = 3,
+    size_probe = 4,
+    size_report = 5
+};
 
 constexpr uint8_t kWireVersion = 1;
 constexpr size_t kMessageHeader = 12;
@@ -34,6 +41,13 @@ struct Hello {
 
     Bytes encode(size_t padded_size) const;
     static std::optional<Hello> decode(ByteView payload);
+};
+
+// A probe of the path's MTU, or the report on the probes of one search.
+struct SizeMessage {
+    uint32_t search = 0;
+    uint16_t round = 0; // zero in a probe that asks for no report
+    size_t size = 0;    // of this probe's outer packet, or of the largest that has arrived
 };
 
 constexpr size_t kInitiationOverhead = kMessageHeader + noise::kFirstOverhead + kMessageTrailer;
@@ -75,5 +89,10 @@ Mac short_mac(ByteView key, ByteView data);
 Bytes seal_cookie(const PublicKey& responder, uint32_t spi, const Mac& mac1, const Mac& cookie,
                   size_t size, const Random& random);
 std::optional<Mac> open_cookie(ByteView message, const PublicKey& responder, const Mac& mac1);
+
+// These are authenticated with the probe key of the SA whose SPI is in their header.
+Bytes seal_size_message(MessageType type, const SizeMessage& content, uint32_t spi,
+                        const Key& probe_key, size_t length, const Random& random);
+std::optional<SizeMessage> open_size_message(ByteView message, const Key& probe_key);
 
 } // namespace surelink

@@ -16,6 +16,31 @@ struct Position {
     uint32_t sequence;
 };
 
+// Positions as numbers that only rise. Zero is before the first cell.
+namespace cell_order {
+
+constexpr uint64_t kFirstEpoch = 1 << 16; // leaves room for cells from earlier epochs
+
+// One bit more than a sequence number, so that an SA's last cell is not next to the next SA's.
+constexpr uint64_t index(uint64_t epoch, uint32_t sequence) {
+    return epoch << 33 | sequence;
+}
+constexpr uint64_t epoch_of(uint64_t index) {
+    return index >> 33;
+}
+
+constexpr uint64_t index_of(Position position, uint64_t near) {
+    const uint64_t epoch = near ? epoch_of(near) : kFirstEpoch + position.epoch;
+    return index(epoch + static_cast<int16_t>(position.epoch - epoch), position.sequence);
+}
+
+// The cells that are known to lie from `from` to before `to`.
+constexpr uint64_t skipped(uint64_t from, uint64_t to) {
+    return to - std::max(from, std::min(to, index(epoch_of(to), 1)));
+}
+
+} // namespace cell_order
+
 // `deliver(cell, after_gap)` receives the cells, each at most once and never out of order.
 //
 // Nothing says how many cells an SA had, so the first cells of the next one wait as if for a gap:
@@ -34,9 +59,8 @@ class Reorderer {
     Rejection handle_cell(Position position, Cell cell, Time now, const Deliver& deliver) {
         note_arrival(now);
         if (next_ == 0)
-            next_ = index(kFirstEpoch + position.epoch, 1);
-        const int16_t epochs_ahead = static_cast<int16_t>(position.epoch - epoch_of(next_));
-        const uint64_t at = index(epoch_of(next_) + epochs_ahead, position.sequence);
+            next_ = cell_order::index_of({position.epoch, 1}, 0);
+        const uint64_t at = cell_order::index_of(position, next_);
         if (at < next_)
             return Drop::late;
         if (at == next_) {
@@ -70,12 +94,7 @@ class Reorderer {
         Time deadline;
     };
 
-    static constexpr uint64_t kFirstEpoch = 1 << 16; // leaves room for cells from earlier epochs
-    static constexpr Duration kLongestGap = 1s;      // longer pauses are outages, not the rate
-
-    // One bit more than a sequence number, so that an SA's last cell is not next to the next SA's.
-    static uint64_t index(uint64_t epoch, uint32_t sequence) { return epoch << 33 | sequence; }
-    static uint64_t epoch_of(uint64_t index) { return index >> 33; }
+    static constexpr Duration kLongestGap = 1s; // longer pauses are outages, not the rate
 
     // On a slow path, a cell that changes places with its neighbour is a whole gap late.
     Duration hold_time() const { return std::max(timeout_, 2 * mean_gap_); }
@@ -89,7 +108,7 @@ class Reorderer {
     template <class Deliver>
     void skip_gap(const Deliver& deliver) {
         const uint64_t first = held_.begin()->first;
-        lost_ += first - std::max(next_, std::min(first, index(epoch_of(first), 1)));
+        lost_ += cell_order::skipped(next_, first);
         next_ = first;
         release_first(deliver, true);
         release_ready(deliver);

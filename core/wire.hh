@@ -30,6 +30,15 @@ constexpr uint16_t kOptionCanShim = 1;
 constexpr uint16_t kOptionWantsShim = 2;
 constexpr uint16_t kOptionUnpadded = 4;
 
+// Bits 3 to 5 are the logarithm of the window in which an end wants the cells for it shuffled.
+constexpr uint16_t option_for_shuffle(unsigned window) {
+    return window > 1 ? option_for_shuffle(window / 2) + 8 : 0;
+}
+constexpr unsigned shuffle_window(uint16_t options) { // 1 for none
+    const unsigned logarithm = options >> 3 & 7;
+    return logarithm < 2 ? 1 : 1 << logarithm;
+}
+
 // A cell that this many later ones have overtaken is given up, unless TFCUnpad is told otherwise.
 constexpr uint32_t kReorderWindow = 1024;
 

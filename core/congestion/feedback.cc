@@ -102,7 +102,7 @@ void Feedback::use_report(const Shim& shim, Time arrival) {
     if (received <= 0 || received > int64_t{sample.sent} + kMaxReordering)
         return start_over(); // the peer has restarted, and so may its clock
     sample.lost = static_cast<int32_t>(sample.sent) - received;
-    sample.marked = static_cast<uint16_t>(shim.marked - last->shim.marked);
+    sample.marked = limits_.ecn ? static_cast<uint16_t>(shim.marked - last->shim.marked) : 0;
     sample.arrival_span = Wrapping<32>::difference(shim.time, last->shim.time) * 1us -
                           (shim.hold - last->shim.hold) * Shim::kHoldUnit;
     sample.delay = baseline_->delay =

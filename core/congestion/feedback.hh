@@ -23,6 +23,7 @@ struct RateLimits {
     Rate min, goal;
     size_t packet_size = 0;
     Duration peer_gap{}; // the longest time between the peer's cells, where that is known
+    bool ecn = true;     // otherwise marks are forged, and must not move the rate
 };
 
 struct FeedbackStatistics {

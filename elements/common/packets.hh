@@ -101,6 +101,7 @@ inline void mark_if_ip(Packet& packet) {
 namespace anno {
 
 constexpr int kAddress = 0;     // 16 bytes; IPv4 in mapped form
+constexpr int kSent = 20;       // 4; the shim's time of departure
 constexpr int kSpi = 32;        // 4
 constexpr int kSequence = 36;   // 4
 constexpr int kPort = 40;       // 2
@@ -114,6 +115,8 @@ constexpr uint8_t kEct = 2, kCe = 3; // values of the outer ECN field
 
 constexpr uint8_t kTo = 1;   // the address is the destination
 constexpr uint8_t kFrom = 2; // the address is the source
+
+constexpr uint8_t kShuffled = 16; // in kRole: the peer was asked to shuffle, and tag, its cells
 
 // For a packet that passes from one tunnel into another.
 inline void clear(Packet& packet) {

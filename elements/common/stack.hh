@@ -24,6 +24,9 @@ struct CellPlan {
     size_t outer_headers = 0; // IP and UDP
     uint32_t spi = 0;
     uint32_t cells_left = UINT32_MAX; // under this SPI, this one included
+    uint32_t sequence = 0;            // that the cell will get
+    unsigned shuffle_window = 1;      // as the peer wants it; 1 for none
+    bool ecn = true;                  // whether marks on our cells mean congestion
     Rate rate_cap;                    // the peer's; zero for none
     bool has_shim = true;             // where there is a RateControl
     Duration peer_gap{};              // the longest between the peer's cells, if known

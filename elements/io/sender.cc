@@ -1,30 +1,17 @@
 #include "elements/io/sender.hh"
 
-#include <csignal>
+#include "elements/io/naps.hh"
+
 #include <pthread.h>
-#include <sys/prctl.h>
+#include <system_error>
 
 namespace surelink {
 namespace {
 
-// Waking from sleep takes longer on a busy machine; the time left is spun away, so that the
-// difference does not show.
-constexpr Duration kSpin = 200us;
+// What is left after the last nap is spun away, so that the time that waking took does not show.
+constexpr Duration kSpin = 100us;
 constexpr Duration kLongestSleep = 50ms;                 // between looks at the stop flag
 constexpr int kSenderPriority = 20, kGraphPriority = 10; // below the kernel's interrupt threads
-
-Duration monotonic_now() {
-    return std::chrono::steady_clock::now().time_since_epoch();
-}
-
-timespec to_timespec(Duration time) {
-    return {time / 1s, (time % 1s).count()};
-}
-
-void sleep_until(Duration time) {
-    const timespec at = to_timespec(time);
-    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &at, nullptr);
-}
 
 // The threads that `click -j` starts later do not inherit it: they spin while they wait for others.
 bool set_priority(pthread_t thread, int priority) {
@@ -69,6 +56,9 @@ Sender::~Sender() {
 std::string Sender::apply(const Timing& timing) {
     const pthread_t sender = thread_.native_handle(), graph = pthread_self();
     spin_ = timing.strict;
+    deviation_ = timing.jitter;
+    cpu_ = -1;
+    ballast_.reset();
     const bool realtime =
         set_priority(sender, kSenderPriority) && set_priority(graph, kGraphPriority);
     if (!timing.strict) {
@@ -85,6 +75,14 @@ std::string Sender::apply(const Timing& timing) {
     std::string missing;
     if (!set_cpus(sender, own) || CPU_COUNT(&others) == 0 || !set_cpus(graph, others))
         missing = "a CPU of its own for the sender thread";
+    else
+        cpu_ = cpu;
+    try {
+        if (cpu_ >= 0)
+            ballast_.emplace(timing.keep_busy);
+    } catch (const std::system_error&) {
+        missing = "a third thread";
+    }
     if (!realtime)
         missing += std::string(missing.empty() ? "" : " and ") + "real-time priority";
     return missing;
@@ -105,6 +103,9 @@ bool Sender::add(UdpChannel& channel, const Datagrams& one, const Departure& dep
     if (open_.datagrams.count == 0) {
         open_ = {&channel, one, departure, given_up_};
         open_.datagrams.data = place;
+        // The offsets stay within a slot, or cells would queue up behind each other.
+        open_.jitter = std::min(deviation_, departure.slot / (2 * Jitter::kReach));
+        open_.noise = open_.jitter > 0s ? noise_.draw() : 0;
     } else {
         ++open_.datagrams.count;
     }
@@ -122,6 +123,12 @@ void Sender::flush() {
         sem_post(&wake_);
 }
 
+void Sender::expect(Duration departure) {
+    expected_ = departure.count();
+    if (ballast_)
+        ballast_->expect(departure);
+}
+
 void Sender::wait_until_idle() {
     flush();
     while (batches_sent_ != batches_made_)
@@ -129,28 +136,24 @@ void Sender::wait_until_idle() {
 }
 
 void Sender::run() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, nullptr);
-    prctl(PR_SET_NAME, "surelink-send");
-    prctl(PR_SET_TIMERSLACK, 1);
-
+    begin_thread("surelink-send");
     while (!stop_) {
         if (batches_sent_ == batches_made_) {
             idle();
             continue;
         }
         const Batch& batch = batches_[batches_sent_ % kBatches];
-        if (batch.departure.time != 0s)
-            await(batch);
-        batch.channel->send(batch.datagrams, monotonic_now());
+        const Duration late = batch.departure.time != 0s ? await(batch) : 0s;
+        batch.channel->send(batch.datagrams, last_sent_ = monotonic_now());
+        if (batch.jitter > 0s)
+            jitter_.handle_lateness(late, batch.jitter);
         bytes_freed_ = batch.end;
         ++batches_sent_;
     }
 }
 
 void Sender::idle() {
-    const Duration expected(expected_.load()), wake = spin_ ? expected - kSpin : expected;
+    const Duration expected(expected_.load()), wake = spin_ ? expected - kApproach : expected;
     const bool timed = wake > monotonic_now();
     idle_until_ = timed ? expected.count() : INT64_MAX;
     if (batches_sent_ == batches_made_) { // or flush() may not have seen idle_until_
@@ -160,24 +163,28 @@ void Sender::idle() {
     idle_until_ = 0;
 }
 
-void Sender::await(const Batch& batch) {
+// Returns by how much it has overshot.
+Duration Sender::await(const Batch& batch) {
+    const Duration offset = jitter_.offset(batch.jitter, batch.noise);
     Duration postponed = std::max(Duration(postponed_.load()), batch.given_up);
     while (!stop_) {
         postponed_ = postponed.count();
-        const Duration due = batch.departure.time + postponed - batch.given_up;
+        const Duration due = batch.departure.time + offset + postponed - batch.given_up;
         const Duration wake = spin_ ? due - kSpin : due;
         Duration now = monotonic_now();
         if (now < wake) {
-            sleep_until(std::min(wake, now + kLongestSleep));
+            const Duration next = spin_ ? end_of_nap(now, due, due - last_sent_) : wake;
+            sleep_until(std::min({next, wake, now + kLongestSleep}));
             continue;
         }
         while (now < due)
             now = monotonic_now();
         if (now - due <= batch.departure.tolerance)
-            return;
+            return now - due;
         postponed += round_up(now - due, batch.departure.slot);
         ++stalls_;
     }
+    return 0s;
 }
 
 } // namespace surelink

@@ -10,6 +10,8 @@
 // thread's total and the graph's total when the batch was made.
 #pragma once
 
+#include "core/jitter.hh"
+#include "elements/io/ballast.hh"
 #include "elements/io/udp_channel.hh"
 
 #include <sched.h>
@@ -20,11 +22,13 @@
 namespace surelink {
 
 struct Timing {
-    bool strict = true;
-    int cpu = -1; // for the sender thread; negative for the last one
+    bool strict = true, keep_busy = true;
+    int cpu = -1;      // for the sender thread; negative for the last one
+    Duration jitter{}; // the deviation of the random offsets
 
     friend bool operator==(const Timing& a, const Timing& b) {
-        return a.strict == b.strict && a.cpu == b.cpu;
+        return a.strict == b.strict && a.keep_busy == b.keep_busy && a.cpu == b.cpu &&
+               a.jitter == b.jitter;
     }
 };
 
@@ -53,7 +57,7 @@ class Sender {
     void flush();
 
     // When the next batch will leave. The thread then wakes once for it, not twice.
-    void expect(Duration departure) { expected_ = departure.count(); }
+    void expect(Duration departure);
 
     // Returns when the ring is empty, after which a channel may be destroyed.
     void wait_until_idle();
@@ -62,6 +66,7 @@ class Sender {
     void note_given_up(Duration time) { given_up_ += time; }
 
     uint64_t stalls() const { return stalls_; }
+    int cpu() const { return cpu_; } // negative where the thread has none of its own
 
   private:
     static constexpr size_t kBytes = 8 << 20; // the lead and a slot, at more than 10 Gbit/s
@@ -72,12 +77,14 @@ class Sender {
         Datagrams datagrams;
         Departure departure;
         Duration given_up{};
+        Duration jitter{};
+        double noise = 0;
         uint64_t end = 0; // of its bytes, counted since the start
     };
 
     void run();
     void idle();
-    void await(const Batch& batch);
+    Duration await(const Batch& batch);
 
     std::vector<uint8_t> bytes_;
     std::vector<Batch> batches_;
@@ -86,11 +93,19 @@ class Sender {
     std::atomic<int64_t> postponed_{0}, expected_{0}, idle_until_{0}; // nanoseconds
     std::atomic<bool> spin_{false}, stop_{false};
 
+    // The thread's own.
+    Jitter jitter_;
+    Duration last_sent_{};
+
     // The graph's own.
+    Duration deviation_{};
+    SecretNoise noise_{system_random};
     Batch open_;
     uint64_t bytes_used_ = 0;
     Duration given_up_{};
     cpu_set_t allowed_cpus_{};
+    int cpu_ = -1;
+    std::optional<Ballast> ballast_;
 
     std::thread thread_;
 };

@@ -19,6 +19,8 @@ namespace {
 
 constexpr uint64_t kMaxDrained = 1024; // datagrams before a slot; a flood must not hold it up
 constexpr size_t kMaxDatagram = 65507;
+// A hundred times what load was seen to add to the kernel's own time for a send.
+constexpr Duration kStrictJitter = 30us;
 constexpr size_t kFirstOrigin = 128;
 constexpr Duration kLookUpDevicesEvery = 1s; // a modem's comes and goes
 
@@ -54,11 +56,16 @@ void* SurelinkSocket::cast(const char* name) {
 
 int SurelinkSocket::configure(Vector<String>& conf, ErrorHandler* errh) {
     String address, timing = "strict", lan_devices;
+    Timestamp jitter;
+    bool jitter_given = false;
     if (Args(conf, this, errh)
             .read_p("PORT", settings_.port)
             .read("ADDRESS", address)
             .read("TIMING", WordArg(), timing)
             .read("SENDER_CPU", timing_.cpu)
+            .read("KEEP_BUSY", timing_.keep_busy)
+            .read("JITTER", jitter)
+            .read_status(jitter_given)
             .read("MARK", settings_.mark)
             .read("OFFLOAD", settings_.offload)
             .read("LAN_DEVICES", lan_devices)
@@ -71,6 +78,9 @@ int SurelinkSocket::configure(Vector<String>& conf, ErrorHandler* errh) {
         return errh->error("TIMING must be strict or relaxed");
     if (timing_.cpu >= std::min<long>(sysconf(_SC_NPROCESSORS_CONF), CPU_SETSIZE))
         return errh->error("SENDER_CPU: this machine has no CPU %d", timing_.cpu);
+    timing_.jitter = jitter_given || !timing_.strict ? to_duration(jitter) : kStrictJitter;
+    if (timing_.jitter < 0s || timing_.jitter > 10ms)
+        return errh->error("JITTER must be from 0 to 10ms");
     if (Clock::simulated())
         return errh->error("a socket cannot follow simulated time; use FromDump and ToDump");
     lan_names_ = words_of(lan_devices);
@@ -81,7 +91,8 @@ int SurelinkSocket::initialize(ErrorHandler* errh) {
     for (int i = 0; i < router()->nelements(); ++i)
         if (const auto* other = same_class<SurelinkSocket>(router()->element(i)))
             if (!(other->timing_ == timing_))
-                return errh->error("give all SurelinkSockets the same TIMING and SENDER_CPU");
+                return errh->error(
+                    "give all SurelinkSockets the same TIMING, SENDER_CPU, KEEP_BUSY and JITTER");
     if (const Element* source = find_plaintext(this))
         return errh->error("packets from %s would reach the WAN unsealed; connect this element's "
                            "input only to output 0 of a SurelinkESP",
@@ -268,6 +279,9 @@ void SurelinkSocket::add_handlers() {
            [this] { return channel_->last_error ? strerror(channel_->last_error) : ""; });
     expose("timing", [this] { return timing_.strict ? "strict" : "relaxed"; });
     expose("timing_lacks", [this] { return timing_lacks_; });
+    expose("sender_cpu",
+           [this] { return sender_->cpu() < 0 ? std::nullopt : std::optional(sender_->cpu()); });
+    expose("jitter", [this] { return timing_.jitter; });
     expose("stalls", [this] { return sender_->stalls(); });
     expose("offloads", [this] {
         const bool gso = channel_->segments(), gro = channel_->coalesces();

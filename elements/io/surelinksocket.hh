@@ -11,7 +11,7 @@ CLICK_DECLS
 /*
 =c
 
-SurelinkSocket([PORT, I<keywords> ADDRESS, TIMING, SENDER_CPU, MARK, OFFLOAD, LAN_DEVICES])
+SurelinkSocket([PORT, I<keywords> ADDRESS, TIMING, SENDER_CPU, JITTER, MARK, LAN_DEVICES, ...])
 
 =s comm
 
@@ -44,14 +44,28 @@ The local address. Default: all; a peer is then answered from the address that i
 
 =item TIMING
 
-C<strict>, the default: the sender thread spins for the last 200 us before a departure, on a CPU
-that the graph's thread stays off. C<relaxed>: neither, so load on the machine shows in the send
+C<strict>, the default: the sender thread spins for the last 100 us before a departure, on a CPU
+that the graph's thread stays off, and near a slot neither CPU is left to sleep for more than
+150 us. C<relaxed>: none of that, so load on the machine shows in the send
 times. All sockets of a process must agree. Either way both threads take real-time priority if they
 may, so elements that poll or spin will starve other programs.
 
 =item SENDER_CPU
 
 For strict timing. Default: the last one.
+
+=item KEEP_BUSY
+
+For strict timing. While slots are at most 3 ms apart, a thread of the lowest priority takes all the
+time that is left on the graph's CPU, so that cover costs as much as data. If false, that CPU may
+idle, which saves power, and which a busy hypervisor can turn into a leak. Default true.
+
+=item JITTER
+
+Randomises the gaps. Each slot leaves later by a secret, normally distributed offset with this
+deviation, and a mean of four times as much. The sender measures its own lateness, and takes that
+off the offsets' mean and variance. At most 10 ms, and an eighth of the slot is the most that is
+used. All sockets must agree. Default 30 us with strict timing, and otherwise 0.
 
 =item MARK
 
@@ -95,6 +109,14 @@ C<strict> or C<relaxed>.
 =h timing_lacks read-only
 
 What strict timing asked for and did not get.
+
+=h sender_cpu read-only
+
+The CPU that strict timing has got, if any.
+
+=h jitter read-only
+
+JITTER, in seconds.
 
 =h stalls read-only
 

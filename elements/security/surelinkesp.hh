@@ -55,6 +55,23 @@ call, and how large those headers are.
 Of the outer IP packet: a multiple of 4 from 256 to 9000. Default 1400, or what follows from the
 SIZE of a TFCPad.
 
+=item MIN_PACKET_SIZE
+
+Where the path does not carry PACKET_SIZE, cells shrink to the largest usual MTU that it does carry,
+but not below this. Sizes are found with authenticated probes, which take the place of cells; ICMP
+is ignored. PACKET_SIZE or more turns that off, and so do a TFCPad's SIZE, PADDING false and the
+lack of a PEER. Default 576.
+
+=item MTU_INTERVAL
+
+How long cells that have shrunk wait between tries at a larger size: 1 s to a day. Default 600 s.
+
+=item LOSS_WINDOW
+
+Asks the peer's TFCPad to shuffle its cells in windows of this many: a power of two from 4 to 128.
+The TFCUnpad here then rounds each window's losses up to a power of two. Without PEER, give it at
+both ends. Default 0: none.
+
 =item PSK_FILE
 
 A file with a pre-shared key in base64. Default: all zeros.
@@ -85,7 +102,7 @@ The highest rate at which the peer may send on this path.
 
 If true, packets leave as ECN-capable, so that routers can mark them rather than drop them. It needs
 a CongestionFeedback with a controller, which answers the marks. They never reach inner packets.
-Default false.
+Default false: marks are ignored.
 
 =item REKEY
 
@@ -128,7 +145,16 @@ second. With installed SAs: C<unkeyed> or C<keyed>.
 
 =h peer read-only
 
-As configured. So are C<path>, C<packet_size>, C<device>, C<local_address> and C<padding>.
+As configured. So are C<path>, C<packet_size>, C<device>, C<local_address>, C<loss_window>
+and C<padding>.
+
+=h current_packet_size read-only
+
+The size in use, which the path's MTU may have lowered.
+
+=h mtu_state read-only
+
+C<fits>, C<searching>, or C<too_narrow> when only packets below MIN_PACKET_SIZE get through.
 
 =h endpoint read-only
 
@@ -225,6 +251,10 @@ class SurelinkESP : public surelink::BaseElement,
     bool has_installed(uint32_t spi) const { return installed_.has_inbound(spi); }
 
   private:
+    // Of a path without padding.
+    static constexpr surelink::Duration kTick = std::chrono::milliseconds(10),
+                                        kKeepalive = 10 * kTick;
+
     int attach_scheduler(std::optional<size_t> payload_size, const surelink::RateControl* control,
                          bool sampled, ErrorHandler* errh) override;
     void set_lowest_rate(surelink::Rate rate) override;
@@ -234,7 +264,9 @@ class SurelinkESP : public surelink::BaseElement,
     int attach_sampler(ErrorHandler* errh) override;
     const surelink::Key* probe_key(uint32_t spi, bool outbound) override;
     surelink::Duration peer_gap() const override;
-    size_t packet_size() const override { return settings_.packet_size; }
+    size_t packet_size() const override {
+        return keying_ ? keying_->packet_size() : settings_.packet_size;
+    }
     bool number(Packet& packet) override;
 
     // Without padding, these stand in for a scheduler's turns.
@@ -265,6 +297,7 @@ class SurelinkESP : public surelink::BaseElement,
     bool has_peer_ = false, size_given_ = false, self_keyed_ = false, scheduled_ = false;
     size_t alignment_ = 0; // bytes of ESP padding that a TFCPad's own SIZE needs
     bool ecn_ = false, controlled_ = false, sampled_ = false, only_cells_ = false;
+    unsigned loss_window_ = 1;
     String device_;
     std::optional<surelink::Address> local_address_;
     uint8_t origin_ = 0; // the socket's name for those two

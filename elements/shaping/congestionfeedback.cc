@@ -72,8 +72,8 @@ Rate CongestionFeedback::lowest_rate(Rate goal) const {
 
 Rate CongestionFeedback::rate_for(const CellPlan& plan, Time departure, Time cutoff, Rate goal) {
     has_shim_ = plan.has_shim;
-    const Rate rate =
-        feedback_->poll_rate(departure, cutoff, {min_rate_, goal, plan.packet_size, plan.peer_gap});
+    const Rate rate = feedback_->poll_rate(
+        departure, cutoff, {min_rate_, goal, plan.packet_size, plan.peer_gap, plan.ecn});
     return has_shim_ ? rate : goal;
 }
 
@@ -117,6 +117,7 @@ void CongestionFeedback::remove_shim(PacketPtr packet) {
         packet->set_anno_u16(anno::kEpoch, position->epoch);
         packet->set_anno_u32(anno::kSequence, position->sequence);
     }
+    packet->set_anno_u32(anno::kSent, std::max(arrival.shim.time, 1U));
     packet->pull(Shim::kSize);
     // An AGGFRAG payload starts with its sub-type, 0; an IP packet with its version.
     const unsigned version = packet->length() ? ip::version(bytes_of(*packet)) : 0;

@@ -2,6 +2,8 @@
 
 #include "tfcpad.hh"
 
+#include "core/shuffle.hh"
+
 CLICK_DECLS
 using namespace surelink;
 
@@ -45,6 +47,9 @@ void TFCPad::take_state(Element* old, ErrorHandler*) {
         return;
     packer_ = std::exchange(before->packer_, {});
     packet_ = std::move(before->packet_);
+    shuffled_.swap(before->shuffled_);
+    staged_.swap(before->staged_);
+    staged_bytes_ = std::exchange(before->staged_bytes_, 0);
     spi_ = before->spi_;
     packets_ = before->packets_;
     data_bytes_ = before->data_bytes_;
@@ -52,41 +57,92 @@ void TFCPad::take_state(Element* old, ErrorHandler*) {
 }
 
 void TFCPad::prepare(const CellPlan& plan) {
-    if (plan.spi != spi_)
-        packer_.restart(); // only where the old keys ended without notice
+    if (plan.spi != spi_) { // only where the old keys ended without notice is anything left
+        packer_.restart();
+        shuffled_.clear();
+    }
     spi_ = plan.spi;
     size_ = plan.payload_size;
     room_ = plan.cells_left * (size_ - kAggfragHeader);
+    window_ = plan.shuffle_window;
+    turn_ = (plan.sequence - 1) % window_;
+}
+
+// Its data is the IP packet.
+PacketPtr TFCPad::pull_packet() {
+    for (int i = 0; i < kMaxRejectsInARow; ++i) {
+        PacketPtr packet(input(0).pull());
+        if (!packet)
+            break;
+        const Rejection rejection = cut_to_ip(*packet);
+        if (!rejection) {
+            ++packets_;
+            return packet;
+        }
+        reject(std::move(packet), *rejection, 1);
+    }
+    return nullptr;
 }
 
 ByteView TFCPad::next_packet() {
-    for (int i = 0; i < kMaxRejectsInARow; ++i) {
-        packet_.reset(input(0).pull());
-        if (!packet_)
-            break;
-        ByteView inner;
-        const Rejection rejection = find_ip(*packet_, inner);
-        if (!rejection) {
-            ++packets_;
-            return inner;
-        }
-        reject(std::move(packet_), *rejection, 1);
+    if (staged_.empty()) {
+        packet_ = window_ == 1 ? pull_packet() : nullptr;
+    } else {
+        packet_ = std::move(staged_.front());
+        staged_.pop_front();
+        staged_bytes_ -= packet_->length();
     }
-    return {};
+    return packet_ ? bytes_of(*packet_) : ByteView();
 }
 
-PacketPtr TFCPad::on_pull() {
+WritablePtr TFCPad::make_cell(size_t room, bool empty) {
     WritablePtr cell = size_ ? make_packet(size_) : nullptr;
     if (!cell) {
         count_drop(size_ ? Drop::no_memory : Drop::no_key);
         return nullptr;
     }
-    const size_t used = packer_.fill(
-        writable_bytes_of(*cell), [this] { return next_packet(); }, room_);
+    const MutableBytes bytes = writable_bytes_of(*cell);
+    const size_t used = empty ? Packer().fill(bytes, [] { return ByteView(); })
+                              : packer_.fill(
+                                    bytes, [this] { return next_packet(); }, room);
     cell->set_anno_u8(anno::kNextHeader, kNextHeaderAggfrag);
     ++count_;
     data_bytes_ += used;
     pad_bytes_ += size_ - kAggfragHeader - used;
+    return cell;
+}
+
+void TFCPad::pack_window() {
+    shuffled_.clear();
+    for (unsigned place = 0; place < window_; ++place)
+        if (WritablePtr cell =
+                make_cell(room_ - std::min(room_, place * (size_ - kAggfragHeader)))) {
+            cell->data()[kShuffleTag] = window_ + place;
+            shuffled_.push_back(std::move(cell));
+        }
+    shuffle_secretly(shuffled_, system_random);
+}
+
+// Takes packets at the pace of the cells. A queue would take a whole window at once for a stall.
+void TFCPad::stage() {
+    while (staged_bytes_ < (turn_ + 1) * (size_ - kAggfragHeader)) {
+        PacketPtr packet = pull_packet();
+        if (!packet)
+            return;
+        staged_bytes_ += packet->length();
+        staged_.push_back(std::move(packet));
+    }
+}
+
+PacketPtr TFCPad::on_pull() {
+    if (window_ > 1 && turn_ == 0)
+        pack_window();
+    if (window_ > 1)
+        stage();
+    if (shuffled_.empty())
+        return make_cell(room_, window_ > 1);
+    PacketPtr cell = std::move(shuffled_.back());
+    shuffled_.pop_back();
     return cell;
 }
 

@@ -4,6 +4,8 @@
 #include "elements/common/element.hh"
 #include "elements/common/stack.hh"
 
+#include <deque>
+
 CLICK_DECLS
 
 /*
@@ -25,6 +27,9 @@ The IP packet is at the network header if that annotation is set, and otherwise 
 data; bytes after its stated length are ignored. Anything but a whole IPv4 or IPv6 packet of at most
 9000 bytes is counted, and goes to output 1 if there is one. Cells are new packets, with only the
 next-header annotation set, to 144.
+
+Where the peer's SurelinkESP has a LOSS_WINDOW, cells are packed a window at a time and leave in a
+secret order, which delays them by a window.
 
 =over 8
 
@@ -97,7 +102,11 @@ class TFCPad : public surelink::BaseElement, private surelink::CellSource {
     void prepare(const surelink::CellPlan& plan) override;
 
     int set_size(unsigned size, ErrorHandler* errh);
+    surelink::PacketPtr pull_packet();
     surelink::ByteView next_packet();
+    surelink::WritablePtr make_cell(size_t room, bool empty = false);
+    void pack_window();
+    void stage();
 
     unsigned configured_size_ = 0;
     bool planned_ = false;
@@ -107,6 +116,13 @@ class TFCPad : public surelink::BaseElement, private surelink::CellSource {
 
     surelink::Packer packer_;
     surelink::PacketPtr packet_; // whose bytes the packer is reading
+
+    // For shuffling.
+    unsigned window_ = 1, turn_ = 0;              // of the next cell, in its window
+    std::vector<surelink::WritablePtr> shuffled_; // the rest of this window
+    std::deque<surelink::PacketPtr> staged_;      // for the next; at most a window and a packet
+    size_t staged_bytes_ = 0;
+
     uint64_t packets_ = 0, data_bytes_ = 0, pad_bytes_ = 0;
 };
 

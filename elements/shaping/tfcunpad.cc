@@ -27,6 +27,7 @@ int TFCUnpad::set_limits(unsigned window, Duration timeout, ErrorHandler* errh) 
     if (timeout < 0s || timeout > 10s)
         return errh->error("TIMEOUT must be from 0 to 10s");
     reorderer_.set_limits(window_ = window, timeout_ = timeout);
+    rounder_.set_margin(timeout);
     return 0;
 }
 
@@ -43,7 +44,10 @@ void TFCUnpad::take_state(Element* old, ErrorHandler*) {
         return;
     std::swap(reorderer_, before->reorderer_);
     std::swap(unpacker_, before->unpacker_);
+    std::swap(rounder_, before->rounder_);
     reorderer_.set_limits(window_, timeout_);
+    rounder_.set_margin(timeout_);
+    shuffled_ = before->shuffled_;
     packets_ = before->packets_;
     data_bytes_ = before->data_bytes_;
     lost_at_reset_ = before->lost_at_reset_;
@@ -64,16 +68,31 @@ void TFCUnpad::on_push(int, PacketPtr cell) {
     const auto deliver = [this](PacketPtr next, bool after_gap) {
         unpack(std::move(next), after_gap);
     };
+    const bool asked = cell->anno_u8(anno::kRole) & anno::kShuffled;
+    const uint8_t tag = asked && cell->length() > kShuffleTag ? cell->data()[kShuffleTag] : 0;
+    const bool shuffled = tag >= kSmallestShuffle;
+    shuffled_ += shuffled;
     if (const Rejection rejection =
-            reorderer_.handle_cell(position, std::move(cell), now_, deliver))
+            shuffled ? rounder_.handle_cell(position, tag, std::move(cell), now_, deliver)
+                     : reorderer_.handle_cell(position, std::move(cell), now_, deliver))
         count_drop(*rejection);
+    count_rounded();
     clock().wake_by(deadline());
 }
 
 void TFCUnpad::on_deadline(Time now) {
     now_ = now;
-    reorderer_.handle_time(
-        now, [this](PacketPtr next, bool after_gap) { unpack(std::move(next), after_gap); });
+    const auto deliver = [this](PacketPtr next, bool after_gap) {
+        unpack(std::move(next), after_gap);
+    };
+    reorderer_.handle_time(now, deliver);
+    rounder_.handle_time(now, deliver);
+    count_rounded();
+}
+
+void TFCUnpad::count_rounded() {
+    if (const uint64_t rounded = rounder_.take_rounded())
+        count_drop(Drop::rounded, rounded);
 }
 
 void TFCUnpad::unpack(PacketPtr cell, bool after_gap) {
@@ -98,8 +117,8 @@ void TFCUnpad::on_packet(ByteView packet) {
 
 void TFCUnpad::add_handlers() {
     expose_counters([this] {
-        packets_ = data_bytes_ = 0;
-        lost_at_reset_ = reorderer_.lost();
+        packets_ = data_bytes_ = shuffled_ = 0;
+        lost_at_reset_ = lost();
     });
     expose("window", [this] { return window_; });
     accept_value<unsigned>("window", [this](unsigned window, ErrorHandler* errh) {
@@ -111,8 +130,9 @@ void TFCUnpad::add_handlers() {
     });
     expose("packets", [this] { return packets_; });
     expose("data_bytes", [this] { return data_bytes_; });
-    expose("lost", [this] { return reorderer_.lost() - lost_at_reset_; });
-    expose("held", [this] { return reorderer_.held(); });
+    expose("lost", [this] { return lost() - lost_at_reset_; });
+    expose("shuffled", [this] { return shuffled_; });
+    expose("held", [this] { return reorderer_.held() + rounder_.held(); });
 }
 
 CLICK_ENDDECLS

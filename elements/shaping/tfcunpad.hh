@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/aggfrag.hh"
-#include "core/reorder.hh"
+#include "core/shuffle.hh"
 #include "elements/common/element.hh"
 
 CLICK_DECLS
@@ -25,6 +25,10 @@ are put back in order first. What comes out is then intact, in order and never r
 packets that it touched. Cells without one are taken as they come. A loss then shows only where the
 next BlockOffset does not fit, so two packets of equal length may be spliced, and only their own
 checksums tell.
+
+Cells that were shuffled for a SurelinkESP's LOSS_WINDOW are let go a window at a time, one to two
+TIMEOUTs after its end. Cells picked at random are first dropped, as C<rounded>, until the window
+has lost a power of two. At most 16384 wait.
 
 =over 8
 
@@ -58,6 +62,10 @@ Their bytes.
 =h lost read-only
 
 Cells that were given up for lost.
+
+=h shuffled read-only
+
+Cells that came shuffled.
 
 =h held read-only
 
@@ -94,20 +102,25 @@ class TFCUnpad : public surelink::BaseElement, surelink::Clock::Alarm, surelink:
     void on_push(int, surelink::PacketPtr cell) override;
 
   private:
-    surelink::Time deadline() const override { return reorderer_.deadline(); }
+    surelink::Time deadline() const override {
+        return std::min(reorderer_.deadline(), rounder_.deadline());
+    }
     void on_deadline(surelink::Time now) override;
     void on_packet(surelink::ByteView packet) override;
     void on_rejection(surelink::Drop reason) override { count_drop(reason); }
 
     int set_limits(unsigned window, surelink::Duration timeout, ErrorHandler* errh);
+    void count_rounded();
+    uint64_t lost() const { return reorderer_.lost() + rounder_.lost(); }
     void unpack(surelink::PacketPtr cell, bool after_gap);
 
     unsigned window_ = surelink::kReorderWindow;
     surelink::Duration timeout_{};
     surelink::Reorderer<surelink::PacketPtr> reorderer_{0, {}};
+    surelink::LossRounder<surelink::PacketPtr> rounder_{surelink::system_random};
     surelink::Unpacker unpacker_;
     surelink::Time now_;
-    uint64_t packets_ = 0, data_bytes_ = 0, lost_at_reset_ = 0;
+    uint64_t packets_ = 0, data_bytes_ = 0, shuffled_ = 0, lost_at_reset_ = 0;
 };
 
 CLICK_ENDDECLS

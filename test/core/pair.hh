@@ -58,7 +58,7 @@ class End : Keying::Observer {
                 return Datagram{departure, address, turn.message->to, turn.message->bytes};
             if (!turn.sa)
                 continue;
-            Bytes cell(settings.packet_size - turn.to.overhead());
+            Bytes cell(keying->packet_size() - turn.to.overhead());
             turn.sa->seal(cell, cell.size() - kEspOverhead, kNextHeaderAggfrag);
             notices.push_back(turn.cells_left);
             return Datagram{departure, address, turn.to, cell};

@@ -1,0 +1,54 @@
+#include "core/jitter.hh"
+#include "test/core/support.hh"
+
+namespace surelink::test {
+namespace {
+
+TEST(Jitter, OffsetAndLatenessTogetherKeepTheirMeanAndVariance) {
+    Jitter jitter;
+    std::normal_distribution<> noise;
+    std::mt19937 random(2);
+    for (const size_t worst_us : {0, 200, 40}) {
+        constexpr int kDraws = 50'000;
+        double sum = 0, squares = 0;
+        for (int i = 0; i < kDraws; ++i) {
+            const Duration lateness = between(random, 0, worst_us) * 1us;
+            const double total = to_seconds(jitter.offset(100us, noise(random)) + lateness) * 1e6;
+            jitter.handle_lateness(lateness, 100us);
+            sum += total;
+            squares += total * total;
+        }
+        const double mean = sum / kDraws;
+        EXPECT_NEAR(mean, 400, 1.5);
+        EXPECT_NEAR(std::sqrt(squares / kDraws - mean * mean), 100, 1.5); // 115 uncompensated
+    }
+}
+
+TEST(Jitter, TheNoiseDoesNotAverageOut) {
+    SecretNoise noise(seeded(1));
+    constexpr int kWindows = 1000, kDraws = 200;
+    double squares = 0, squared_means = 0;
+    for (int window = 0; window < kWindows; ++window) {
+        double sum = 0;
+        for (int i = 0; i < kDraws; ++i) {
+            const double draw = noise.draw();
+            sum += draw;
+            squares += draw * draw;
+        }
+        squared_means += sum * sum / kDraws / kDraws;
+    }
+    EXPECT_NEAR(squares / kWindows / kDraws, 1, 0.1);
+    EXPECT_NEAR(squared_means / kWindows, 0.47, 0.1); // independent draws would give 0.005
+}
+
+TEST(Jitter, IsBoundedAndNothingWhenOff) {
+    Jitter jitter;
+    EXPECT_EQ(jitter.offset(100us, -9), 0s);
+    EXPECT_NEAR(to_seconds(jitter.offset(100us, 9)), 800e-6, 1e-8);
+    jitter.handle_lateness(1s, 100us);
+    EXPECT_GT(jitter.offset(100us, 0), 370us);
+    EXPECT_EQ(jitter.offset(0s, 3), 0s);
+}
+
+} // namespace
+} // namespace surelink::test
