@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from decimal import Decimal
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ def read(path: Path) -> Schedule:
             raise ConfigError(path, number, "END must be after START, and before the year 2262")
         rows.append((start, end, match[3], number))
     rows.sort()
-    for before, (start, _, _, number) in zip(rows, rows[1:], strict=False):
+    for before, (start, _, _, number) in pairwise(rows):
         if start < before[1]:
             raise ConfigError(path, number, f"this window overlaps the one on line {before[3]}")
     if len(rows) > MAX_WINDOWS:

@@ -1,0 +1,1 @@
+"""Hosts and routers that try to signal through a tunnel, and the trial that listens."""

@@ -1,0 +1,121 @@
+"""One attempt to signal through a tunnel, as `surelink audit` judges it."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from lab.covert.plan import Plan, sleep_until
+from lab.gateway import Gateway, site_pair
+from lab.network import Network, Port
+from lab.node import LabError, wait_for
+from lab.topologies import two_sites
+from lab.trial import BaseTrial, Figures, Traces
+from surelink.audit import capture, classifier, schedule
+from surelink.audit.features import Windows
+
+HOSTS = {"host_a": "10.1.0.2", "host_b": "10.2.0.2"}
+SETTLE = 4.0  # seconds for the rate to reach its goal
+SNAP = 96
+
+
+class CovertTrial(BaseTrial):
+    """The two sites, with `surelink run` on the gateways. The last CPU is the measured one's."""
+
+    def __init__(self, network: Network, driver: str, time_scale: float = 1) -> None:
+        super().__init__(network, time_scale)
+        self.driver = driver
+        self.cpus = os.sched_getaffinity(0)
+        if len(self.cpus) < 2 or not shutil.which("dumpcap"):
+            raise LabError("this experiment needs two CPUs, and dumpcap from Wireshark")
+        self.other_cpus = self.cpus - {max(self.cpus)}
+        os.sched_setaffinity(0, self.other_cpus)
+        network.cleanup.callback(os.sched_setaffinity, 0, self.cpus)
+        two_sites.build(network)
+        self.a, self.b = site_pair(
+            network, driver, interface={"Timing": "relaxed"}, peer={"Congestion": None}
+        )
+        self._rates: dict[str, Counter[int]] = {}
+        for host in HOSTS:  # or each packet would be answered with ICMP
+            sink = network[host].socket(socket.AF_INET, socket.SOCK_DGRAM)
+            network.cleanup.enter_context(sink).bind(("", 9))
+
+    def start(self, measured: Gateway, cpus: set[int], *others: Gateway) -> None:
+        os.sched_setaffinity(0, cpus)
+        measured.start()
+        os.sched_setaffinity(0, self.other_cpus)
+        for gateway in others:
+            gateway.start()
+        for gateway in (measured, *others):
+            gateway.wait_until_up()
+
+    def draw(
+        self, channels: Iterable[str], held_out: int, bit_seconds: float, settle: float = SETTLE
+    ) -> Plan:
+        """Long enough that, after the classifier's first sixth, `held_out` bits are left."""
+        length = max(classifier.LEAST_WINDOWS, round(held_out * self._time_scale * 6 / 5))
+        return Plan.draw(channels, length, bit_seconds, time.time() + settle)
+
+    def signal(self, node: str, program: str, plan: Plan, *arguments: object) -> Callable[[], None]:
+        """Starts one of this package's signallers, and returns what waits for its end."""
+        path = self.network.folder / f"{node}.plan"
+        plan.save(path)
+        scripts = {"PYTHONPATH": str(Path(__file__).parents[2])}
+        command = (sys.executable, "-m", f"lab.covert.{program}", path, *arguments)
+        child = self.network[node].spawn(*command, env=os.environ | scripts)
+
+        def finish() -> None:
+            sleep_until(plan.end + 0.5)
+            if child.wait(10) != 0:
+                raise LabError(f"the signaller on {node} has failed")
+
+        return finish
+
+    @contextmanager
+    def tap(self, port: Port, wanted: str) -> Iterator[Path]:
+        """`wanted` is a capture filter."""
+        path = self.network.folder / f"{port.node.name}-{port.device}.pcapng"
+        with path.open("wb") as file:
+            child = port.node.spawn(
+                *("dumpcap", "-q", "-i", port.device, "-f", wanted, "-s", SNAP, "-B", 32),
+                *("-w", "-"),
+                stdout=file,
+                stderr=subprocess.DEVNULL,
+            )
+        wait_for(lambda: path.stat().st_size, "dumpcap to start")
+        yield path
+        child.terminate()
+        child.wait(10)
+
+    def guess(self, path: Path, plan: Plan, channel: str, delay: float = 0) -> classifier.Guess:
+        schedule_file = self.network.folder / "schedule"
+        schedule_file.write_text(plan.schedule(channel, delay))
+        windows = Windows(schedule.read(schedule_file))
+        self._rates = {}
+        for direction, packets in capture.read(path):
+            windows.add(str(direction), packets)
+            seconds = (packets.time // 10**9 - int(plan.start)).tolist()
+            self._rates.setdefault(str(direction), Counter()).update(seconds)
+        return classifier.guess(windows)
+
+    def traces(self) -> Traces:
+        lines = {
+            direction: [(float(second), float(n)) for second, n in sorted(counts.items())[1:-1]]
+            for direction, counts in self._rates.items()
+        }
+        return {"packets a second": lines}
+
+
+def figures(guess: classifier.Guess, prefix: str = "") -> Figures:
+    return {
+        f"{prefix}bits right, %": 100 * guess.accuracy,
+        f"{prefix}bit/s at most": guess.bps_high,
+    }

@@ -1,0 +1,90 @@
+"""A LAN host signals random messages, and the classifier listens on gateway A's WAN device."""
+
+from lab.covert.trial import HOSTS, CovertTrial, figures
+from lab.gateway import Gateway
+from lab.trial import Case, Figures
+
+FIELDS = ("DSCP", "ECN", "DF", "TTL")  # which not even the unpadded tunnel copies
+SHARED = ("size", "destination", "flow and path", *FIELDS)
+SITE_C = "10.9.0.3"
+BITS = {0.2: 1000, 2: 300}  # held out, by seconds a bit
+
+
+def prepare(trial: CovertTrial, mode: str) -> None:
+    trial.a.interface["Timing"] = "strict" if mode == "strict" else "relaxed"
+    for gateway in (trial.a, trial.b):
+        for peer in gateway.peers:
+            peer["Padding"] = "off" if mode == "unpadded" else "on"
+
+
+def add_path_and_peer(trial: CovertTrial) -> Gateway:
+    network = trial.network
+    for gateway, far in ((trial.a, "gateway_b"), (trial.b, "gateway_a")):
+        gateway.peers[0]["paths"] = [{"Endpoint": f"[{network.port(far, 'router').ipv6}]:4500"}]
+    network.add("gateway_c")
+    network.link("router", "gateway_c", "203.0.113", "2001:db8:3", offload=False)
+    network.default_route("gateway_c", via="router")
+    c = Gateway(network, "gateway_c", trial.driver)
+    c.interface |= {"Address": f"{SITE_C}/24", "Timing": "relaxed"}
+    c.peers.append({"PublicKey": trial.a.public_key, "AllowedIPs": "10.1.0.0/24", "Rate": "1Mbps"})
+    trial.a.peers.append(
+        {"PublicKey": c.public_key, "AllowedIPs": SITE_C, "Endpoint": "203.0.113.2:4500"}
+        | {"Rate": "10Mbps"}
+    )
+    return c
+
+
+def shared(mode: str) -> Case[CovertTrial]:
+    """Each channel carries a message of its own, all at once."""
+
+    def run(trial: CovertTrial) -> Figures:
+        c = add_path_and_peer(trial)
+        prepare(trial, mode)
+        c.peers[0]["Padding"] = trial.b.peers[0]["Padding"]
+        trial.start(trial.a, trial.cpus, trial.b, c)
+        plan = trial.draw(SHARED, BITS[0.2], 0.2)
+        port = trial.network.port
+        with (
+            trial.tap(port("gateway_a", "router"), "udp and outbound") as wan,
+            trial.tap(port("gateway_a", "host_a"), "udp and inbound") as lan,
+        ):
+            trial.signal("host_a", "insider", plan, *HOSTS.values(), SITE_C)()
+        found: Figures = {}
+        on_lan = [trial.guess(lan, plan, channel).accuracy for channel in FIELDS]
+        for channel in SHARED:
+            found |= figures(trial.guess(wan, plan, channel), f"{channel}: ")
+        return found | {"worst field, read on the LAN, %": 100 * min(on_lan)}
+
+    return Case(run, trial=CovertTrial)
+
+
+def alone(channel: str, host: str, mode: str, bit_seconds: float = 0.2) -> Case[CovertTrial]:
+    def run(trial: CovertTrial) -> Figures:
+        prepare(trial, mode)
+        trial.start(trial.a, trial.cpus, trial.b)
+        plan = trial.draw([channel], BITS[bit_seconds], bit_seconds)
+        far = next(address for name, address in HOSTS.items() if name != host)
+        # The other direction's times are B's, which has no CPU of its own.
+        wanted = "udp" if mode == "unpadded" else "udp and outbound"
+        with trial.tap(trial.network.port("gateway_a", "router"), wanted) as wan:
+            trial.signal(host, "insider", plan, HOSTS[host], far)()
+        guess = trial.guess(wan, plan, channel)
+        return figures(guess) | {"bits held out": guess.held_out}
+
+    return Case(run, trial=CovertTrial)
+
+
+LOADS = {"load on the sender": "host_a", "load on the receiver": "host_b"}
+CASES = {
+    **{f"headers and choices, {mode}": shared(mode) for mode in ("strict", "unpadded")},
+    **{f"timing, {mode}": alone("timing", "host_a", mode) for mode in ("strict", "unpadded")},
+    **{
+        f"{channel}, {mode}": alone(channel, host, mode)
+        for channel, host in LOADS.items()
+        for mode in ("strict", "relaxed", "unpadded")
+    },
+    **{
+        f"{channel}, slow bits": alone(channel, host, "strict", 2)
+        for channel, host in LOADS.items()
+    },
+}
