@@ -2,6 +2,7 @@
 
 import random
 import struct
+from itertools import pairwise
 
 import pytest
 
@@ -47,7 +48,7 @@ def test_a_pace_hides_delay_and_order_from_the_lan(driver, tmp_path):
     for pace in ("0", "20ms"):
         lan, drops = receive(driver, tmp_path, arrivals, pace=pace)
         assert ([f.data for f in lan], drops) == ([ip_packet(100, n) for n in range(300)], {})
-        gaps[pace] = {round(b.time - a.time, 5) for a, b in zip(lan, lan[1:], strict=False)}
+        gaps[pace] = {round(b.time - a.time, 5) for a, b in pairwise(lan)}
     assert gaps["20ms"] == {0.002} and len(gaps["0"]) > 50
 
 

@@ -16,12 +16,12 @@ STEADY_SIZE = 1300
 FLOOD_PORTS = range(10_000, 14_000)
 FLOOD_BATCH = 32  # packets for each system call
 _UDP_SEGMENT = 103
-FLOWS = 32  # of which each bit has its own half; how the halves fall on the paths is the signal
+FLOWS = 25  # which spread over the paths, where a single one keeps to its own
 
 
 def packet(source: str, destination: str, number: int, size: int, bits: Bits) -> bytes:
     tos = 46 * bits.get("DSCP", 0) << 2 | 2 - bits.get("ECN", 0)
-    port = 20_000 + bits.get("flow and path", 0) * FLOWS // 2 + number % (FLOWS // 2 - 1)
+    port = 20_000 + bits.get("flow and path", 0) * number % FLOWS
     header = struct.pack(
         "!BBHHHBBH",
         *(0x45, tos, size, 1 + number % 0xFFFF, bits.get("DF", 0) << 14),
@@ -46,9 +46,9 @@ def stream(plan: Plan, source: str, destinations: list[str]) -> None:
     numbers = itertools.count()
     for start, bits in plan.windows():
         size = (200 + 1000 * bits.get("size", 0)) if bits else STEADY_SIZE
-        destination = destinations[bits.get("destination", 0)]
         burst = 10 if bits.get("timing") else 1
         for i in range(round(plan.bit_seconds / GAP)):
+            destination = destinations[bits.get("destination", 0) * (i % 3 == 0)]
             sleep_until(start + i // burst * burst * GAP)
             sender.sendto(packet(source, destination, next(numbers), size, bits), (destination, 0))
 
