@@ -68,7 +68,10 @@ def guess(windows: Windows) -> Guess:
     )
     accuracy = correct / (count - first)
     low, high = stats.binomtest(correct, count - first).proportion_ci(CONFIDENCE)
-    bps = [bits_per_guess(a, shares) / table.seconds for a in (accuracy, low, high)]
+    bps = [bits_per_guess(a, shares) / table.seconds for a in (accuracy, low)]
+    # For the upper end, the labels could have been even, and a score below chance is bad luck.
+    best = max(high, 1 / len(shares) + high - accuracy)
+    bps.append(bits_per_guess(best, [1 / len(shares)] * len(shares)) / table.seconds)
     names = table.names * 2
     return Guess(
         *(count, table.seconds, count - first, correct, max(shares)),
