@@ -43,6 +43,7 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
         ("graph", _graph),
         ("run", _run),
         ("status", _status),
+        ("unblock", _unblock),
         ("audit", _audit),
     ):
         made[name] = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
@@ -81,6 +82,11 @@ def _check(arguments: argparse.Namespace) -> None:
     """check a configuration"""
     loaded = config.load(arguments.file)
     print(f"{arguments.file}: ok; device {loaded.name}, UDP port {loaded.listen_port}")
+    if loaded.isolate:
+        lan = (
+            ", ".join(loaded.lan_devices) or "each device that has an address and no way to the WAN"
+        )
+        print(f"  isolated; the LAN is {lan}")
     for peer in loaded.peers:
         for path in peer.paths:
             way = path.device or path.local_address or (path.via and keys.encode(path.via)[:8])
@@ -107,6 +113,11 @@ def _graph(arguments: argparse.Namespace) -> None:
 def _run(arguments: argparse.Namespace) -> None:
     """run a gateway in the foreground"""
     run.run(config.load(arguments.file), drivers.find(arguments.driver))
+
+
+def _unblock(_: argparse.Namespace) -> None:
+    """remove the unreachable routes and the isolation that stopped gateways have left"""
+    run.unblock()
 
 
 def _status(arguments: argparse.Namespace) -> int:

@@ -31,10 +31,14 @@ class Config:
     mtu: int
     timing: str
     sender_cpu: int | None
+    keep_busy: bool
+    jitter: int | None  # microseconds; none leaves it to the timing
     lead: int  # microseconds
     offload: bool
     key_log_file: Path | None
     monitor: bool
+    isolate: bool
+    lan_devices: tuple[str, ...]  # names, or their beginnings and a star; none to find them
     peers: tuple[Peer, ...]
 
     @property
@@ -76,10 +80,16 @@ def load(path: Path) -> Config:
         sender_cpu=interface.optional(
             "SenderCpu", units.integer(0, (os.cpu_count() or 1) - 1), None
         ),
+        keep_busy=interface.optional("KeepBusy", values.boolean, True),
+        jitter=interface.optional("Jitter", values.duration_or_off(1, 10_000), None),
         lead=interface.optional("Lead", units.duration(100, 200_000), max(2000, longest_slot)),
         offload=interface.optional("Offload", values.boolean, True),
         key_log_file=files.file(interface, "KeyLogFile"),
         monitor=interface.optional("Monitor", values.boolean, True),
+        isolate=interface.optional("Isolate", values.boolean, False),
+        lan_devices=tuple(
+            d for found, _ in interface.each("LanDevices", values.device_patterns) for d in found
+        ),
         peers=peers,
     )
     _check_peers(config, peer_sections)
@@ -208,6 +218,16 @@ def _check_interface(config: Config, fields: Fields) -> None:
         raise fields.error("MTU", "MTU is too small for IPv6; raise it to 1280")
     if config.sender_cpu is not None and config.timing != "strict":
         raise fields.error("SenderCpu", "SenderCpu needs Timing = strict; remove one of the two")
+    if config.keep_busy and fields.has("KeepBusy") and config.timing != "strict":
+        raise fields.error("KeepBusy", "KeepBusy needs Timing = strict; remove one of the two")
+    if config.lan_devices and not config.isolate:
+        raise fields.error(
+            "LanDevices", "LanDevices needs Isolate = true; add that, or remove this"
+        )
+    shortest_slot = min(peer.slot for peer in config.peers)
+    if config.jitter and config.jitter * 8 > shortest_slot:
+        most = units.format_duration(shortest_slot // 8)
+        raise fields.error("Jitter", f"Jitter may be an eighth of Slot; lower it to {most}")
     if log := config.key_log_file:
         secrets = (config.private_key_file, *(peer.preshared_key_file for peer in config.peers))
         taken = [os.path.realpath(path) for path in (fields.path, *secrets) if path]

@@ -1,9 +1,12 @@
 """From a snapshot to what is wrong, and what to check next."""
 
+import errno
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
+from surelink import cpus
 from surelink.snapshot import Drops, PathState, Snapshot
 
 RECENT = 10.0  # seconds for which a drop counts as going on
@@ -70,6 +73,29 @@ def examine_routes(unrouted: list[str]) -> list[Finding]:
     return [Finding("route_missing", message, Health.DEGRADED)]
 
 
+def examine_isolation(wanted: bool, in_force: bool) -> list[Finding]:
+    if in_force:
+        return []
+    if wanted:
+        message = "Isolate is on, but its rules are gone, as after a firewall reload. Restart."
+        return [Finding("isolation_missing", message, Health.DEGRADED)]
+    message = (
+        "The rule is not enforced outside the tunnel: without Isolate, only your firewall keeps "
+        "LAN hosts from reaching the WAN directly."
+    )
+    return [Finding("not_isolated", message)]
+
+
+def examine_cpu(cpu: int | None) -> list[Finding]:
+    if cpu is None or cpus.is_isolated(cpu):
+        return []
+    message = (
+        f"The sender's CPU {cpu} also runs other programs and interrupts, whose load may show in "
+        f"the send times. Boot with isolcpus={cpu}, and keep the LAN's interrupts off it."
+    )
+    return [Finding("cpu_shared", message)]
+
+
 def health(findings: list[Finding]) -> Health:
     return max((finding.health for finding in findings), default=Health.HEALTHY)
 
@@ -108,6 +134,15 @@ def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
         return "incompatible", (
             "The peer speaks another wire version, or asks for a path that this end lacks. "
             "Compare the versions and the paths of both ends."
+        )
+    if path.mtu_state == "too_narrow":
+        return "too_narrow", (
+            "Only packets below MinPacketSize get through. Lower that, or mend the path."
+        )
+    if path.mtu_state == "searching":
+        return "mtu_search", (
+            f"Small packets get through, but perhaps none of {path.packet_size} bytes. The size "
+            "that fits is being sought."
         )
     if happening("send_error"):
         return "send_error", (
@@ -176,6 +211,23 @@ def _path_warnings(path: PathState) -> Iterator[Finding]:
             )
     if path.state == "up":
         yield from _verdict_warnings(path)
+    if path.packet_size < path.configured_packet_size:
+        yield Finding(
+            "narrow_path",
+            f"The path does not carry {path.configured_packet_size} bytes, so cells have "
+            f"{path.packet_size}. Larger ones are tried every MtuInterval.",
+        )
+    if path.undefended:
+        yield Finding(
+            "undefended",
+            "Pace or LossWindow is set, but the peer's cells lack what it needs. The peer must be "
+            "a Surelink gateway with a CongestionFeedback.",
+            Health.DEGRADED,
+        )
+    if path.pace and _recent(path.drops, "late"):
+        yield Finding(
+            "late_cells", "The path's delay varies by more than Pace, which costs cells. Raise it."
+        )
     if path.peer_padding not in (None, path.padding):
         message = "Only one end has Padding = off, so nothing passes. Make the two agree."
         yield Finding("padding_differs", message, Health.DEGRADED)
@@ -202,8 +254,10 @@ def _verdict_warnings(path: PathState) -> Iterator[Finding]:
 def _gateway_warnings(snapshot: Snapshot) -> Iterator[Finding]:
     several = not _sole_suspect(snapshot)
     all_up = all(path.state == "up" for path in _paths(snapshot))
-    if several and _recent(snapshot.drops, "send_error", 2):
-        error = snapshot.socket.last_send_error
+    error = snapshot.socket.last_send_error
+    narrowed = any(path.packet_size < path.configured_packet_size for path in _paths(snapshot))
+    probing = narrowed and error == os.strerror(errno.EMSGSIZE)
+    if several and _recent(snapshot.drops, "send_error", 2) and not probing:
         yield Finding("send_error", f"Some sends fail: {error}.", Health.DEGRADED)
     if several and not all_up and _recent(snapshot.drops, "unknown_peer"):
         yield Finding(
@@ -240,8 +294,3 @@ def _gateway_warnings(snapshot: Snapshot) -> Iterator[Finding]:
         )
     if snapshot.socket.timing == "relaxed":
         yield Finding("relaxed_timing", "Timing is relaxed: load may show in the send times.")
-    yield Finding(
-        "not_isolated",
-        "The rule is not enforced outside the tunnel: only your firewall keeps LAN hosts from "
-        "reaching the WAN directly.",
-    )

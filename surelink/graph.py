@@ -8,7 +8,7 @@ from pathlib import Path
 from ppm.units import format_duration, format_rate
 from surelink import keys
 from surelink.config import Config
-from surelink.peers import PathConfig, Peer
+from surelink.peers import DEFAULT_REORDER_TIME, PathConfig, Peer
 from surelink.routing import firewall_mark
 
 
@@ -35,6 +35,8 @@ def render(config: Config) -> str:
             str(config.listen_port),
             TIMING=config.timing,
             SENDER_CPU=config.sender_cpu,
+            KEEP_BUSY=None if config.keep_busy else "false",
+            JITTER=None if config.jitter is None else format_duration(config.jitter),
             MARK=firewall_mark(config),
             OFFLOAD=None if config.offload else "false",
             LAN_DEVICES=_quote(config.name),
@@ -111,16 +113,21 @@ def _path(name: str, number: int, config: Config, peer: Peer) -> str:
         "CONGESTION": peer.congestion,
         "MIN_RATE": format_rate(path.min_rate),
     }
+    inbound = {"PACE": format_duration(peer.pace), "REORDER": format_duration(peer.reorder_time)}
     return _declare(
         f"{name} :: {'SurelinkPath' if peer.padding else 'SurelinkUnpaddedPath'}",
         **(shaping if peer.padding else {}),
         PROBES=peer.probe_share and f"{peer.probe_share * 100:g}%",
+        **(inbound if peer.pace or peer.reorder_time != DEFAULT_REORDER_TIME else {}),
         PEER=_quote(keys.encode(peer.public_key)),
         PATH=number or None,
         ENDPOINT=path.endpoint,
         DEVICE=path.device and _quote(path.device),
         LOCAL_ADDRESS=path.local_address,
         PACKET_SIZE=path.packet_size,
+        MIN_PACKET_SIZE=path.min_packet_size,
+        MTU_INTERVAL=peer.mtu_interval and format_duration(peer.mtu_interval),
+        LOSS_WINDOW=peer.loss_window or None,
         MAX_RECEIVE_RATE=path.max_receive_rate and format_rate(path.max_receive_rate),
         ECN="true" if peer.ecn else None,
         PSK_FILE=peer.preshared_key_file and _quote(peer.preshared_key_file),

@@ -21,6 +21,8 @@ MONITOR_KEYS = (
     *("ProbeShare", "LossThreshold", "DelayThreshold", "FalseAlarmRate"),
     *("ThrottleThreshold", "StandbyRate", "Policy"),
 )
+CELL_KEYS = ("MinPacketSize", "MtuInterval", "Pace", "ReorderTime", "LossWindow")
+DEFAULT_REORDER_TIME = 20_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class PathConfig:
     min_rate: int
     max_receive_rate: int | None
     packet_size: int
+    min_packet_size: int | None
     device: str | None
     local_address: Address | None
     via: bytes | None  # the public key of the peer that relays it
@@ -46,6 +49,10 @@ class Peer:
     ecn: bool
     padding: bool
     probe_share: float | None  # none where the cells stay bare RFC 9347
+    mtu_interval: int | None  # microseconds, as are the next two
+    pace: int
+    reorder_time: int
+    loss_window: int
     monitor: Settings
     paths: tuple[PathConfig, ...]
 
@@ -66,7 +73,12 @@ def read_peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Pe
         raise ConfigError(fields.path, found[MAX_PATHS][2], f"over {MAX_PATHS} paths; remove some")
     paths = tuple(_path(at, own, fields, padding) for at, own, _ in found or [(None, fields, 0)])
     plain = padding and congestion == "off" and len(paths) == 1
-    probed = not plain or any(map(fields.has, MONITOR_KEYS))
+    pace = fields.optional("Pace", values.duration_or_off(2000, 2_000_000), 0)
+    reorder_time = fields.optional(
+        "ReorderTime", units.duration(0, 10_000_000), DEFAULT_REORDER_TIME
+    )
+    tuned = pace or reorder_time != DEFAULT_REORDER_TIME
+    probed = not plain or tuned or any(map(fields.has, MONITOR_KEYS))
 
     peer = Peer(
         public_key=public_key,
@@ -81,11 +93,18 @@ def read_peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Pe
             if probed
             else None
         ),
+        mtu_interval=fields.optional("MtuInterval", units.duration(10**6, 86400 * 10**6), None),
+        pace=pace,
+        reorder_time=reorder_time,
+        loss_window=fields.optional("LossWindow", values.loss_window, 0),
         monitor=_monitor(fields),
         paths=paths,
     )
     if peer.ecn and (congestion == "off" or not padding):
         raise fields.error("ECN", "ECN needs congestion control to answer its marks; remove one")
+    for section in () if padding else (fields, *path_sections):
+        if key := next(filter(section.has, CELL_KEYS), None):
+            raise section.error(key, f"{key} needs Padding = on; remove one of the two")
     _check_standby(peer, fields)
     return peer
 
@@ -154,6 +173,10 @@ def _path(endpoint: Endpoint | None, own: Fields, peer: Fields, padding: bool) -
         return own.optional(key, read, peer.optional(key, read, default))
 
     size = inherited("PacketSize", values.packet_size, 1400)
+    least = inherited("MinPacketSize", values.packet_size, 0)
+    if least > size and where("MinPacketSize") is where("PacketSize"):
+        problem = "MinPacketSize is above PacketSize; lower it"
+        raise where("MinPacketSize").error("MinPacketSize", problem)
     cap = inherited("MaxReceiveRate", units.rate, 0)
     rate = inherited("Rate", units.rate, 0 if padding else 10_000_000)
     rate = rate or peer.required("Rate", units.rate, "10Mbps")
@@ -172,6 +195,7 @@ def _path(endpoint: Endpoint | None, own: Fields, peer: Fields, padding: bool) -
         min_rate=min(min_rate, rate),
         max_receive_rate=cap or None,
         packet_size=size,
+        min_packet_size=least or None,
         device=own.optional("Device", values.device, None),
         local_address=own.optional("LocalAddress", values.local_address, None),
         via=own.optional("Via", values.public_key, None),

@@ -8,6 +8,7 @@ are in a table of their own, which everything uses but the gateway's marked cell
 import ipaddress
 import json
 import os
+import re
 import subprocess
 import zlib
 from typing import Any
@@ -18,21 +19,19 @@ from surelink.values import Network
 
 PROTOCOL = "83"  # marks our routes and rules, so that they can be listed and removed together
 RULE_PRIORITY = 32000
-REMOVAL = (
-    f"for v in -4 -6; do ip $v route flush table all proto {PROTOCOL}; "
-    f"ip $v rule flush protocol {PROTOCOL}; done"
-)
+MARKS = 0x53000000  # the top byte of every gateway's firewall mark
+REMOVAL = "surelink unblock"
 
 
 def firewall_mark(config: Config) -> int | None:
-    """Also the number of the routing table. Only a full tunnel has one."""
-    if all(network.prefixlen > 0 for network in config.networks):
+    """Also the number of the routing table. Only a full or an isolated tunnel has one."""
+    if not config.isolate and all(network.prefixlen > 0 for network in config.networks):
         return None
     return _table(config.name)
 
 
 def _table(name: str) -> int:
-    return 0x53000000 | zlib.crc32(name.encode()) & 0xFFFFFF
+    return MARKS | zlib.crc32(name.encode()) & 0xFFFFFF
 
 
 def unrouted(device: str, prefixes: list[str]) -> list[str]:
@@ -45,6 +44,55 @@ def unrouted(device: str, prefixes: list[str]) -> list[str]:
         if route.get("dev") == device
     }
     return [str(network) for network in networks if network not in routed]
+
+
+def wan_devices(config: Config) -> set[str]:
+    """Those that a path names or is routed through, and those with a default route."""
+    paths = [path for peer in config.peers for path in peer.paths if not path.via]
+    found = {path.device for path in paths if path.device}
+    local = {str(path.local_address) for path in paths if path.local_address}
+    for link in _links():
+        if local & {address.get("local") for address in link["addr_info"]}:
+            found.add(link["ifname"])
+    routes = [
+        route
+        for version in _versions()
+        for route in _show(version, "route", "show", "table", "all")
+        if route["dst"] == "default" and route.get("protocol") != PROTOCOL
+    ]
+    for address in {path.endpoint.address for path in paths if path.endpoint}:
+        get = ["-json", "route", "get", str(address), "mark", str(_table(config.name))]
+        routes += json.loads(_ip(get, check=False) or "[]")
+    hops = (hop for route in routes for hop in route.get("nexthops", [route]))
+    return (found | {hop["dev"] for hop in hops if "dev" in hop}) - {"lo"}
+
+
+def addressed_devices() -> set[str]:
+    """Those with more than a link-local address, and a name that needs no quoting."""
+    return {
+        link["ifname"]
+        for link in _links()
+        if any(address.get("scope") == "global" for address in link["addr_info"])
+        and re.fullmatch(r"[\w.+@-]+", link["ifname"], re.ASCII)
+    }
+
+
+def remove_all() -> None:
+    """The routes and rules of every gateway."""
+    for version in _versions():
+        if any(
+            r.get("protocol") == PROTOCOL for r in _show(version, "route", "show", "table", "all")
+        ):
+            _batch(version, [f"route flush table all proto {PROTOCOL}"])
+        _batch(version, [f"rule flush protocol {PROTOCOL}"])
+
+
+def _links() -> list[dict[str, Any]]:
+    return list(json.loads(_ip(["-json", "address", "show"])))
+
+
+def _versions() -> tuple[int, ...]:
+    return (4, 6) if os.path.exists("/proc/net/if_inet6") else (4,)
 
 
 class Guards:
@@ -74,7 +122,7 @@ class Guards:
         A prefix that the file no longer covers stays unreachable.
         """
         table = str(_table(self._config.name))
-        for version in (4, 6) if os.path.exists("/proc/net/if_inet6") else (4,):
+        for version in _versions():
             wanted = {network for network in self._config.networks if network.version == version}
             commands = []
             for route in filter(self._is_own, _show(version, "route", "show", "table", "all")):

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ppm.handlers import ControlSocket, RouterError
-from surelink import graph, monitoring, process, routing, runtime
+from surelink import cpus, graph, isolation, monitoring, process, routing, runtime
 from surelink.config import Config
 from surelink.drivers import Driver
 from surelink.errors import SurelinkError
@@ -32,18 +32,24 @@ def run(config: Config, driver: Driver) -> None:
                 f"a device named {config.name} exists; delete it, or rename the file"
             )
         guards = routing.Guards(config)
+        isolated = isolation.Isolation(config)
         router = None
         try:
             guards.install()
+            isolated.install()
+            if config.isolate:
+                (folder / isolation.WANTED).touch()
             monitor = monitoring.Supervisor(config, folder)
             router = _spawn(config, driver, folder)
             _await_start(router, folder / "control")
             guards.open_default_routes()
             guards.remove_outdated()
+            isolated.remove_outdated()
         except BaseException:
             if router:
                 process.stop(router)
             guards.undo()
+            isolated.undo()
             raise
         process.say(
             f"{config.name} is running on UDP port {config.listen_port} ({driver.name} driver)"
@@ -53,9 +59,33 @@ def run(config: Config, driver: Driver) -> None:
         finally:
             monitor.stop()
             process.stop(router)
+            shut = "unreachable" + (", and the LAN isolated," if config.isolate else "")
             process.say(
-                f"{config.name} has stopped. Its networks stay unreachable until: {routing.REMOVAL}"
+                f"{config.name} has stopped. Its networks stay {shut} until: {routing.REMOVAL}"
             )
+
+
+def unblock() -> None:
+    """Removes what stopped gateways have left in place."""
+    if running := [folder for folder in runtime.folders_here() if _is_claimed(folder)]:
+        name = running[0].name.rpartition("@")[0]
+        raise SurelinkError(f"{name} is running, and would be left unguarded; stop it first")
+    routing.remove_all()
+    isolation.remove(isolation.tables())
+
+
+def _is_claimed(folder: Path) -> bool:
+    try:
+        lock = os.open(folder, os.O_RDONLY)
+    except OSError:
+        return False
+    try:
+        fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        return False
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(lock)
 
 
 @contextmanager
@@ -85,7 +115,8 @@ def _claim(name: str) -> Iterator[Path]:
     except OSError as error:
         raise SurelinkError(f"cannot use {folder}: {error.strerror}; run this as root") from None
     try:
-        (folder / "control").unlink(missing_ok=True)
+        for stale in ("control", isolation.WANTED):
+            (folder / stale).unlink(missing_ok=True)
         yield folder
     finally:
         shutil.rmtree(folder, ignore_errors=True)
@@ -110,7 +141,8 @@ def _await_start(router: "subprocess.Popen[bytes]", control: Path) -> None:
     while router.poll() is None:
         try:
             with ControlSocket(control, timeout=START_TIMEOUT) as handlers:
-                handlers.read("socket.port")
+                if cpu := handlers.read("socket.sender_cpu"):
+                    cpus.keep_off(int(cpu))
             return
         except RouterError as error:
             if time.monotonic() > deadline:

@@ -15,6 +15,11 @@ def folder(name: str) -> Path:
     return root() / f"{name}@{os.stat('/proc/self/ns/net').st_ino}"
 
 
+def folders_here() -> list[Path]:
+    """Those of this network namespace."""
+    return sorted(root().glob(folder("*").name))
+
+
 def _in_first_namespace() -> bool:
     try:
         return os.path.samefile("/proc/1/ns/net", "/proc/self/ns/net")

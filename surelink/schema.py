@@ -15,17 +15,19 @@ T = TypeVar("T")
 KEYS = {
     "Interface": (
         *("PrivateKeyFile", "Address", "ListenPort", "MTU"),
-        *("Timing", "SenderCpu", "Lead", "Offload", "KeyLogFile", "Monitor"),
+        *("Timing", "SenderCpu", "KeepBusy", "Jitter", "Lead", "Offload", "KeyLogFile", "Monitor"),
+        *("Isolate", "LanDevices"),
     ),
     "Peer": (
         *("PublicKey", "PresharedKeyFile", "AllowedIPs", "Endpoint"),
         *("Rate", "MinRate", "MaxReceiveRate", "PacketSize", "Slot", "Congestion", "ECN"),
         *("Padding", "ProbeShare", "LossThreshold", "DelayThreshold", "FalseAlarmRate"),
         *("ThrottleThreshold", "StandbyRate", "Policy"),
+        *("MinPacketSize", "MtuInterval", "Pace", "ReorderTime", "LossWindow"),
     ),
     "Path": (
         *("Endpoint", "Device", "LocalAddress", "Via"),
-        *("Rate", "MinRate", "MaxReceiveRate", "PacketSize"),
+        *("Rate", "MinRate", "MaxReceiveRate", "PacketSize", "MinPacketSize"),
     ),
 }
 
@@ -39,8 +41,8 @@ class Unbuilt:
     pattern: str = r"off|false|no|0"
 
 
-UNBUILT = {
-    "Interface": {"Isolate": Unbuilt("isolating the LAN from the WAN", "false")},
+UNBUILT: dict[str, dict[str, Unbuilt]] = {
+    "Interface": {},
     "Peer": {
         "LeakBudget": Unbuilt("a rate that follows demand", "0", r"off|0(\.0*)? *(bps)?"),
         "Compress": Unbuilt("compression", "false"),

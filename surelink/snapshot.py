@@ -17,7 +17,7 @@ class DropCount:
 
 Drops = dict[str, DropCount]
 Report = dict[str, Any]  # the monitor's, on one path
-PARTS = ("queue", "pad", "scheduler", "feedback", "sampler", "esp", "unpad")
+PARTS = ("queue", "pad", "scheduler", "feedback", "sampler", "esp", "pace", "unpad")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class SocketState:
     last_send_error: str | None
     timing: str
     timing_lacks: str | None
+    sender_cpu: int | None
+    jitter: float
     offloads: list[str]
 
 
@@ -43,7 +45,9 @@ class PathState:
     relayed: bool
     padding: bool
     peer_padding: bool | None
-    packet_size: int
+    packet_size: int  # in use
+    configured_packet_size: int
+    mtu_state: str
     flow_share: float
     liveness: str | None  # the sampler's "up", "recovering" or "silent"
     monitor: Report | None
@@ -75,6 +79,9 @@ class PathState:
     missed_slots: int = 0
     missed_age: float | None = None
     queued_packets: int = 0
+    pace: float = 0
+    loss_window: int = 0
+    undefended: bool = False  # one of those two is set, and the peer's cells do not allow it
 
 
 @dataclass(frozen=True)
@@ -158,6 +165,8 @@ def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
             last_send_error=socket.text("last_error") or None,
             timing=socket.text("timing"),
             timing_lacks=socket.text("timing_lacks") or None,
+            sender_cpu=int(cpu) if (cpu := socket.text("sender_cpu")) else None,
+            jitter=socket.seconds("jitter") or 0,
             offloads=socket.text("offloads").split() + tun.text("offloads").split(),
         ),
         peers=[
@@ -195,7 +204,9 @@ def _path(parts: dict[str, _Element], share: float, monitor: Report | None) -> P
         relayed=esp.text("relayed") == "true",
         padding=esp.text("padding") == "true",
         peer_padding={"true": True, "false": False}.get(esp.text("peer_padding")),
-        packet_size=esp.count("packet_size"),
+        packet_size=esp.count("current_packet_size"),
+        configured_packet_size=esp.count("packet_size"),
+        mtu_state=esp.text("mtu_state"),
         flow_share=share,
         liveness=sampler.text("state") if sampler else None,
         monitor=monitor,
@@ -215,7 +226,7 @@ def _path(parts: dict[str, _Element], share: float, monitor: Report | None) -> P
         drops=_merge(*(part.drops() for name, part in parts.items() if name != "scheduler")),
     )
     if path.padding:
-        return _with_shaping(path, parts)
+        return _with_defences(_with_shaping(path, parts), parts)
     return (
         replace(path, send_loss=monitor["loss"], rtt=monitor["rtt"])
         if monitor and monitor["probes"]
@@ -251,6 +262,14 @@ def _with_shaping(path: PathState, parts: dict[str, _Element]) -> PathState:
         missed_age=scheduler.seconds("missed_age"),
         queued_packets=parts["queue"].count("length"),
     )
+
+
+def _with_defences(path: PathState, parts: dict[str, _Element]) -> PathState:
+    pacer, unpad = parts.get("pace"), parts["unpad"]
+    pace, window = pacer and pacer.seconds("delay"), parts["esp"].count("loss_window")
+    unpaced = pacer and pace and pacer.count("unpaced")
+    unshuffled = window and unpad.count("count") and not unpad.count("shuffled")
+    return replace(path, pace=pace or 0, loss_window=window, undefended=bool(unpaced or unshuffled))
 
 
 def _merge(*all_drops: Drops) -> Drops:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ppm.handlers import ControlSocket, HandlerError, RouterError
 from ppm.units import format_rate
-from surelink import diagnosis, monitoring, routing, runtime, snapshot
+from surelink import diagnosis, isolation, monitoring, routing, runtime, snapshot
 from surelink.diagnosis import Finding, Health
 from surelink.errors import SurelinkError
 from surelink.snapshot import Drops, PathState, Report, Snapshot
@@ -18,6 +18,7 @@ class Status:
     name: str
     snapshot: Snapshot | None  # none if the gateway cannot be asked
     findings: list[Finding]
+    isolated: isolation.State | None = None
 
     @property
     def health(self) -> Health:
@@ -38,13 +39,18 @@ def query(name: str) -> Status:
         return Status(
             name, None, [Finding("no_answer", f"Cannot ask {name}: {error}.", Health.DOWN)]
         )
-    findings = diagnosis.examine(state)
+    findings = diagnosis.examine(state) + diagnosis.examine_cpu(state.socket.sender_cpu)
     if monitoring.is_overdue(control.parent):
         findings.insert(0, diagnosis.NO_MONITOR)
+    isolated, wanted = None, (control.parent / isolation.WANTED).exists()
     if control.parent == runtime.folder(name):
+        isolated = isolation.state(name)
+        findings += diagnosis.examine_isolation(wanted, isolated is not None)
         prefixes = [prefix for peer in state.peers for prefix in peer.allowed_ips]
         findings = diagnosis.examine_routes(routing.unrouted(name, prefixes)) + findings
-    return Status(name, state, findings)
+    elif not wanted:  # another namespace's kernel state is out of sight
+        findings += diagnosis.examine_isolation(wanted, in_force=False)
+    return Status(name, state, findings, isolated)
 
 
 def _is_unpadded(state: Snapshot | None) -> bool:
@@ -56,6 +62,7 @@ def as_json(status: Status) -> str:
         "name": status.name,
         "health": status.health.name.lower(),
         **(dataclasses.asdict(status.snapshot) if status.snapshot else {}),
+        "isolation": status.isolated and dataclasses.asdict(status.isolated),
         "leak_bound_bps": None if _is_unpadded(status.snapshot) else 0,
         "warnings": [{"code": f.code, "message": f.message} for f in status.findings],
     }
@@ -66,16 +73,19 @@ def as_text(status: Status) -> str:
     lines = [f"{status.name}: {status.health.name.lower()}"]
     if state := status.snapshot:
         socket = state.socket
+        cpu = "" if socket.sender_cpu is None else f" on CPU {socket.sender_cpu}"
+        jitter = f", {socket.jitter * 1e6:g} us of jitter" if socket.jitter else ""
         lines += _rows(
             2,
             ("public key", state.public_key),
-            ("port", f"{socket.port}, {socket.timing} timing"),
+            ("port", f"{socket.port}, {socket.timing} timing{cpu}{jitter}"),
             ("offloads", " ".join(socket.offloads) or "none"),
             ("datagrams", f"{socket.datagrams_sent} sent, {socket.datagrams_received} received"),
             ("last source", _with_age(socket.last_source, socket.receive_age)),
             ("last send error", socket.last_send_error or "none"),
             ("last rejection", state.last_rejection or "none"),
             ("drops", _drops(state.drops)),
+            *(_isolation(status.isolated) if status.isolated else ()),
             (
                 "leak bound",
                 "none: unpadded"
@@ -95,6 +105,11 @@ def as_text(status: Status) -> str:
             f"{label}: {finding.message}", 100, subsequent_indent="  ", break_on_hyphens=False
         )
     return "\n".join(lines)
+
+
+def _isolation(state: isolation.State) -> list[tuple[str, str]]:
+    drops = ", ".join(f"{reason} {count}" for reason, count in state.drops.items())
+    return [("isolated", f"{', '.join(state.inside)}; dropped {drops}")]
 
 
 def _path(path: PathState) -> list[str]:
@@ -124,11 +139,17 @@ def _path(path: PathState) -> list[str]:
 
 
 def _shaping(path: PathState) -> list[tuple[str, str]]:
+    defences = ["in order"]
+    if path.pace:
+        defences.append(f"paced {_milliseconds(path.pace)} late")
+    if path.loss_window:
+        defences.append(f"losses rounded in windows of {path.loss_window}")
     return [
         ("rate", f"{_rate(path.rate_bps)} out, {_rate(path.peer_rate_bps)} in"),
         ("congestion", f"{path.congestion}; the goal is {format_rate(path.goal_rate_bps or 0)}"),
         ("cover share", _share(path.cover_share, "of the payload sent")),
         ("cost per day", f"{(path.bytes_per_day or 0) / 1e9:.2f} GB, both ways"),
+        ("delivery", ", ".join(defences)),
         ("missed slots", str(path.missed_slots)),
     ]
 

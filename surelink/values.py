@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ppm.units import integer
+from ppm.units import duration, integer
 from surelink import keys
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -32,6 +32,19 @@ def packet_size(text: str) -> int:
     if size % 4:
         raise ValueError(f"must be a multiple of 4, as ESP packets are; use {size - size % 4}")
     return size
+
+
+def loss_window(text: str) -> int:
+    if text.lower() not in ("off", "0", "4", "8", "16", "32", "64", "128"):
+        raise ValueError("must be off, or a power of two from 4 to 128")
+    return 0 if text.lower() == "off" else int(text)
+
+
+def duration_or_off(least: int, most: int) -> Callable[[str], int]:
+    """In microseconds; zero for off."""
+    return lambda text: (
+        0 if re.fullmatch(r"off|0 *([um]?s)?", text.lower()) else duration(least, most)(text)
+    )
 
 
 def choice(*options: str) -> Callable[[str], str]:
@@ -115,6 +128,13 @@ def device(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.+@-]{0,14}", text):
         raise ValueError("must be a device's name, such as wwan0")
     return text
+
+
+def device_patterns(text: str) -> list[str]:
+    words = text.replace(",", " ").split()
+    for word in words:
+        device(word.removesuffix("*"))
+    return words
 
 
 def _check_plain(address: Address, text: str) -> None:

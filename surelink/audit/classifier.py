@@ -16,6 +16,7 @@ from scipy import special, stats
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import f_classif
 from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
 
 from surelink.audit.features import Table, Windows
 from surelink.audit.packets import Integers
@@ -62,10 +63,11 @@ def guess(windows: Windows) -> Guess:
     if len(shares) < 2:
         raise SurelinkError("after its first sixth, the schedule has one label; mix them in time")
     scores = _scores(table)
-    correct = sum(
-        int(np.sum(_predict(scores[: b[0]], labels[: b[0]], scores[b]) == labels[b]))
-        for b in np.array_split(np.arange(first, count), BLOCKS)
-    )
+    with threadpool_limits(1):  # on matrices this small, more threads only wait for each other
+        correct = sum(
+            int(np.sum(_predict(scores[: b[0]], labels[: b[0]], scores[b]) == labels[b]))
+            for b in np.array_split(np.arange(first, count), BLOCKS)
+        )
     accuracy = correct / (count - first)
     low, high = stats.binomtest(correct, count - first).proportion_ci(CONFIDENCE)
     bps = [bits_per_guess(a, shares) / table.seconds for a in (accuracy, low)]

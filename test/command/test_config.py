@@ -89,6 +89,7 @@ def test_check_gives_file_line_cause_and_fix(load, tmp_path):
         GOOD.replace("Endpoint", "Rate = 1Mbps\n[Path]\nEndpoint"),
         GOOD + "Congestion = delay\nECN = no\nPadding = on",
         GOOD + "LeakBudget = 0\nCompress = false\nPersist = 0\n",
+        GOOD + "Pace = off\nLossWindow = 0\nReorderTime = 0.02s",
         GOOD + "Disperse = off\nMaxReceiveRate =\nSlot = 1000us\nPacketSize = 1400",
     ],
 )
@@ -100,7 +101,7 @@ def test_other_spellings_mean_the_same(load, text):
     "line",
     [
         *("LeakBudget = 0.5bps", "Compress = true", "Persist = 1h", "Disperse = split"),
-        *("[Path]\nTrusted = true", "[Interface]\nIsolate = true"),
+        "[Path]\nTrusted = true",
     ],
 )
 def test_a_feature_that_is_not_built_is_refused_by_name(load, line):
@@ -138,6 +139,13 @@ def test_a_feature_that_is_not_built_is_refused_by_name(load, line):
         ("10Mbps", "10Mbps\nPolicy = absent.py", 11, "names no file"),
         ("10Mbps", "10Mbps\nPadding = off\nMaxReceiveRate = 1Mbps", 12, "needs Padding = on"),
         ("10Mbps", "10Mbps\nPadding = off\nPacketSize = 600", 1, "a PacketSize of 664"),
+        ("10Mbps", "10Mbps\nPadding = off\nPace = 20ms", 12, "Pace needs Padding = on"),
+        ("10Mbps", "10Mbps\nPace = 20", 11, "a number and a unit"),
+        ("10Mbps", "10Mbps\nLossWindow = 48", 11, "a power of two"),
+        ("10Mbps", "10Mbps\nMinPacketSize = 1500", 11, "above PacketSize"),
+        ("Port = 4500", "Port = 4500\nJitter = 1ms", 5, "lower it to 125us"),
+        ("Port = 4500", "Port = 4500\nLanDevices = eth1", 5, "needs Isolate"),
+        ("Port = 4500", 'Port = 4500\nLanDevices = a"}', 5, "a device's name"),
         ("10Mbps", "10Mbps\nMinRate = 11Mbps", 11, "above Rate"),
         ("10Mbps", "10Mbps\nCongestion = bbr", 11, "delay, loss or off"),
         ("10Mbps", "10Mbps\nCongestion = off\nECN = true", 12, "needs congestion control"),

@@ -129,7 +129,7 @@ def test_sigterm_stops_cleanly_and_fails_closed(network, sites, full_tunnel):
     assert udp_crosses(network)
     a.stop()
     assert routing.REMOVAL in a.log
-    a.node.run("sh", "-c", routing.REMOVAL)
+    assert a.command("unblock").returncode == 0
     assert host_state(a.node) == before
 
 

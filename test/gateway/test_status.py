@@ -7,7 +7,7 @@ from lab.node import wait_for
 from support.lans import block, udp_crosses
 from surelink import keys
 
-NOTES = {"not_isolated", "missed_slots", "timing_lacks"}
+NOTES = {"not_isolated", "missed_slots", "timing_lacks", "cpu_shared"}
 OTHER_KEY = keys.encode(keys.public_key(bytes(range(32))))
 
 
@@ -21,7 +21,7 @@ def wrong_psk(network, a, b):
 
 
 def narrow_path(network, a, b):
-    block(network["router"], "meta length > 1300")
+    block(network["router"], "meta length > 500")
 
 
 # A calls, and B waits to be called.
@@ -43,7 +43,7 @@ MISTAKES = {
         ("no_reply", "unknown_peer"),
     ),
     "wrong pre-shared key": (wrong_psk, ("wrong_psk", "answers_lost")),
-    "narrow path": (narrow_path, ("cells_lost", "answers_lost")),
+    "narrow path": (narrow_path, ("too_narrow", "too_narrow")),
     "no route to the peer": (
         lambda network, a, b: a.node.ip("route del default"),
         ("send_error", "not_called"),

@@ -43,6 +43,7 @@ class CovertTrial(BaseTrial):
         self.a, self.b = site_pair(
             network, driver, interface={"Timing": "relaxed"}, peer={"Congestion": None}
         )
+        self._running: list[Gateway] = []
         self._rates: dict[str, Counter[int]] = {}
         for host in HOSTS:  # or each packet would be answered with ICMP
             sink = network[host].socket(socket.AF_INET, socket.SOCK_DGRAM)
@@ -54,7 +55,8 @@ class CovertTrial(BaseTrial):
         os.sched_setaffinity(0, self.other_cpus)
         for gateway in others:
             gateway.start()
-        for gateway in (measured, *others):
+        self._running += [measured, *others]
+        for gateway in self._running:
             gateway.wait_until_up()
 
     def draw(
@@ -96,6 +98,8 @@ class CovertTrial(BaseTrial):
         child.wait(10)
 
     def guess(self, path: Path, plan: Plan, channel: str, delay: float = 0) -> classifier.Guess:
+        while self._running:  # they would take CPU time from the classifier
+            self._running.pop().stop()
         schedule_file = self.network.folder / "schedule"
         schedule_file.write_text(plan.schedule(channel, delay))
         windows = Windows(schedule.read(schedule_file))

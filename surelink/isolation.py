@@ -1,0 +1,178 @@
+"""`Isolate`: an nftables table that lets nothing but cells pass between the LAN and the WAN.
+
+It names the devices that are inside. Every other one is WAN, so a device that appears later is shut
+rather than open. The table outlives the gateway.
+"""
+
+import json
+import shutil
+import subprocess
+from collections.abc import Iterable
+from dataclasses import dataclass
+from string import Template
+
+from surelink import routing
+from surelink.config import Config
+from surelink.errors import SurelinkError
+
+WANTED = "isolated"  # a file in the gateway's folder
+_PREFIX = "surelink_"
+
+# From the WAN, packets are dropped before routing, which could answer a forged LAN source with ICMP
+# that quotes them. For the same reason, no closed port is ever reported.
+_RULES = """
+table inet $table {
+    counter from_wan {}
+    counter to_wan {}
+    counter from_lan {}
+    set inside { type ifname; flags interval; auto-merge; elements = { $inside }; }
+    chain arrive {
+        type filter hook prerouting priority -450; policy accept;
+        iifname @inside accept
+        icmpv6 type { $link, nd-router-advert, mld-listener-query } fib daddr type != unicast accept
+        meta nfproto ipv4 udp sport 67 udp dport 68 fib daddr type != unicast accept
+        ip6 daddr fe80::/10 udp sport 547 udp dport 546 accept
+        udp dport $port fib daddr type local meta mark set $mark goto cell
+        counter name from_wan drop
+    }
+    chain cell {
+        $forged
+    }
+    chain pass {
+        type filter hook forward priority -10; policy accept;
+        iifname @inside oifname @inside accept
+        counter name to_wan drop
+    }
+    chain enter {
+        type filter hook input priority -10; policy accept;
+        iifname != @inside accept
+        iifname "lo" accept
+        udp dport $port counter name from_lan drop
+        icmp type redirect counter name from_lan drop
+        icmpv6 type { nd-redirect, nd-router-advert } counter name from_lan drop
+    }
+    chain leave {
+        type filter hook output priority 400; policy accept;
+        oifname "lo" accept
+        icmp type destination-unreachable icmp code port-unreachable drop
+        icmpv6 type destination-unreachable icmpv6 code port-unreachable drop
+        oifname @inside accept
+        meta l4proto udp meta mark & 0xff000000 == $marks accept
+        icmpv6 type { $link, nd-router-solicit, mld-listener-report, mld2-listener-report } accept
+        meta nfproto ipv4 udp sport 68 udp dport 67 accept
+        ip6 saddr fe80::/10 udp sport 546 udp dport 547 accept
+        counter name to_wan drop
+    }
+}
+"""
+_FORGED = "fib saddr . mark oifname {} counter name from_wan drop"
+
+
+@dataclass(frozen=True)
+class State:
+    inside: list[str]
+    drops: dict[str, int]
+
+
+class Isolation:
+    """Puts the table in place, and can bring back what was there before."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._table = _table(config.name)
+        self._before: str | None = None
+
+    def install(self) -> None:
+        if not self._config.isolate:
+            return
+        inside = [f'"{device}"' for device in ("lo", self._config.name, *_lan(self._config))]
+        rules = Template(_RULES).substitute(
+            table=self._table,
+            inside=", ".join(inside),
+            forged="; ".join(_FORGED.format(device) for device in inside),
+            port=self._config.listen_port,
+            mark=routing.firewall_mark(self._config),
+            marks=routing.MARKS,
+            link="nd-neighbor-solicit, nd-neighbor-advert",
+        )
+        before = _nft("list", "table", "inet", self._table) if self._table in tables() else ""
+        _replace(self._table, rules)
+        self._before = before
+
+    def undo(self) -> None:
+        if self._before is not None:
+            _replace(self._table, self._before)
+
+    def remove_outdated(self) -> None:
+        if not self._config.isolate:
+            remove({self._table} & set(tables()))
+
+
+def tables() -> list[str]:
+    """Those of all gateways. Where nft is missing or refuses, none can have been made."""
+    try:
+        listed = json.loads(_nft("-j", "list", "tables", "inet"))["nftables"]
+    except SurelinkError:
+        return []
+    names = (entry["table"]["name"] for entry in listed if "table" in entry)
+    return [name for name in names if name.startswith(_PREFIX)]
+
+
+def remove(names: Iterable[str]) -> None:
+    for table in names:
+        _replace(table, "")
+
+
+def state(name: str) -> State | None:
+    """As the kernel has it; nothing if the table, or any chain's rules, are gone."""
+    if _table(name) not in tables():
+        return None
+    entries = json.loads(_nft("-j", "list", "table", "inet", _table(name)))["nftables"]
+    sets, counters, rules = ([e[k] for e in entries if k in e] for k in ("set", "counter", "rule"))
+    if len({rule["chain"] for rule in rules}) < _RULES.count(" chain "):
+        return None
+    inside = [str(device) for found in sets for device in found.get("elem", [])]
+    return State(sorted(inside), {counter["name"]: counter["packets"] for counter in counters})
+
+
+def _table(name: str) -> str:
+    return _PREFIX + name.replace("+", "/")
+
+
+def _lan(config: Config) -> list[str]:
+    wan = routing.wan_devices(config) - {config.name}
+    if config.lan_devices:
+        for device in sorted(wan):
+            if any(_matches(device, pattern) for pattern in config.lan_devices):
+                raise SurelinkError(
+                    f"{device} is in LanDevices, but a path or a default route leaves through it; "
+                    "Isolate needs the LAN and the WAN on different devices"
+                )
+        return list(config.lan_devices)
+    if not wan:
+        raise SurelinkError(
+            "Isolate finds no default route and no route to a peer, so it cannot tell the WAN from "
+            "the LAN; name the LAN's devices with LanDevices in [Interface]"
+        )
+    return sorted(routing.addressed_devices() - wan - {"lo", config.name})
+
+
+def _matches(device: str, pattern: str) -> bool:
+    return device.startswith(pattern[:-1]) if pattern.endswith("*") else device == pattern
+
+
+def _replace(table: str, rules: str) -> None:
+    """In one transaction, so there is no moment without rules."""
+    _nft("-f", "-", script=f"add table inet {table}\ndelete table inet {table}\n{rules}")
+
+
+def _nft(*arguments: str, script: str = "") -> str:
+    program = shutil.which("nft") or shutil.which("nft", path="/usr/sbin:/sbin")
+    if not program:
+        raise SurelinkError("Isolate needs the nft command; install nftables")
+    result = subprocess.run([program, *arguments], input=script, capture_output=True, text=True)
+    if result.returncode != 0:
+        reason = result.stderr.strip().partition("\n")[0].rpartition("Error: ")[2]
+        fix = "; run this as root" if "not permitted" in reason else ""
+        raise SurelinkError(f"cannot set up Isolate: {reason}{fix}")
+    return result.stdout
