@@ -3,9 +3,13 @@
 // That time is the usual transit plus `delay`. It follows the WAN only in whole steps of half the
 // delay, and only once a period; a cell that misses it is dropped. So what the WAN does to a cell's
 // time or order shows as a loss, or as one of those steps, or not at all.
+//
+// The work of receiving would still show, as microseconds, in the times of cells that go meanwhile.
+// So those times get a secret offset, of up to an eighth of the delay.
 #pragma once
 
 #include "core/congestion/shim.hh"
+#include "core/jitter.hh"
 #include "core/reorder.hh"
 
 namespace surelink {
@@ -17,6 +21,8 @@ class Playout {
     static constexpr Duration kLongestHold =
         2s;                                   // beyond the delay; then the peer's clock has moved
     static constexpr size_t kMaxHeld = 65536; // 250 ms at 3 Gbit/s
+
+    explicit Playout(Random random) : noise_(std::move(random)) {}
 
     void set_delay(Duration delay) {
         if (std::exchange(delay_, delay) != delay)
@@ -44,11 +50,17 @@ class Playout {
 
     template <class Deliver>
     void handle_time(Time now, const Deliver& deliver) {
-        while (deadline() <= now)
-            deliver(std::move(held_.extract(held_.begin()).mapped()));
+        while (deadline() <= now) {
+            auto node = held_.extract(held_.begin());
+            if (held_.empty() || held_.begin()->first.first != node.key().first)
+                dither_ = Jitter().offset(delay_ / 64, noise_.draw());
+            deliver(std::move(node.mapped()));
+        }
     }
 
-    Time deadline() const { return held_.empty() ? kNever : held_.begin()->first.first + offset_; }
+    Time deadline() const {
+        return held_.empty() ? kNever : held_.begin()->first.first + offset_ + dither_;
+    }
     size_t held() const { return held_.size(); }
     uint64_t steps() const { return steps_; }
 
@@ -75,7 +87,8 @@ class Playout {
         ++cells_;
     }
 
-    Duration delay_{}, offset_{};
+    SecretNoise noise_;
+    Duration delay_{}, offset_{}, dither_{};
     std::optional<uint32_t> origin_;
     Time next_review_;
     int64_t total_transit_ = 0, cells_ = 0; // microseconds, in this period

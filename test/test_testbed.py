@@ -154,3 +154,16 @@ def test_the_guides_experiment_and_one_on_three_paths_run(driver, tmp_path):
     assert 0 < thin["figures"]["delivered, Mbit/s"]["median"] < 4.2
     assert list(three["last_run"]) == ["lost or late, %", "weight, %", "goodput, Mbit/s"]
     assert (tmp_path / "multipath-time.png").exists()
+
+
+def test_signals_cross_the_unpadded_tunnel_both_ways(namespaces, tmp_path):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("the signalling experiments need two CPUs")
+    options = ("--runs", 1, "--time-scale", 0.02, "--driver", "embedded", "--output", tmp_path)
+    cases = ("--case", "timing, unpadded", "--case", "path MTU, unpadded")
+    child = lab("experiment", "outbound", "inbound", *cases, *options)
+    output = child.communicate(timeout=200)[0]
+    assert child.returncode == 0, output
+    for name in ("outbound", "inbound"):
+        (case,) = json.loads((tmp_path / f"{name}.json").read_text())["cases"].values()
+        assert case["figures"]["bits right, %"]["median"] >= 70

@@ -20,7 +20,8 @@ Holds each cell until a fixed time after its departure from the far end, so that
 see how the WAN has delayed or reordered it. That time is the usual transit plus DELAY. It is
 reviewed every 5 s, and moves only in steps of half the DELAY. A cell that misses it is dropped as
 C<late>; so after a route has grown longer by more than DELAY, nothing passes until the next review
-or the one after. At most 65536 cells wait.
+or the one after. At most 65536 cells wait. Each slot's cells also wait a secret random time, of up
+to an eighth of DELAY, which covers what receiving does to this machine's own timing.
 
 It belongs after output 1 of a CongestionFeedback, which annotates the departure time, and before
 the TFCUnpad. Packets without that annotation are counted, and pass at once. It changes neither
@@ -89,7 +90,7 @@ class TFCPace : public surelink::BaseElement, surelink::Clock::Alarm {
     void on_deadline(surelink::Time now) override;
 
     surelink::Duration delay_{};
-    surelink::Playout<surelink::PacketPtr> playout_;
+    surelink::Playout<surelink::PacketPtr> playout_{surelink::system_random};
     uint64_t unpaced_ = 0;
 };
 

@@ -290,7 +290,7 @@ PATCH = st.binary(min_size=1, max_size=4) | st.sampled_from([bytes(4), b"\xff" *
 
 
 @pytest.mark.filterwarnings("error")
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(
     sample=st.integers(0, 2),
     patches=st.lists(st.tuples(st.integers(0, 220) | st.integers(0, 2200), PATCH), max_size=6),

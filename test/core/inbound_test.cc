@@ -14,7 +14,7 @@ Deliveries play(uint32_t cells, const std::function<Duration(uint32_t)>& transit
     std::multimap<Time, uint32_t> arrivals;
     for (uint32_t n = 1; n <= cells; ++n)
         arrivals.emplace(kStart + n * 1ms + transit(n), n);
-    Playout<uint32_t> playout;
+    Playout<uint32_t> playout(seeded(1));
     playout.set_delay(20ms);
     Deliveries out;
     const auto run_until = [&](Time end) {
@@ -33,7 +33,8 @@ TEST(Playout, HidesDelayAndOrderWithinItsReach) {
     std::mt19937 random(1);
     const Deliveries steady = play(20'000, [](uint32_t) { return 30ms; });
     ASSERT_EQ(steady.size(), 20'000U);
-    EXPECT_EQ(steady[99], std::pair(kStart + 150ms, 100U));
+    EXPECT_EQ(steady[99].second, 100U);
+    EXPECT_NEAR(to_seconds(steady[99].first - kStart), 0.15125, 0.00125);
     EXPECT_TRUE(steady == play(20'000, [&](uint32_t n) {
                     return 30ms + (n > 1 ? between(random, 0, 18'000) : 0) * 1us;
                 }));
@@ -43,7 +44,7 @@ TEST(Playout, DropsWhatIsLateAndFollowsANewRouteInWholeSteps) {
     const Deliveries out = play(30'000, [](uint32_t n) { return n < 4000 ? 30ms : 133ms; });
     std::set<Duration> delays;
     for (const auto& [time, n] : out)
-        delays.insert(time - kStart - n * 1ms);
+        delays.insert((time - kStart - n * 1ms) / 5ms * 5ms); // less the dither
     EXPECT_EQ(delays, (std::set<Duration>{50ms, 150ms}));
     EXPECT_NEAR(out.size(), 24'000, 200);
 }

@@ -2,7 +2,6 @@
 
 import random
 import struct
-from itertools import pairwise
 
 import pytest
 
@@ -44,12 +43,13 @@ def cells(count, tag=lambda n: 0):
 def test_a_pace_hides_delay_and_order_from_the_lan(driver, tmp_path):
     rng = random.Random(1)
     arrivals = [(0.002 * n + (n and rng.uniform(0, 0.015)), c) for n, c in enumerate(cells(300))]
-    gaps = {}
+    spread = {}
     for pace in ("0", "20ms"):
         lan, drops = receive(driver, tmp_path, arrivals, pace=pace)
         assert ([f.data for f in lan], drops) == ([ip_packet(100, n) for n in range(300)], {})
-        gaps[pace] = {round(b.time - a.time, 5) for a, b in pairwise(lan)}
-    assert gaps["20ms"] == {0.002} and len(gaps["0"]) > 50
+        delays = [frame.time - 0.002 * n for n, frame in enumerate(lan)]
+        spread[pace] = max(delays) - min(delays)
+    assert 0.0001 < spread["20ms"] < 0.00251 < 0.01 < spread["0"]  # the dither, and the WAN
 
 
 def test_the_reserved_byte_is_ignored_unless_shuffling_was_asked_for(driver, tmp_path):
