@@ -112,8 +112,11 @@ def _ranking(scores: Matrix, labels: Integers) -> Integers:
     """By how far a feature's mean, or its spread, differs between the labels."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # of features that have been constant so far
-        strength = np.fmax(f_classif(scores, labels)[0], f_classif(np.abs(scores), labels)[0])
-    return np.argsort(-np.nan_to_num(strength), kind="stable")
+        strength = [
+            np.fmax(f_classif(part, labels)[0], f_classif(np.abs(part), labels)[0])
+            for part in np.array_split(scores, 1 + scores.shape[1] // 100, axis=1)  # for memory
+        ]
+    return np.argsort(-np.nan_to_num(np.concatenate(strength)), kind="stable")
 
 
 def _predict(known: Matrix, labels: Integers, unknown: Matrix) -> Integers:

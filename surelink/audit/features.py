@@ -106,7 +106,9 @@ class _Stream:
             times = np.sort(packets.time)
             row |= _spread("gap", np.diff(times)) | self._timing(times)
         for name, value in row.items():
-            self.found.setdefault(name, np.zeros(len(self.schedule.labels)))[self.window] = value
+            if name not in self.found:
+                self.found[name] = np.zeros(len(self.schedule.labels))
+            self.found[name][self.window] = value
         self.parts, self.count, self.volume = [], 0, 0
 
     def _timing(self, times: Integers) -> Row:
@@ -117,7 +119,7 @@ class _Stream:
         if not self.tick:
             return {}
         angle = float(np.angle(_resultant(times, self.tick)))
-        centre = self.phase + _wrapped(angle * self.tick / math.tau - self.phase, self.tick)
+        centre = self.phase + float(_wrapped(angle * self.tick / math.tau - self.phase, self.tick))
         offset = _wrapped(times % self.tick - centre, self.tick)
         self.phase = centre + float(np.median(offset))
         late = offset - np.median(offset)

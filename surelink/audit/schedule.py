@@ -28,7 +28,7 @@ class Schedule:
 
 
 def read(path: Path) -> Schedule:
-    rows = []
+    rows: list[tuple[int, int, str, int]] = []
     for number, line in enumerate(_text(path).splitlines(), start=1):
         line = line.partition("#")[0].strip()
         if not line or (not rows and line.lower().lstrip('"').startswith("start")):
