@@ -2,7 +2,8 @@
 //
 // The sender knows when it meant to send and when it did, so it learns of its own lateness from a
 // few packets, long before an observer could. It then takes the mean of that lateness off the
-// offsets, and its variance off theirs: the sum keeps one mean and one variance, whatever the load.
+// offsets, and its variance off theirs: the sum keeps one mean and one variance. Half of the
+// deviation always stays random, so that load cannot turn the offsets off.
 #pragma once
 
 #include "core/crypto.hh"
@@ -20,14 +21,16 @@ class Jitter {
     // `noise` is a draw from the standard normal distribution.
     Duration offset(Duration deviation, double noise) const {
         const double wanted = to_seconds(deviation);
-        const double own = std::sqrt(std::max(0.0, wanted * wanted - variance_));
+        const double own = std::sqrt(std::max(wanted * wanted / 4, wanted * wanted - variance_));
         return from_seconds(
             std::clamp(kReach * wanted - mean_ + own * noise, 0.0, 2 * kReach * wanted));
     }
 
     // A stall beyond the offsets' reach cannot be made up for, and must not distort what follows.
     void handle_lateness(Duration lateness, Duration deviation) {
-        const double error = to_seconds(std::min(lateness, kReach * deviation)) - mean_;
+        if (lateness > kReach * deviation)
+            return;
+        const double error = to_seconds(lateness) - mean_;
         mean_ += kGain * error;
         variance_ += kGain * (error * error - variance_);
     }

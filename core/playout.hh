@@ -1,6 +1,6 @@
 // Lets cells go a fixed time after they left the far end, whenever they arrived.
 //
-// That time is the usual transit plus `delay`. It follows the WAN only in whole steps of half the
+// That time is the median transit plus `delay`. It follows the WAN only in whole steps of half the
 // delay, and only once a period; a cell that misses it is dropped. So what the WAN does to a cell's
 // time or order shows as a loss, or as one of those steps, or not at all.
 //
@@ -75,23 +75,27 @@ class Playout {
     void review(Time now, Duration transit) {
         if (now >= next_review_) {
             // After a pause, only this cell is any guide.
-            const bool recent = cells_ != 0 && now - next_review_ < kPeriod;
-            const Duration usual = recent ? total_transit_ / cells_ * 1us : transit;
-            const Duration step = delay_ / 2, change = (usual + delay_ - offset_) / step * step;
+            if (samples_.empty() || now - next_review_ >= kPeriod)
+                samples_ = {transit};
+            const auto median = samples_.begin() + static_cast<ptrdiff_t>(samples_.size() / 2);
+            std::nth_element(samples_.begin(), median, samples_.end());
+            const Duration step = delay_ / 2, change = (*median + delay_ - offset_) / step * step;
             offset_ += change;
             steps_ += change != 0s;
             next_review_ += round_up(now - next_review_ + 1ns, kPeriod);
-            total_transit_ = cells_ = 0;
+            samples_.clear();
         }
-        total_transit_ += transit / 1us;
-        ++cells_;
+        if (now >= next_sample_) {
+            samples_.push_back(transit);
+            next_sample_ = now + kPeriod / 250;
+        }
     }
 
     SecretNoise noise_;
     Duration delay_{}, offset_{}, dither_{};
     std::optional<uint32_t> origin_;
-    Time next_review_;
-    int64_t total_transit_ = 0, cells_ = 0; // microseconds, in this period
+    Time next_review_, next_sample_;
+    std::vector<Duration> samples_; // of the transit, in this period
     uint64_t newest_ = 0, steps_ = 0;
     std::multimap<std::pair<Time, uint64_t>, Cell> held_;
 };

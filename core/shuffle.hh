@@ -55,7 +55,8 @@ class LossRounder {
         if (window.cells.size() != size || window.cells[tag - size])
             return Drop::duplicate;
         window.cells[tag - size] = std::move(cell);
-        window.note(turn, now, margin_);
+        note_pause(first + turn, turn == 0, now);
+        window.note(turn, now, std::max(margin_, 2 * pause_));
         for (++held_; held_ > kMaxHeld || windows_.size() > kMaxWindows;)
             release_first(deliver);
         return {};
@@ -109,6 +110,14 @@ class LossRounder {
         Time first_arrival, due = kNever;
     };
 
+    // A slot's cells come together, so the window may pause for a slot. Only cells in a row count,
+    // or the pattern of losses would show in the margin.
+    void note_pause(uint64_t index, bool starts_window, Time now) {
+        const Duration pause = std::min<Duration>(now - std::exchange(last_arrival_, now), 2s);
+        if (index == std::exchange(last_index_, index) + 1 && !starts_window)
+            pause_ = std::max(pause, pause_ - pause / 4);
+    }
+
     template <class Deliver>
     void release_first(const Deliver& deliver) {
         auto node = windows_.extract(windows_.begin());
@@ -138,7 +147,9 @@ class LossRounder {
     }
 
     Random random_;
-    Duration margin_{};
+    Duration margin_{}, pause_{};
+    Time last_arrival_;
+    uint64_t last_index_ = 0;
     uint64_t next_ = 0;
     std::map<uint64_t, Window> windows_; // by their first cell
     bool after_gap_ = false;

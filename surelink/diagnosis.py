@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from surelink import cpus
+from surelink import cpus, isolation
 from surelink.snapshot import Drops, PathState, Snapshot
 
 RECENT = 10.0  # seconds for which a drop counts as going on
@@ -73,11 +73,17 @@ def examine_routes(unrouted: list[str]) -> list[Finding]:
     return [Finding("route_missing", message, Health.DEGRADED)]
 
 
-def examine_isolation(wanted: bool, in_force: bool) -> list[Finding]:
-    if in_force:
+def examine_isolation(wanted: bool, state: isolation.State | None) -> list[Finding]:
+    if state and state.misplaced:
+        message = (
+            f"{state.misplaced[0]} counts as LAN, but has a default route now, so the LAN is not "
+            "isolated from it. Name the LAN's devices with LanDevices, and restart."
+        )
+        return [Finding("wan_inside", message, Health.DEGRADED)]
+    if state:
         return []
     if wanted:
-        message = "Isolate is on, but its rules are gone, as after a firewall reload. Restart."
+        message = "Isolate is on, but its rules are gone or changed, as by a firewall. Restart."
         return [Finding("isolation_missing", message, Health.DEGRADED)]
     message = (
         "The rule is not enforced outside the tunnel: without Isolate, only your firewall keeps "

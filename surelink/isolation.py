@@ -9,17 +9,19 @@ import shutil
 import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from string import Template
 
 from surelink import routing
 from surelink.config import Config
 from surelink.errors import SurelinkError
 
-WANTED = "isolated"  # a file in the gateway's folder
+LISTING = "isolation.nft"  # in the gateway's folder: the table, as the kernel listed it when new
 _PREFIX = "surelink_"
 
 # From the WAN, packets are dropped before routing, which could answer a forged LAN source with ICMP
-# that quotes them. For the same reason, no closed port is ever reported.
+# that quotes them. Errors that could quote what is let in, or what the kernel parses even before
+# that, are never sent.
 _RULES = """
 table inet $table {
     counter from_wan {}
@@ -29,13 +31,15 @@ table inet $table {
     chain arrive {
         type filter hook prerouting priority -450; policy accept;
         iifname @inside accept
-        icmpv6 type { $link, nd-router-advert, mld-listener-query } fib daddr type != unicast accept
-        meta nfproto ipv4 udp sport 67 udp dport 68 fib daddr type != unicast accept
-        ip6 daddr fe80::/10 udp sport 547 udp dport 546 accept
-        udp dport $port fib daddr type local meta mark set $mark goto cell
+        fib daddr type != { local, broadcast, multicast, anycast } counter name from_wan drop
+        icmpv6 type { $link, nd-router-advert, mld-listener-query } goto source
+        meta nfproto ipv4 udp sport 67 udp dport 68 goto source
+        ip6 daddr fe80::/10 udp sport 547 udp dport 546 goto source
+        meta l4proto udp socket mark & 0xff000000 == $marks goto source
         counter name from_wan drop
     }
-    chain cell {
+    chain source {
+        meta mark set $mark
         $forged
     }
     chain pass {
@@ -56,6 +60,10 @@ table inet $table {
         oifname "lo" accept
         icmp type destination-unreachable icmp code port-unreachable drop
         icmpv6 type destination-unreachable icmpv6 code port-unreachable drop
+        icmp type time-exceeded icmp code 1 drop
+        icmpv6 type time-exceeded icmpv6 code 1 drop
+        icmp type parameter-problem drop
+        icmpv6 type parameter-problem drop
         oifname @inside accept
         meta l4proto udp meta mark & 0xff000000 == $marks accept
         icmpv6 type { $link, nd-router-solicit, mld-listener-report, mld2-listener-report } accept
@@ -72,6 +80,7 @@ _FORGED = "fib saddr . mark oifname {} counter name from_wan drop"
 class State:
     inside: list[str]
     drops: dict[str, int]
+    misplaced: list[str]  # inside, though a default route leaves through them
 
 
 class Isolation:
@@ -82,7 +91,7 @@ class Isolation:
         self._table = _table(config.name)
         self._before: str | None = None
 
-    def install(self) -> None:
+    def install(self, folder: Path) -> None:
         if not self._config.isolate:
             return
         inside = [f'"{device}"' for device in ("lo", self._config.name, *_lan(self._config))]
@@ -98,6 +107,7 @@ class Isolation:
         before = _nft("list", "table", "inet", self._table) if self._table in tables() else ""
         _replace(self._table, rules)
         self._before = before
+        (folder / LISTING).write_text(_listing(self._table))
 
     def undo(self) -> None:
         if self._before is not None:
@@ -123,16 +133,23 @@ def remove(names: Iterable[str]) -> None:
         _replace(table, "")
 
 
-def state(name: str) -> State | None:
-    """As the kernel has it; nothing if the table, or any chain's rules, are gone."""
-    if _table(name) not in tables():
+def state(name: str, folder: Path) -> State | None:
+    """As the kernel has it; nothing if the table is gone, or has been changed."""
+    listing, table = folder / LISTING, _table(name)
+    if not (listing.exists() and table in tables() and listing.read_text() == _listing(table)):
         return None
-    entries = json.loads(_nft("-j", "list", "table", "inet", _table(name)))["nftables"]
-    sets, counters, rules = ([e[k] for e in entries if k in e] for k in ("set", "counter", "rule"))
-    if len({rule["chain"] for rule in rules}) < _RULES.count(" chain "):
-        return None
+    entries = json.loads(_nft("-j", "list", "table", "inet", table))["nftables"]
+    sets, counters = ([e[kind] for e in entries if kind in e] for kind in ("set", "counter"))
     inside = [str(device) for found in sets for device in found.get("elem", [])]
-    return State(sorted(inside), {counter["name"]: counter["packets"] for counter in counters})
+    return State(
+        sorted(inside),
+        {counter["name"]: counter["packets"] for counter in counters},
+        [d for d in sorted(routing.default_devices()) if any(_matches(d, p) for p in inside)],
+    )
+
+
+def _listing(table: str) -> str:
+    return _nft("--stateless", "list", "table", "inet", table)
 
 
 def _table(name: str) -> str:
@@ -140,7 +157,7 @@ def _table(name: str) -> str:
 
 
 def _lan(config: Config) -> list[str]:
-    wan = routing.wan_devices(config) - {config.name}
+    wan = routing.wan_devices(config)
     if config.lan_devices:
         for device in sorted(wan):
             if any(_matches(device, pattern) for pattern in config.lan_devices):

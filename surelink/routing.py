@@ -11,6 +11,7 @@ import os
 import re
 import subprocess
 import zlib
+from collections.abc import Iterable
 from typing import Any
 
 from surelink.config import Config
@@ -54,17 +55,25 @@ def wan_devices(config: Config) -> set[str]:
     for link in _links():
         if local & {address.get("local") for address in link["addr_info"]}:
             found.add(link["ifname"])
-    routes = [
+    for address in {path.endpoint.address for path in paths if path.endpoint}:
+        get = ["-json", "route", "get", str(address), "mark", str(_table(config.name))]
+        found |= _devices(json.loads(_ip(get, check=False) or "[]"))
+    return found | default_devices()
+
+
+def default_devices() -> set[str]:
+    """Those with a default route, other than the tunnels of full-tunnel gateways."""
+    return _devices(
         route
         for version in _versions()
         for route in _show(version, "route", "show", "table", "all")
-        if route["dst"] == "default" and route.get("protocol") != PROTOCOL
-    ]
-    for address in {path.endpoint.address for path in paths if path.endpoint}:
-        get = ["-json", "route", "get", str(address), "mark", str(_table(config.name))]
-        routes += json.loads(_ip(get, check=False) or "[]")
+        if route["dst"] == "default" and int(route.get("table", 0)) >> 24 != MARKS >> 24
+    )
+
+
+def _devices(routes: Iterable[dict[str, Any]]) -> set[str]:
     hops = (hop for route in routes for hop in route.get("nexthops", [route]))
-    return (found | {hop["dev"] for hop in hops if "dev" in hop}) - {"lo"}
+    return {hop["dev"] for hop in hops if "dev" in hop} - {"lo"}
 
 
 def addressed_devices() -> set[str]:

@@ -36,9 +36,7 @@ def run(config: Config, driver: Driver) -> None:
         router = None
         try:
             guards.install()
-            isolated.install()
-            if config.isolate:
-                (folder / isolation.WANTED).touch()
+            isolated.install(folder)
             monitor = monitoring.Supervisor(config, folder)
             router = _spawn(config, driver, folder)
             _await_start(router, folder / "control")
@@ -115,7 +113,7 @@ def _claim(name: str) -> Iterator[Path]:
     except OSError as error:
         raise SurelinkError(f"cannot use {folder}: {error.strerror}; run this as root") from None
     try:
-        for stale in ("control", isolation.WANTED):
+        for stale in ("control", isolation.LISTING):
             (folder / stale).unlink(missing_ok=True)
         yield folder
     finally:

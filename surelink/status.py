@@ -42,14 +42,14 @@ def query(name: str) -> Status:
     findings = diagnosis.examine(state) + diagnosis.examine_cpu(state.socket.sender_cpu)
     if monitoring.is_overdue(control.parent):
         findings.insert(0, diagnosis.NO_MONITOR)
-    isolated, wanted = None, (control.parent / isolation.WANTED).exists()
+    isolated, wanted = None, (control.parent / isolation.LISTING).exists()
     if control.parent == runtime.folder(name):
-        isolated = isolation.state(name)
-        findings += diagnosis.examine_isolation(wanted, isolated is not None)
+        isolated = isolation.state(name, control.parent)
+        findings += diagnosis.examine_isolation(wanted, isolated)
         prefixes = [prefix for peer in state.peers for prefix in peer.allowed_ips]
         findings = diagnosis.examine_routes(routing.unrouted(name, prefixes)) + findings
     elif not wanted:  # another namespace's kernel state is out of sight
-        findings += diagnosis.examine_isolation(wanted, in_force=False)
+        findings += diagnosis.examine_isolation(wanted, None)
     return Status(name, state, findings, isolated)
 
 

@@ -106,7 +106,7 @@ def _direction(profile: Profile, audit: Audit) -> _Found:
     """What the WAN too could have caused is left to the classifier, if that saw the direction."""
     unsure = _NOTE if str(profile) in audit.classified else _DOUBT
     if audit.guess and unsure == _DOUBT:
-        yield _NOTE, "not_classified", "The classifier left this out; choose it with --host."
+        yield _DOUBT, "not_classified", "The classifier left this out; choose it with --host."
     if profile.packets < LEAST_PACKETS:
         few = f"Too little to judge: {words.count(profile.packets, 'packet')}."
         yield unsure, "too_few", few

@@ -49,6 +49,14 @@ TEST(Playout, DropsWhatIsLateAndFollowsANewRouteInWholeSteps) {
     EXPECT_NEAR(out.size(), 24'000, 200);
 }
 
+TEST(Playout, AFewCellsThatAreHeldBackMoveNothing) {
+    const Deliveries out =
+        play(80'000, [](uint32_t n) { return n % 100 || n > 15000 ? 30ms : 60s; });
+    EXPECT_EQ(out.size(), 79'850U);
+    for (const auto& [time, n] : out)
+        ASSERT_LT(time - kStart - n * 1ms, 53ms);
+}
+
 TEST(Playout, FollowsClocksThatDrift) {
     for (const int ppm : {-1000, 1000})
         EXPECT_EQ(play(100'000, [=](int64_t n) { return 200ms + n * ppm * 1ns; }).size(), 100'000U);
@@ -112,6 +120,18 @@ TEST_F(Rounding, NeitherPlacesNorTimesShowWhichCellsWereLost) {
             EXPECT_NEAR(count, 1500, 70);
         EXPECT_NEAR(to_seconds(total) / 2000, 0.029, 0.0005);
     }
+}
+
+TEST_F(Rounding, AWindowMaySpanLongSlots) {
+    unsigned delivered = 0;
+    const auto deliver = [&](unsigned, bool) { ++delivered; };
+    rounder.set_margin(20ms);
+    for (uint32_t n = 0; n < 100 * kWindow; ++n) {
+        rounder.handle_time(now += n % 11 ? 1us : 100ms, deliver);
+        rounder.handle_cell({1, n + 1}, kWindow + n % kWindow, n, now, deliver);
+    }
+    rounder.handle_time(now + 1s, deliver);
+    EXPECT_GE(delivered, 99 * kWindow); // the first may end before any pause has been seen
 }
 
 TEST_F(Rounding, HoldsLittleWhenNoWindowFills) {

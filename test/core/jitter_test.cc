@@ -46,7 +46,10 @@ TEST(Jitter, IsBoundedAndNothingWhenOff) {
     EXPECT_EQ(jitter.offset(100us, -9), 0s);
     EXPECT_NEAR(to_seconds(jitter.offset(100us, 9)), 800e-6, 1e-8);
     jitter.handle_lateness(1s, 100us);
-    EXPECT_GT(jitter.offset(100us, 0), 370us);
+    EXPECT_NEAR(to_seconds(jitter.offset(100us, 1)), 500e-6, 1e-8);
+    for (int i = 0; i < 100; ++i)
+        jitter.handle_lateness(i % 2 * 400us, 100us);
+    EXPECT_NEAR(to_seconds(jitter.offset(100us, 1) - jitter.offset(100us, 0)), 50e-6, 1e-8);
     EXPECT_EQ(jitter.offset(0s, 3), 0s);
 }
 

@@ -5,10 +5,10 @@ import time
 
 import pytest
 from scapy.layers.inet import ICMP, IP, TCP, UDP
-from scapy.layers.inet6 import ICMPv6EchoRequest, IPv6
+from scapy.layers.inet6 import HBHOptUnknown, ICMPv6EchoRequest, IPv6, IPv6ExtHdrHopByHop
 
 from lab.capture import Capture
-from lab.gateway import site_pair, start_all
+from lab.gateway import SURELINK, site_pair, start_all
 from lab.node import wait_for
 from lab.topologies import two_sites
 from lab.traffic import family_of
@@ -31,6 +31,8 @@ INWARD = {
     "forwarded, IPv6": IPv6(src=ROUTER_6, dst="fd00:1::2") / UDP(dport=9) / SECRET,
     "echo reply": IP(src="10.1.0.2", dst="192.0.2.2") / ICMP() / SECRET,
     "time exceeded": IP(src="10.1.0.2", dst="198.51.100.9", ttl=1) / UDP() / SECRET,
+    "bad option": IPv6(src="fd00:1::2", dst="2001:db8:1::2")
+    / IPv6ExtHdrHopByHop(options=[HBHOptUnknown(otype=0x9E, optdata=SECRET)]),
 }
 
 
@@ -116,8 +118,25 @@ def test_the_far_lan_cannot_reach_the_wan_nor_a_lan_the_port(network, sites):
         wait_for(lambda: wanted <= a.status()["isolation"]["drops"].items(), "both drops")
     assert not any(map(is_leak, wan.frames))
 
-    a.node.run("nft", "flush", "ruleset")
+    a.node.ip("route add default via 10.1.0.2 metric 500")
+    assert "wan_inside" in codes(a)
+    a.node.run("nft", "insert rule inet surelink_sl0 pass accept")
     assert "isolation_missing" in codes(a) and a.status()["health"] == "degraded"
+
+
+def test_two_isolated_gateways_share_a_host(network, sites):
+    a, b = sites
+    a.interface |= {"Isolate": "true", "LanDevices": "host_a, sl*"}
+    second = a.folder / "sl1.conf"
+    text = a.write_conf().read_text().replace("[Peer]", "ListenPort = 4501\n[Peer]")
+    for old, new in (("10.9.", "10.8."), ("10.2.", "10.7."), ("fd00:", "fd01:"), ("4500", "9")):
+        text = text.replace(old, new)
+    second.write_text(text)
+    a.node.spawn(*SURELINK, "run", second, "--driver", "embedded", env=a.environment)
+    wait_for(lambda: "surelink_sl1" in a.node.run("nft", "list", "tables").stdout, "its table")
+    a.start()
+    b.start()
+    assert udp_crosses(network, timeout=10) and leaks(network) == set()
 
 
 def test_a_failed_start_keeps_the_old_rules_and_a_good_one_follows_the_file(network, sites):
