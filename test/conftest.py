@@ -51,6 +51,12 @@ def driver(request):
 
 
 @pytest.fixture(scope="session")
+def either_driver():
+    """For slow tests of what does not depend on it."""
+    return drivers.find()
+
+
+@pytest.fixture(scope="session")
 def click():
     return find_driver("click")
 

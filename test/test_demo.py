@@ -34,7 +34,7 @@ def test_in_namespaces(driver, tmp_path):
 
 
 @pytest.mark.usefixtures("namespaces")
-def test_root_without_capabilities_falls_back_to_loopback(driver, tmp_path):
-    output = demo(driver, tmp_path, "setpriv", "--bounding-set=-all", "--inh-caps=-all")
+def test_root_without_capabilities_falls_back_to_loopback(either_driver, tmp_path):
+    output = demo(either_driver, tmp_path, "setpriv", "--bounding-set=-all", "--inh-caps=-all")
     assert "cannot create and set up a network namespace" in output
     assert "over loopback UDP instead" in output

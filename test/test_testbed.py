@@ -128,8 +128,17 @@ def test_what_a_link_does_to_packets():
         assert transfer(network["a"], network["b"], "192.0.2.2", bytes(200_000)) == bytes(200_000)
 
 
-def test_an_experiment_writes_json_and_plots(driver, tmp_path):
-    options = ("--runs", 1, "--time-scale", 0.2, "--driver", driver.name, "--output", tmp_path)
+def test_an_experiment_writes_json_and_plots(either_driver, tmp_path):
+    options = (
+        "--runs",
+        1,
+        "--time-scale",
+        0.2,
+        "--driver",
+        either_driver.name,
+        "--output",
+        tmp_path,
+    )
     child = lab("experiment", "--case", "two-way, loss, ten", *options)
     output = child.communicate(timeout=200)[0]
     assert child.returncode == 0, output
@@ -141,8 +150,17 @@ def test_an_experiment_writes_json_and_plots(driver, tmp_path):
     assert {path.name for path in tmp_path.glob("*.png")} == {"paper-bars.png", "paper-time.png"}
 
 
-def test_the_guides_experiment_and_one_on_three_paths_run(driver, tmp_path):
-    options = ("--runs", 1, "--time-scale", 0.2, "--driver", driver.name, "--output", tmp_path)
+def test_the_guides_experiment_and_one_on_three_paths_run(either_driver, tmp_path):
+    options = (
+        "--runs",
+        1,
+        "--time-scale",
+        0.2,
+        "--driver",
+        either_driver.name,
+        "--output",
+        tmp_path,
+    )
     files = (Path(__file__).parents[1] / "examples/experiment.py", "multipath")
     child = lab("experiment", *files, "--case", "delay", "--case", "next door", *options)
     output = child.communicate(timeout=200)[0]

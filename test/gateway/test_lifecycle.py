@@ -89,7 +89,7 @@ def test_restarts_after_sigkill_with_the_wall_clock_anywhere(network, sites, set
     with network["router"].socket(socket.AF_INET, socket.SOCK_DGRAM) as replayer:
         for datagram in recorded:
             replayer.sendto(datagram, ("198.51.100.2", 4500))
-    expected = before + sum(any(datagram[:4]) for datagram in recorded)
+    expected = before + sum(any(d[:4]) or d[4] in (4, 5) for d in recorded)  # cells, MTU probes
     wait_for(
         lambda: drop_counts(b.read("SurelinkKeys", "drop_details")[0])["unknown_spi"] == expected,
         "every recorded cell to be rejected",

@@ -45,8 +45,8 @@ def case(channels: tuple[str, ...], defences: dict[str, object], bits: int) -> C
 
 
 CHANNELS = {
-    "order": (("order",), FIXED, 1000),
-    "marks": (("ECN", "DSCP"), CONTROLLED, 1000),
+    "order": (("order",), FIXED, 500),
+    "marks": (("ECN", "DSCP"), CONTROLLED, 500),
     "delay": (("delay",), FIXED, 250),
     "drops": (("drops",), ROUNDED, 250),
     "choice of drops": (("choice of drops",), ROUNDED, 250),
