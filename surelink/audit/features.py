@@ -120,7 +120,7 @@ class _Stream:
             return {}
         angle = float(np.angle(_resultant(times, self.tick)))
         centre = self.phase + float(_wrapped(angle * self.tick / math.tau - self.phase, self.tick))
-        offset = _wrapped(times % self.tick - centre, self.tick)
+        offset = _wrapped((times % self.tick).astype(np.float64) - centre, self.tick)
         self.phase = centre + float(np.median(offset))
         late = offset - np.median(offset)
         jitter = np.abs(np.diff(late))
