@@ -178,10 +178,10 @@ def test_signals_cross_the_unpadded_tunnel_both_ways(namespaces, tmp_path):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("the signalling experiments need two CPUs")
     options = ("--runs", 1, "--time-scale", 0.02, "--driver", "embedded", "--output", tmp_path)
-    cases = ("--case", "timing, unpadded", "--case", "path MTU, unpadded")
-    child = lab("experiment", "outbound", "inbound", *cases, *options)
-    output = child.communicate(timeout=200)[0]
-    assert child.returncode == 0, output
-    for name in ("outbound", "inbound"):
+    cases = {"outbound": "timing, unpadded", "inbound": "order, unpadded"}
+    children = {name: lab("experiment", name, "--case", c, *options) for name, c in cases.items()}
+    for name, child in children.items():
+        output = child.communicate(timeout=200)[0]
+        assert child.returncode == 0, output
         (case,) = json.loads((tmp_path / f"{name}.json").read_text())["cases"].values()
         assert case["figures"]["bits right, %"]["median"] >= 70

@@ -63,7 +63,7 @@ class CovertTrial(BaseTrial):
         self, channels: Iterable[str], held_out: int, bit_seconds: float, settle: float = SETTLE
     ) -> Plan:
         """Long enough that, after the classifier's first sixth, `held_out` bits are left."""
-        length = max(classifier.LEAST_WINDOWS, round(held_out * self._time_scale * 6 / 5))
+        length = max(2 * classifier.LEAST_WINDOWS, round(held_out * self._time_scale * 6 / 5))
         return Plan.draw(channels, length, bit_seconds, time.time() + settle)
 
     def signal(self, node: str, program: str, plan: Plan, *arguments: object) -> Callable[[], None]:
