@@ -77,6 +77,7 @@ class InboundSa {
 
     // Its place among the path's SAs, for the element to fill in at its first cell.
     uint16_t epoch = 0;
+    uint32_t metered = 0; // the highest sequence number that the element has counted
 
   private:
     SaKeys keys_;

@@ -43,9 +43,12 @@ bool Keying::compatible(const Gatekeeper& gatekeeper, const KeyingSettings& sett
 
 void Keying::reconfigure(const KeyingSettings& settings, Observer& owner) {
     // The peer learns of these from a handshake only.
-    rekey_requested_ |= settings.lowest_rate != settings_.lowest_rate ||
-                        settings.packet_size != settings_.packet_size ||
-                        settings.max_receive_rate != settings_.max_receive_rate;
+    if (settings.lowest_rate != settings_.lowest_rate ||
+        settings.packet_size != settings_.packet_size ||
+        settings.max_receive_rate != settings_.max_receive_rate) {
+        ++edition_;
+        rekey_requested_ = true;
+    }
     settings_ = settings;
     mtu_.set_limits(settings.mtu_limits());
     owner_ = &owner;
@@ -194,6 +197,7 @@ Rejection Keying::complete(const Attempt& attempt, ByteView response, Time arriv
     statistics_.round_trip = arrival - attempt.sent;
     const SessionPointer session = add_session(attempt.spi, *keys, *hello, attempt.to, true);
     session->proved = attempt.size;
+    session->edition = attempt.edition;
     adopt(session, arrival);
     return {};
 }
@@ -230,7 +234,7 @@ void Keying::adopt(const SessionPointer& session, Time arrival) {
     last_remote_ = session->remote;
     proof_of_life_ = arrival;
     attempts_.clear();
-    rekey_requested_ = false;
+    rekey_requested_ = session->edition != edition_;
     ++statistics_.handshakes;
     statistics_.last_handshake = arrival;
     owner_->on_session(session->out.keys(), session->in.keys(), session->remote);
@@ -271,8 +275,10 @@ Turn Keying::poll_turn(Time departure, Time cutoff) {
     }
     expire();
 
+    if (!next_) // the notice of new keys was counted in cells of this size
+        size_limit_ = settings_.size_limit;
     if (!sending_ || sending_->out.used() % shuffle_window(sending_->hello.options) == 0)
-        cell_size_ = mtu_.size();
+        cell_size_ = std::min(mtu_.size(), size_limit_ ? size_limit_ : kMaxPacketSize);
 
     Turn turn;
     ++turns_since_reply_;
@@ -333,7 +339,8 @@ std::optional<Message> Keying::poll_initiation() {
     append_macs(bytes, settings_.peer, cookie_);
     if (attempts_.size() == kMaxAttempts)
         attempts_.pop_front();
-    attempts_.push_back({std::move(spi), std::move(*state), mac1_of(bytes), *to, now_, outer});
+    attempts_.push_back(
+        {std::move(spi), std::move(*state), mac1_of(bytes), *to, now_, outer, edition_});
     ++statistics_.initiations_sent;
     return Message{std::move(bytes), *to};
 }
@@ -369,6 +376,7 @@ std::optional<Message> Keying::respond(const Initiation& initiation) {
     append_macs(bytes, settings_.peer, std::nullopt);
     const SessionPointer session = add_session(std::move(spi), *keys, initiation.hello, to, false);
     session->asked = initiation.arrival;
+    session->edition = edition_;
     session->proved = size + to.overhead();
     ++statistics_.responses_sent;
     return Message{std::move(bytes), to};
@@ -412,7 +420,12 @@ Duration Keying::peer_gap() const {
     const Hello* peer = peer_hello();
     if (!peer || !peer->lowest_rate)
         return 0s;
-    return capped(peer->lowest_rate, settings_.max_receive_rate).time_for(peer->packet_size);
+    const Rate lowest = capped(peer->lowest_rate, settings_.max_receive_rate);
+    return capped(lowest, settings_.least_receive_rate).time_for(peer->packet_size);
+}
+
+bool Keying::peer_is_abrupt() const {
+    return settings_.least_receive_rate || (sending_ && sending_->hello.options & kOptionAbrupt);
 }
 
 Duration Keying::silence_limit() const {

@@ -24,6 +24,8 @@ struct KeyingSettings {
     Duration mtu_interval = MtuLimits().interval;
     Rate lowest_rate = kLowestRate; // that this end sends at
     Rate max_receive_rate;
+    Rate least_receive_rate;     // to which that may fall; zero if it is fixed
+    size_t size_limit = 0;       // of a mode; zero for none
     Duration rekey_after = 120s; // keys expire half as much later
     uint32_t rekey_cells = 1 << 28;
     uint16_t options = 0;
@@ -86,8 +88,10 @@ class Keying {
     const Hello* peer_hello() const { return sending_ ? &sending_->hello : nullptr; }
 
     size_t packet_size() const { return cell_size_; } // of the last turn
+    size_t fitting_size() const { return mtu_.size(); }
     MtuSearch::State mtu_state() const { return mtu_.state(); }
     Duration peer_gap() const; // the longest between its cells, as it announced
+    bool peer_is_abrupt() const;
 
     const PublicKey& peer() const { return settings_.peer; }
     uint16_t number() const { return settings_.path; }
@@ -106,8 +110,9 @@ class Keying {
         bool initiated;
         size_t proved = 0; // the outer size of our handshake message
         MtuWitness witness{};
-        Time asked{};      // when the peer's initiation came
-        bool used = false; // a cell has come under it
+        Time asked{};         // when the peer's initiation came
+        unsigned edition = 0; // of our settings, as the peer was told of them
+        bool used = false;    // a cell has come under it
     };
     using SessionPointer = std::shared_ptr<Session>;
 
@@ -118,6 +123,7 @@ class Keying {
         Endpoint to;
         Time sent;
         size_t size;
+        unsigned edition;
     };
 
     struct Heard {
@@ -159,6 +165,7 @@ class Keying {
 
     std::shared_ptr<Gatekeeper> gatekeeper_; // first, because the leases below refer to it
     KeyingSettings settings_;
+    unsigned edition_ = 0; // rises when something changes that a handshake tells the peer
     Observer* owner_;
 
     // The receiving side, which acts at once.
@@ -183,6 +190,7 @@ class Keying {
     bool rekey_requested_ = false;
     MtuSearch mtu_;
     size_t cell_size_; // follows mtu_ between shuffled windows
+    size_t size_limit_ = 0;
     std::optional<SizeAsked> to_report_;
 
     KeyingStatistics statistics_;

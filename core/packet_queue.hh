@@ -35,10 +35,13 @@ class PacketQueue {
     // The discipline must stay the same. The rest takes effect with the next set_rate().
     void change(const QueueSettings& settings) { settings_ = settings; }
 
+    // Room that does not follow the rate. It takes effect with the next set_rate().
+    void set_least_limit(size_t bytes) { least_limit_ = std::max<size_t>(bytes, 1); }
+
     // `slot` is the time between the bursts in which packets are taken out.
     void set_rate(Rate rate, Duration slot, Duration rtt = 0s) {
         const Duration delay = std::max(settings_.delay, 2 * slot);
-        limit_ = std::max<uint64_t>(rate.bytes_in(delay), 1);
+        limit_ = std::max<uint64_t>(rate.bytes_in(delay), least_limit_);
         // Waiting for the next slot, or behind a single packet on a slow path, is not congestion.
         const Duration least = std::max(2 * slot, rate.time_for(kQuantum * 3 / 2));
         // CUBIC backs off to 0.7 of its window. With half a round trip queued that still fills the
@@ -204,7 +207,7 @@ class PacketQueue {
     QueueSettings settings_;
     Codel::Parameters codel_;
     Red red_;
-    size_t limit_ = 1;
+    size_t limit_ = 1, least_limit_ = 1;
     std::vector<Flow> flows_;
     std::vector<Node> nodes_;
     uint32_t free_ = kNone;

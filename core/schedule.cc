@@ -38,6 +38,15 @@ uint64_t Schedule::skip_until(Time time) {
     return std::min(slots, cells);
 }
 
+void Schedule::hasten(Time time, Rate rate) {
+    const Time ideal = time + std::max<Duration>(rate.time_for(cell_), 1ns);
+    if (cell_ == 0 || ideal >= ideal_)
+        return;
+    ideal_ = ideal;
+    remainder_ = 0;
+    next_slot_ = slot_at_or_after(ideal_);
+}
+
 void Schedule::set_rate(Rate rate) {
     if (rate != rate_)
         remainder_ = 0;

@@ -27,6 +27,9 @@ class Schedule {
     // number of slots that had cells in them.
     uint64_t skip_until(Time time);
 
+    // The next cell leaves no later than it would at this rate, after one at `time`.
+    void hasten(Time time, Rate rate);
+
     void set_rate(Rate rate);
     Rate rate() const { return rate_; }
     Duration slot() const { return slot_; }

@@ -61,6 +61,7 @@ class Rate {
 };
 
 constexpr Rate kLowestRate{1'000};
+constexpr Rate kDefaultMinRate{200'000};
 constexpr Rate kHighestRate{100'000'000'000};
 
 // `rate`, lowered to `cap` unless that is zero.

@@ -61,6 +61,12 @@ def _add_monitor_arguments(parser: argparse.ArgumentParser) -> None:
         help="for paths that are out",
     )
     add("--policy", default="", metavar="FILE", help="Python that defines policy(paths, settings)")
+    add(
+        "--mode-policy",
+        default=usual.mode_policy,
+        metavar="NAME",
+        help="thrifty, the default; paper; or a Python file that defines mode_policy(rule)",
+    )
     add("--settings", type=Path, metavar="FILE", help="JSON with other settings for some paths")
     add("--report", type=Path, metavar="FILE", help="where to keep the latest figures, as JSON")
 
@@ -90,7 +96,7 @@ def _add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def monitor(arguments: argparse.Namespace) -> None:
-    """measure a router's paths, and move traffic off bad ones"""
+    """measure a router's paths, move traffic off bad ones, and choose modes"""
     report = arguments.report
     if report and not report.parent.is_dir():
         raise CommandError(f"there is no folder {report.parent}; create it")

@@ -38,8 +38,8 @@ def _numbers(text: str) -> list[float]:
     return [float(word) for word in text.split()]
 
 
-def discover(handlers: Handlers) -> list[Group]:
-    classes = handlers.elements()
+def discover(handlers: Handlers, classes: dict[str, str] | None = None) -> list[Group]:
+    classes = classes or handlers.elements()
     groups = []
     for name in (name for name, kind in classes.items() if kind == "ConsistentHashSplit"):
         outputs = [None if word == "-" else word for word in handlers.read(f"{name}.paths").split()]
@@ -73,6 +73,7 @@ class Monitor:
         self._discovered = self._read_at = 0
         self._pace = TICK / SECOND
         self.tick = 0  # of the last decisions
+        self.classes: dict[str, str] = {}  # of the elements, as last discovered
 
     def step(self) -> float:
         """Returns the seconds to wait before the next."""
@@ -105,7 +106,8 @@ class Monitor:
         return {name: watch.report() for name, watch in self._watches.items()}
 
     def _discover(self) -> None:
-        self._groups = discover(self._handlers)
+        self.classes = self._handlers.elements()
+        self._groups = discover(self._handlers, self.classes)
         self._discovered = self.tick
         known, self._watches = self._watches, {}
         for name in dict.fromkeys(name for group in self._groups for name in group.samplers):

@@ -23,6 +23,7 @@ class Settings:
     hold: float = 5.0  # seconds for which a bad path must look good
     standby_rate: int = 0  # bit/s to ask for on a path that is out; zero leaves its rate alone
     policy: str = ""  # a Python file
+    mode_policy: str = "thrifty"  # or "paper", or a Python file
 
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
@@ -33,6 +34,8 @@ class Settings:
             raise SettingsError("standby_rate must be 0, or at least 1000 bit/s")
         if not isinstance(self.policy, str):
             raise SettingsError("policy must be the name of a Python file")
+        if not isinstance(self.mode_policy, str):
+            raise SettingsError("mode_policy must be thrifty, paper, or the name of a Python file")
 
 
 _RANGES = {

@@ -6,11 +6,10 @@ import sys
 from pathlib import Path
 
 from ppm.cli import CommandError, add_commands
-from ppm.units import format_rate
-from surelink import config, drivers, graph, keys, ppm_commands, run, status
+from surelink import config, drivers, graph, keys, ppm_commands, run, status, summary
 from surelink.audit import command as audit
 from surelink.errors import ConfigError, SurelinkError
-from surelink.peers import PathConfig, Peer
+from surelink.predict import command as predict
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -45,16 +44,18 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
         ("status", _status),
         ("unblock", _unblock),
         ("audit", _audit),
+        ("predict", _predict),
     ):
         made[name] = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
         made[name].set_defaults(action=action)
-    for name in ("check", "graph", "run"):
+    for name in ("check", "graph", "run", "predict"):
         made[name].add_argument("file", type=Path, metavar="NAME.conf")
     made["run"].add_argument(
         "--driver", choices=drivers.NAMES, help="default: Click, if the package was built for it"
     )
     made["status"].add_argument("name", metavar="NAME")
     made["status"].add_argument("--json", action="store_true", help="print JSON")
+    predict.add_arguments(made["predict"])
     if auditing:
         audit.add_arguments(made["audit"])
     made |= add_commands(commands.add_parser)
@@ -82,27 +83,8 @@ def _check(arguments: argparse.Namespace) -> None:
     """check a configuration"""
     loaded = config.load(arguments.file)
     print(f"{arguments.file}: ok; device {loaded.name}, UDP port {loaded.listen_port}")
-    if loaded.isolate:
-        lan = (
-            ", ".join(loaded.lan_devices) or "each device that has an address and no way to the WAN"
-        )
-        print(f"  isolated; the LAN is {lan}")
-    for peer in loaded.peers:
-        for path in peer.paths:
-            way = path.device or path.local_address or (path.via and keys.encode(path.via)[:8])
-            to = f"{path.endpoint or 'a peer that calls in'}{f' via {way}' if way else ''}"
-            print(f"  to {to}: {_stream(peer, path)}")
-
-
-def _stream(peer: Peer, path: PathConfig) -> str:
-    if not peer.padding:
-        return "UNPADDED, so sizes and times show on the WAN; Rate is only a weight"
-    fixed = peer.congestion == "off" or path.min_rate == path.rate
-    least = "a fixed" if fixed else f"{format_rate(path.min_rate)} to"
-    cost = (
-        "inside that peer's cells" if path.via else f"up to {path.rate * 86400 / 8e9:.2f} GB a day"
-    )
-    return f"{path.packet_size}-byte cells at {least} {format_rate(path.rate)}, {cost}"
+    for line in summary.lines(loaded):
+        print(f"  {line}")
 
 
 def _graph(arguments: argparse.Namespace) -> None:
@@ -130,3 +112,8 @@ def _status(arguments: argparse.Namespace) -> int:
 def _audit(arguments: argparse.Namespace) -> int:
     """say what an observer learns from a capture"""
     return audit.run(arguments)
+
+
+def _predict(arguments: argparse.Namespace) -> None:
+    """replay a capture of the LAN, for the overhead and delay under a leak budget"""
+    predict.run(arguments)

@@ -94,6 +94,7 @@ def load(path: Path) -> Config:
     )
     _check_peers(config, peer_sections)
     _check_paths(config)
+    _check_usage_files(config, [fields for fields, _ in peer_sections])
     _check_interface(config, interface)
     return config
 
@@ -163,6 +164,16 @@ def _check_paths(config: Config) -> None:
             _check_relayed(config, peer, path)
         else:
             _check_no_loop(path, networks)
+
+
+def _check_usage_files(config: Config, sections: list[Fields]) -> None:
+    taken = {config.key_log_file}
+    for peer, own in zip(config.peers, sections, strict=True):
+        for cap, fields in ((peer.cap, own), *((path.cap, path.section) for path in peer.paths)):
+            if cap and cap.file:
+                if cap.file in taken:
+                    raise fields.error("UsageFile", "UsageFile is in use above; name another")
+                taken.add(cap.file)
 
 
 def _check_relayed(config: Config, peer: Peer, path: PathConfig) -> None:

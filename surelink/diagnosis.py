@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from surelink import cpus, isolation
+from ppm.units import format_rate
+from surelink import cpus, isolation, limit_states
 from surelink.snapshot import Drops, PathState, Snapshot
 
 RECENT = 10.0  # seconds for which a drop counts as going on
@@ -53,13 +54,14 @@ def examine(snapshot: Snapshot) -> list[Finding]:
     findings = []
     any_up = any(path.state == "up" for path in _paths(snapshot))
     for peer in snapshot.peers:
+        whose = f"Peer {peer.public_key[:8]}: " if len(snapshot.peers) > 1 else ""
+        findings += [replace(f, message=whose + f.message) for f in _limit_warnings(peer.limits)]
         for path in peer.paths:
             found = list(_path_warnings(path))
             if path.state != "up":
                 level = Health.DEGRADED if any_up else Health.DOWN
                 found.insert(0, Finding(*_why_down(snapshot, path), level))
-            who = f"Peer {peer.public_key[:8]}: " if len(snapshot.peers) > 1 else ""
-            who += f"Path {path.number}: " if len(peer.paths) > 1 else ""
+            who = whose + (f"Path {path.number}: " if len(peer.paths) > 1 else "")
             findings += [replace(finding, message=who + finding.message) for finding in found]
     return findings + list(_gateway_warnings(snapshot))
 
@@ -193,6 +195,36 @@ def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
     )
 
 
+def _is_narrow(path: PathState) -> bool:
+    return (path.fitting_packet_size or path.packet_size) < path.configured_packet_size
+
+
+def _limit_warnings(limits: limit_states.Limits) -> Iterator[Finding]:
+    for budget in limits.budgets:
+        yield Finding(
+            "on_demand", f"The rate follows demand, which leaks up to {budget.bound_bps:.3g} bit/s."
+        )
+        if budget.wanted > budget.mode and budget.tokens < 1:
+            wait = (1 - budget.tokens) * budget.token_interval
+            yield Finding("no_tokens", f"A higher mode has to wait {wait:.0f} s for a token.")
+    for cap in limits.caps:
+        rate, end = format_rate(cap.send_rate_bps), limit_states.date(cap)
+        if cap.state == "over":
+            message = (
+                f"DataCap is exceeded. Cover traffic goes on at {rate} until {end}; stop the "
+                "gateway if that costs too much, and check that the peer obeys."
+            )
+            yield Finding("over_cap", message, Health.DEGRADED)
+        elif cap.state != "free":
+            level = Health.DEGRADED if cap.state == "least" else Health.HEALTHY
+            yield Finding(
+                "data_cap", f"DataCap holds the rate to {rate}, to last until {end}.", level
+            )
+        if cap.file_error:
+            message = f"UsageFile cannot be written: {cap.file_error}. A restart would lose count."
+            yield Finding("usage_file", message, Health.DEGRADED)
+
+
 def _path_warnings(path: PathState) -> Iterator[Finding]:
     if path.missed_age is not None and path.missed_age < RECENT:
         share = path.missed_slots / (path.slots + path.missed_slots)
@@ -217,11 +249,11 @@ def _path_warnings(path: PathState) -> Iterator[Finding]:
             )
     if path.state == "up":
         yield from _verdict_warnings(path)
-    if path.packet_size < path.configured_packet_size:
+    if _is_narrow(path):
         yield Finding(
             "narrow_path",
             f"The path does not carry {path.configured_packet_size} bytes, so cells have "
-            f"{path.packet_size}. Larger ones are tried every MtuInterval.",
+            f"{path.fitting_packet_size}. Larger ones are tried every MtuInterval.",
         )
     if path.undefended:
         yield Finding(
@@ -261,7 +293,7 @@ def _gateway_warnings(snapshot: Snapshot) -> Iterator[Finding]:
     several = not _sole_suspect(snapshot)
     all_up = all(path.state == "up" for path in _paths(snapshot))
     error = snapshot.socket.last_send_error
-    narrowed = any(path.packet_size < path.configured_packet_size for path in _paths(snapshot))
+    narrowed = any(map(_is_narrow, _paths(snapshot)))
     probing = narrowed and error == os.strerror(errno.EMSGSIZE)
     if several and _recent(snapshot.drops, "send_error", 2) and not probing:
         yield Finding("send_error", f"Some sends fail: {error}.", Health.DEGRADED)

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ppm.units import format_duration, format_rate
-from surelink import keys
+from surelink import keys, runtime
 from surelink.config import Config
+from surelink.limits import Budget, Cap, format_budget
 from surelink.peers import DEFAULT_REORDER_TIME, PathConfig, Peer
 from surelink.routing import firewall_mark
 
@@ -64,6 +65,7 @@ def render(config: Config) -> str:
             ]
             outputs[sorter] += 1
         lines += _split(f"route[{port}]", f"{peer_name(peer)}_split", paths)
+        lines += _limits(config, peer, paths)
         if relay:
             # Relayed cells keep to the direct paths, so they cannot go in circles.
             direct = {name: path for name, path in paths.items() if not path.via}
@@ -104,6 +106,43 @@ def _split(source: str, name: str, paths: dict[str, PathConfig]) -> list[str]:
     ]
 
 
+def _limits(config: Config, peer: Peer, paths: dict[str, PathConfig]) -> list[str]:
+    lines = [_governor(peer_name(peer), peer.budget, paths)] if peer.budget else []
+    scopes: list[tuple[str, Peer | PathConfig, dict[str, PathConfig]]] = [
+        (peer_name(peer), peer, paths),
+        *((name, path, {name: path}) for name, path in paths.items()),
+    ]
+    for name, owner, own in scopes:
+        if owner.timetable:
+            head = f"{name}_timetable :: RateTimetable"
+            lines.append(_declare(head, _names(own), _quote(owner.timetable.text)))
+        if owner.cap:
+            lines.append(_cap(config, name, owner.cap, [n for n, p in own.items() if not p.via]))
+    return lines
+
+
+def _governor(name: str, budget: Budget, paths: Iterable[str]) -> str:
+    return _declare(
+        f"{name}_modes :: ModeGovernor",
+        _names(paths),
+        format_budget(budget.bps),
+        MODES=_list(budget.modes) if isinstance(budget.modes, tuple) else budget.modes,
+        INTERVAL=budget.interval and format_duration(budget.interval),
+        TOKEN_INTERVAL=budget.token_interval and format_duration(budget.token_interval),
+        TOKENS=budget.tokens,
+    )
+
+
+def _cap(config: Config, name: str, cap: Cap, paths: list[str]) -> str:
+    return _declare(
+        f"{name}_cap :: DataCap",
+        _names(paths),
+        f"{cap.bytes / 10**6:.15g}MB",
+        _quote(cap.file or runtime.state_root() / f"{config.name}-{name}.usage"),
+        DAY=cap.day if cap.day != 1 else None,
+    )
+
+
 def _path(name: str, number: int, config: Config, peer: Peer) -> str:
     path = peer.paths[number]
     shaping = {
@@ -141,6 +180,10 @@ def _declare(head: str, *positional: str, **keywords: object) -> str:
     if len(line) <= 100:
         return line
     return f"{head}(\n" + ",\n".join(textwrap.indent(a, "    ") for a in arguments) + ");"
+
+
+def _names(names: Iterable[str]) -> str:
+    return _quote(" ".join(names))
 
 
 def _list(items: Iterable[object]) -> str | None:

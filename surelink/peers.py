@@ -1,14 +1,15 @@
 """A [Peer] section with its [Path] sections."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ppm import units
 from ppm.settings import LONGEST_GAP, Settings
 from ppm.units import format_rate
-from surelink import files, keys, values
+from surelink import files, keys, limits, values
 from surelink.errors import ConfigError
+from surelink.limits import Budget, Cap, Span, Timetable
 from surelink.schema import Fields
 from surelink.values import Address, Endpoint, Network
 
@@ -21,7 +22,15 @@ MONITOR_KEYS = (
     *("ProbeShare", "LossThreshold", "DelayThreshold", "FalseAlarmRate"),
     *("ThrottleThreshold", "StandbyRate", "Policy"),
 )
-CELL_KEYS = ("MinPacketSize", "MtuInterval", "Pace", "ReorderTime", "LossWindow")
+CELL_KEYS = (
+    "MinPacketSize",
+    "MtuInterval",
+    "Pace",
+    "ReorderTime",
+    "LossWindow",
+    "Timetable",
+    "DataCap",
+)
 DEFAULT_REORDER_TIME = 20_000
 
 
@@ -37,6 +46,12 @@ class PathConfig:
     local_address: Address | None
     via: bytes | None  # the public key of the peer that relays it
     section: Fields = field(compare=False, repr=False)  # for messages
+    timetable: Timetable | None = None  # its own, beside the peer's
+    cap: Cap | None = None
+
+    @property
+    def span(self) -> Span:
+        return Span(self.min_rate, self.rate)
 
 
 @dataclass(frozen=True)
@@ -55,6 +70,13 @@ class Peer:
     loss_window: int
     monitor: Settings
     paths: tuple[PathConfig, ...]
+    budget: Budget | None = None
+    timetable: Timetable | None = None
+    cap: Cap | None = None
+
+    @property
+    def spans(self) -> list[Span]:
+        return [path.span for path in self.paths]
 
 
 def read_peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Peer:
@@ -78,7 +100,15 @@ def read_peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Pe
         "ReorderTime", units.duration(0, 10_000_000), DEFAULT_REORDER_TIME
     )
     tuned = pace or reorder_time != DEFAULT_REORDER_TIME
-    probed = not plain or tuned or any(map(fields.has, MONITOR_KEYS))
+    for section in () if padding else (fields, *path_sections):
+        if key := next(filter(section.has, CELL_KEYS), None):
+            raise section.error(key, f"{key} needs Padding = on; remove one of the two")
+    if not padding and fields.optional("LeakBudget", limits.budget_bps, 0.0):
+        raise fields.error("LeakBudget", "LeakBudget needs Padding = on; remove one of the two")
+    paths = tuple(path if path.section is fields else _with_limits(path) for path in paths)
+    spans = [path.span for path in paths]
+    budget = limits.read_budget(fields, spans)
+    probed = not plain or tuned or budget or any(map(fields.has, MONITOR_KEYS))
 
     peer = Peer(
         public_key=public_key,
@@ -99,14 +129,22 @@ def read_peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Pe
         loss_window=fields.optional("LossWindow", values.loss_window, 0),
         monitor=_monitor(fields),
         paths=paths,
+        budget=budget,
+        timetable=limits.read_timetable(fields, spans),
+        cap=limits.read_cap(fields, [path.span for path in paths if not path.via]),
     )
     if peer.ecn and (congestion == "off" or not padding):
         raise fields.error("ECN", "ECN needs congestion control to answer its marks; remove one")
-    for section in () if padding else (fields, *path_sections):
-        if key := next(filter(section.has, CELL_KEYS), None):
-            raise section.error(key, f"{key} needs Padding = on; remove one of the two")
     _check_standby(peer, fields)
     return peer
+
+
+def _with_limits(path: PathConfig) -> PathConfig:
+    return replace(
+        path,
+        timetable=limits.read_timetable(path.section, [path.span]),
+        cap=limits.read_cap(path.section, [] if path.via else [path.span]),
+    )
 
 
 def _allowed_ips(fields: Fields) -> tuple[Network, ...]:
@@ -136,6 +174,7 @@ def _monitor(fields: Fields) -> Settings:
         ),
         standby_rate=fields.optional("StandbyRate", units.rate, 0),
         policy=str(files.python_file(fields, "Policy", "policy") or ""),
+        mode_policy=limits.read_policy(fields),
     )
 
 
@@ -144,6 +183,11 @@ def _check_standby(peer: Peer, fields: Fields) -> None:
         return
     if not peer.padding:
         raise fields.error("StandbyRate", "StandbyRate needs Padding = on; remove one of the two")
+    if peer.budget:
+        raise fields.error(
+            "StandbyRate",
+            "StandbyRate would let the monitor change rates outside LeakBudget; remove one of them",
+        )
     if any(path.via for path in peer.paths):
         raise fields.error(
             "StandbyRate",

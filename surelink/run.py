@@ -123,8 +123,11 @@ def _claim(name: str) -> Iterator[Path]:
 
 def _spawn(config: Config, driver: Driver, folder: Path) -> "subprocess.Popen[bytes]":
     (folder / "graph.click").write_bytes(os.fsencode(graph.render(config)))
+    _make_state_folder(config)
+    # Whoever could swap the graph would be outside a leak budget.
+    swapping = [] if any(peer.budget for peer in config.peers) else ["--allow-reconfigure"]
     return subprocess.Popen(
-        [driver.executable, "--allow-reconfigure", "--unix-socket", "control", "graph.click"],
+        [driver.executable, *swapping, "--unix-socket", "control", "graph.click"],
         cwd=folder,
         env=driver.environment,
         stdin=subprocess.DEVNULL,
@@ -132,6 +135,16 @@ def _spawn(config: Config, driver: Driver, folder: Path) -> "subprocess.Popen[by
         start_new_session=True,  # Ctrl-C is for us to pass on
         preexec_fn=process.die_with_parent(),
     )
+
+
+def _make_state_folder(config: Config) -> None:
+    caps = [cap for peer in config.peers for cap in (peer.cap, *(path.cap for path in peer.paths))]
+    try:
+        if any(cap and not cap.file for cap in caps):
+            runtime.state_root().mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        problem = f"cannot make {runtime.state_root()}: {error.strerror}; set UsageFile"
+        raise SurelinkError(problem) from None
 
 
 def _await_start(router: "subprocess.Popen[bytes]", control: Path) -> None:

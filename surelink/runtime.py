@@ -1,4 +1,4 @@
-"""Where a running gateway keeps its lock, its graph and its control socket."""
+"""Where a running gateway keeps its lock, its graph, its control socket and its counts."""
 
 import os
 from pathlib import Path
@@ -8,6 +8,11 @@ from surelink.errors import SurelinkError
 
 def root() -> Path:
     return Path(os.environ.get("SURELINK_RUN_DIR") or "/run/surelink")
+
+
+def state_root() -> Path:
+    """For what outlasts a boot."""
+    return Path(os.path.abspath(os.environ.get("SURELINK_STATE_DIR") or "/var/lib/surelink"))
 
 
 def folder(name: str) -> Path:

@@ -24,10 +24,13 @@ KEYS = {
         *("Padding", "ProbeShare", "LossThreshold", "DelayThreshold", "FalseAlarmRate"),
         *("ThrottleThreshold", "StandbyRate", "Policy"),
         *("MinPacketSize", "MtuInterval", "Pace", "ReorderTime", "LossWindow"),
+        *("LeakBudget", "Modes", "ModeInterval", "TokenInterval", "Tokens", "ModePolicy"),
+        *("Timetable", "DataCap", "CapDay", "UsageFile"),
     ),
     "Path": (
         *("Endpoint", "Device", "LocalAddress", "Via"),
         *("Rate", "MinRate", "MaxReceiveRate", "PacketSize", "MinPacketSize"),
+        *("Timetable", "DataCap", "CapDay", "UsageFile"),
     ),
 }
 
@@ -44,7 +47,6 @@ class Unbuilt:
 UNBUILT: dict[str, dict[str, Unbuilt]] = {
     "Interface": {},
     "Peer": {
-        "LeakBudget": Unbuilt("a rate that follows demand", "0", r"off|0(\.0*)? *(bps)?"),
         "Compress": Unbuilt("compression", "false"),
         "Persist": Unbuilt("keeping TCP through outages", "0", r"off|0 *[smh]?"),
         "Disperse": Unbuilt("path dispersion", "off"),

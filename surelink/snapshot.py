@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ppm.handlers import Handlers
+from surelink import limit_states
 from surelink.errors import SurelinkError
 
 
@@ -75,6 +76,8 @@ class PathState:
     loss: float | None = None  # of the peer's cells
     cover_share: float | None = None
     bytes_per_day: int | None = None
+    mean_bytes_per_day: int | None = None  # since the start
+    fitting_packet_size: int | None = None  # a mode may use less
     slots: int = 0
     missed_slots: int = 0
     missed_age: float | None = None
@@ -89,6 +92,7 @@ class PeerState:
     public_key: str
     allowed_ips: list[str]
     paths: list[PathState]
+    limits: limit_states.Limits = field(default_factory=lambda: limit_states.Limits([], [], []))
 
 
 @dataclass(frozen=True)
@@ -139,6 +143,7 @@ def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
     socket, route, tun = (each(f"Surelink{kind}", 1, 1)[0] for kind in ("Socket", "Route", "Tun"))
     keys = each("SurelinkKeys", 1)
     paths: dict[str, list[PathState]] = {}
+    numbers: dict[str, dict[str, int]] = {}  # of each peer's paths, by scheduler
     from_wan = [element.drops() for element in (socket, *keys, *each("SurelinkRelay"))]
     own_drops = _merge(*from_wan, route.drops(), tun.drops())
     shares = _shares(handlers, classes)
@@ -146,7 +151,9 @@ def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
         names = {part: f"{compound}/{part}" for part in PARTS}
         parts = {p: _Element(handlers, n) for p, n in names.items() if n in classes or p == "esp"}
         path = _path(parts, shares.get(names["sampler"], 1), reports.get(names["sampler"]))
-        paths.setdefault(parts["esp"].text("peer"), []).append(path)
+        peer = parts["esp"].text("peer")
+        paths.setdefault(peer, []).append(path)
+        numbers.setdefault(peer, {})[names["scheduler"]] = path.number
         from_wan.append(parts["esp"].drops())
     rejections = {
         r: d
@@ -170,7 +177,7 @@ def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
             offloads=socket.text("offloads").split() + tun.text("offloads").split(),
         ),
         peers=[
-            PeerState(key, line.split(), found)
+            PeerState(key, line.split(), found, limit_states.read(handlers, classes, numbers[key]))
             for (key, found), line in zip(paths.items(), prefixes, strict=False)
         ],
         drops=own_drops,
@@ -246,17 +253,21 @@ def _with_shaping(path: PathState, parts: dict[str, _Element]) -> PathState:
                 path, rtt=feedback.seconds("rtt"), send_loss=feedback.count("lost") / reported
             )
             peer_rate = path.peer_rate_bps or 0  # it may be above the least that it announced
+    if (path.peer_rate_bps or 0) > 2 * peer_rate:  # as under a timetable
+        peer_rate = path.peer_rate_bps or 0
     data, padding = pad.count("data_bytes"), pad.count("pad_bytes")
     rate, lost = scheduler.rate("current_rate"), parts["unpad"].count("lost")
     return replace(
         path,
-        goal_rate_bps=scheduler.rate("rate"),
+        goal_rate_bps=scheduler.rate("goal_rate"),
         rate_bps=rate,
         peer_rate_bps=peer_rate or None,
         cells_lost=lost,
         loss=lost / (path.cells_received + lost) if path.cells_received else None,
         cover_share=padding / (data + padding) if data + padding else None,
         bytes_per_day=0 if path.relayed else (rate + peer_rate) * 86400 // 8,
+        mean_bytes_per_day=0 if path.relayed else parts["esp"].rate("mean_wire_rate") * 86400 // 8,
+        fitting_packet_size=parts["esp"].count("fitting_packet_size"),
         slots=scheduler.count("slots"),
         missed_slots=scheduler.count("missed_slots"),
         missed_age=scheduler.seconds("missed_age"),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ppm.handlers import ControlSocket, HandlerError, RouterError
 from ppm.units import format_rate
-from surelink import diagnosis, isolation, monitoring, routing, runtime, snapshot
+from surelink import diagnosis, isolation, limit_states, monitoring, routing, runtime, snapshot
 from surelink.diagnosis import Finding, Health
 from surelink.errors import SurelinkError
 from surelink.snapshot import Drops, PathState, Report, Snapshot
@@ -57,13 +57,27 @@ def _is_unpadded(state: Snapshot | None) -> bool:
     return state is not None and any(not p.padding for peer in state.peers for p in peer.paths)
 
 
+def _budgets(state: Snapshot | None) -> list[limit_states.BudgetState]:
+    return [budget for peer in state.peers for budget in peer.limits.budgets] if state else []
+
+
+def _leak_bound(state: Snapshot) -> str:
+    if _is_unpadded(state):
+        return "none: unpadded"
+    if not (budgets := _budgets(state)):
+        return "0 bit/s: the rate does not follow demand"
+    bound, burst = sum(b.bound_bps for b in budgets), sum(b.burst_bits for b in budgets)
+    return f"{bound:.3g} bit/s: the rate follows demand; saved tokens hold up to {burst:.0f} bits"
+
+
 def as_json(status: Status) -> str:
+    bound = sum(budget.bound_bps for budget in _budgets(status.snapshot))
     document = {
         "name": status.name,
         "health": status.health.name.lower(),
         **(dataclasses.asdict(status.snapshot) if status.snapshot else {}),
         "isolation": status.isolated and dataclasses.asdict(status.isolated),
-        "leak_bound_bps": None if _is_unpadded(status.snapshot) else 0,
+        "leak_bound_bps": None if _is_unpadded(status.snapshot) else bound,
         "warnings": [{"code": f.code, "message": f.message} for f in status.findings],
     }
     return json.dumps(document, indent=2)
@@ -86,16 +100,12 @@ def as_text(status: Status) -> str:
             ("last rejection", state.last_rejection or "none"),
             ("drops", _drops(state.drops)),
             *(_isolation(status.isolated) if status.isolated else ()),
-            (
-                "leak bound",
-                "none: unpadded"
-                if _is_unpadded(state)
-                else "0 bit/s: the rate does not follow demand",
-            ),
+            ("leak bound", _leak_bound(state)),
         )
         for peer in state.peers:
             lines += ["", f"peer {peer.public_key}"]
             lines += _rows(2, ("allowed IPs", ", ".join(peer.allowed_ips)))
+            lines += _rows(2, *limit_states.rows(peer.limits, len(peer.paths)))
             for path in peer.paths:
                 lines += _path(path)
     lines.append("")
@@ -144,11 +154,12 @@ def _shaping(path: PathState) -> list[tuple[str, str]]:
         defences.append(f"paced {_milliseconds(path.pace)} late")
     if path.loss_window:
         defences.append(f"losses rounded in windows of {path.loss_window}")
+    now, mean = ((cost or 0) / 1e9 for cost in (path.bytes_per_day, path.mean_bytes_per_day))
     return [
         ("rate", f"{_rate(path.rate_bps)} out, {_rate(path.peer_rate_bps)} in"),
         ("congestion", f"{path.congestion}; the goal is {format_rate(path.goal_rate_bps or 0)}"),
         ("cover share", _share(path.cover_share, "of the payload sent")),
-        ("cost per day", f"{(path.bytes_per_day or 0) / 1e9:.2f} GB, both ways"),
+        ("cost per day", f"{now:.2f} GB, both ways, at this rate; {mean:.2f} GB on average so far"),
         ("delivery", ", ".join(defences)),
         ("missed slots", str(path.missed_slots)),
     ]

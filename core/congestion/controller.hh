@@ -39,6 +39,9 @@ class Controller {
     // Returns the rate to send at, which the caller keeps between the minimum and the goal. A
     // controller starts at the minimum, and is replaced by a new one after an outage.
     virtual double on_sample(const Sample& sample, const Sending& sending) = 0;
+
+    // The goal had been holding the rate down, and has risen. The caller may have raised the rate.
+    virtual void on_more_room() {}
 };
 
 using ControllerFactory = std::function<std::unique_ptr<Controller>()>;

@@ -48,6 +48,14 @@ class DelayController : public Controller {
         return probe_due(queue, rate, sending) ? start_probe(queue, rate, sending) : rate;
     }
 
+    void on_more_room() override {
+        starting_ = true;
+        probe_.reset();
+        rival_.reset();
+        ceiling_ = {};
+        round_ = watch_ = {};
+    }
+
   private:
     void observe(const Sample& sample, const Sending& sending) {
         base_.add(sample.delay, now_);

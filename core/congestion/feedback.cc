@@ -12,6 +12,7 @@ constexpr size_t kMaxDepartures = 65536; // slots not yet reported on; 3 s of th
 constexpr int32_t kMaxReordering = 8192; // cells; anything further back is a restarted peer
 constexpr Duration kLeastTimeout = 500ms;
 constexpr Duration kForgetPeerAfter = 1s;
+constexpr Duration kLongestDip = 1s; // below the goal, such as a probe, that is not congestion
 
 Duration longest_lately(Duration longest, Duration gap) {
     return std::max(std::min<Duration>(gap, 2s), longest - gap / 4);
@@ -115,6 +116,10 @@ void Feedback::use_report(const Shim& shim, Time arrival) {
     statistics_.marked += sample.marked;
     if (!controller_ || limits_.packet_size == 0)
         return;
+    if (rate_ < static_cast<double>(limits_.goal.bps()) && (sample.lost > 0 || sample.marked > 0)) {
+        proved_ = 0;
+        last_at_goal_ = {};
+    }
     // A rate that has been decided on counts as in force, though no cell has left at it yet.
     const auto min = static_cast<double>(limits_.min.bps()),
                goal = static_cast<double>(limits_.goal.bps());
@@ -136,7 +141,22 @@ std::optional<Time> Feedback::departure_of(uint64_t sequence) const {
 void Feedback::start_over() {
     baseline_.reset();
     controller_ = factory_ ? factory_() : nullptr;
-    wanted_ = 0;
+    wanted_ = proved_ = 0;
+}
+
+// What the path carried before a low goal is stale, so the rate resumes at half of it.
+void Feedback::follow_goal(double goal, Time departure) {
+    const auto old_goal = static_cast<double>(limits_.goal.bps());
+    if (rate_ == old_goal)
+        last_at_goal_ = departure;
+    const bool held_down = departure - last_at_goal_ <= kLongestDip;
+    if (goal == old_goal || !controller_ || !baseline_)
+        return;
+    proved_ = held_down ? std::max(proved_, old_goal) : rate_;
+    if (goal > old_goal && held_down) {
+        wanted_ = std::max(old_goal, proved_ / 2);
+        controller_->on_more_room();
+    }
 }
 
 Duration Feedback::timeout() const {
@@ -148,6 +168,7 @@ Duration Feedback::timeout() const {
 
 Rate Feedback::poll_rate(Time departure, Time cutoff, const RateLimits& limits) {
     advance_to(cutoff);
+    follow_goal(static_cast<double>(limits.goal.bps()), departure);
     limits_ = limits;
     limits_.min = std::min(limits.min, limits.goal);
     if (baseline_ && rate_ != 0 && cutoff - *statistics_.last_report > timeout()) {

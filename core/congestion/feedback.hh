@@ -73,6 +73,7 @@ class Feedback {
     void use_report(const Shim& shim, Time arrival);
     std::optional<Time> departure_of(uint64_t sequence) const;
     void start_over();
+    void follow_goal(double goal, Time departure);
     Duration timeout() const;
 
     std::deque<Arrival> waiting_;
@@ -95,7 +96,8 @@ class Feedback {
     std::unique_ptr<Controller> controller_;
     RateLimits limits_;
     double wanted_ = 0, rate_ = 0;
-    Time rate_since_;
+    double proved_ = 0; // the rate from before the goal came down
+    Time rate_since_, last_at_goal_;
 
     FeedbackStatistics statistics_;
 };

@@ -16,7 +16,9 @@ enum class Health { up, recovering, silent };
 class Liveness {
   public:
     // The longest time between the peer's packets, as it has announced; zero if it has not.
-    void set_longest_gap(Duration gap) {
+    // An `abrupt` peer may go to it at any moment.
+    void set_longest_gap(Duration gap, bool abrupt = false) {
+        least_gap_ = abrupt ? gap : 0s;
         if (gap > std::exchange(announced_, gap))
             gap_ = gap; // it is about to slow down
     }
@@ -27,7 +29,7 @@ class Liveness {
         const Duration guess = last_heard_ == Time() ? kFirstGap : kLongestGap;
         const Duration longest = announced_ > 0s ? announced_ : guess;
         const Duration gap = std::clamp<Duration>(time - last_heard_, 0s, longest);
-        gap_ = std::max(gap, std::min(gap_, longest) - gap / 4);
+        gap_ = std::max({gap, std::min(gap_, longest) - gap / 4, least_gap_});
         const int64_t skipped = int64_t{sequence} - std::exchange(last_sequence_, sequence) - 1;
         if (std::exchange(hearing_, true))
             missing_ += (static_cast<double>(std::clamp<int64_t>(skipped, 0, 8)) - missing_) / 32;
@@ -87,7 +89,7 @@ class Liveness {
     Health health_ = Health::silent;
     bool hearing_ = false;
     Time last_heard_, deaf_from_, deaf_until_, changed_;
-    Duration announced_{}, gap_{}, hold_{};
+    Duration announced_{}, least_gap_{}, gap_{}, hold_{};
     uint32_t last_sequence_ = 0;
     double missing_ = 0; // packets lost for each that arrived, lately
     uint64_t silences_ = 0;

@@ -9,6 +9,7 @@
 
 #include "core/address.hh"
 #include "core/crypto.hh"
+#include "core/limits/wire_meter.hh"
 #include "core/probing/liveness.hh"
 
 #include <algorithm>
@@ -21,6 +22,7 @@ struct CellPlan {
     bool carries_data = true; // otherwise the planner has used the time itself, or left it empty
     size_t payload_size = 0;  // zero leaves it to the source
     size_t packet_size = 0;   // on the wire, with that payload
+    size_t fitting_size = 0;  // the same, if no mode had lowered it
     size_t outer_headers = 0; // IP and UDP
     uint32_t spi = 0;
     uint32_t cells_left = UINT32_MAX; // under this SPI, this one included
@@ -32,8 +34,51 @@ struct CellPlan {
     Duration peer_gap{};              // the longest between the peer's cells, if known
 };
 
+// What a ModeGovernor, a RateTimetable or a DataCap allows one path. Zeros are no limit.
+struct RateLimit {
+    Rate rate, floor; // now, and at the least
+    Rate receive_rate, receive_floor;
+    size_t packet_size = 0;
+    Time until = kNever; // no change comes before
+    bool follows_demand = false, resizes = false;
+    bool can_rise = false; // at the next instant, if there is demand
+};
+
+// What has been offered to a path so far, and the bytes of it that wait.
+struct Load {
+    uint64_t bytes = 0, packets = 0, queued = 0;
+};
+
+// Named by those three: SlotScheduler.
+struct Limited {
+    static constexpr const char* kName = "surelink::Limited";
+    virtual ~Limited() = default;
+
+    virtual Rate top_rate() const = 0;
+    virtual Rate min_rate() const = 0;
+    virtual Duration lead() const = 0;
+    virtual Duration slot() const = 0;
+    virtual bool follows_demand() const = 0;
+    virtual const WireMeter* meter() const = 0; // null without a SurelinkESP
+
+    // The limit must stay where it is. Changes count from the next review, for later cells.
+    virtual int attach_limit(const RateLimit& limit, ErrorHandler* errh) = 0;
+    virtual void review_limits(Time instant) = 0;
+
+    // In inner packets: what the path carries now, and at most in a mode.
+    virtual Rate capacity() const = 0;
+    virtual Rate capacity(Rate rate, size_t packet_size) const = 0;
+    virtual Load load() const = 0;
+};
+
+// A path's element with a handler that shows on the WAN. Under a leak budget, it must refuse.
+struct Governed {
+    static constexpr const char* kRefusal = "that would leak: the path has a ModeGovernor";
+    bool governed = false;
+};
+
 // Downstream: CongestionFeedback, which adds the shim to each cell.
-struct RateControl {
+struct RateControl : Governed {
     static constexpr const char* kName = "surelink::RateControl";
     virtual ~RateControl() = default;
 
@@ -41,6 +86,7 @@ struct RateControl {
     virtual bool controls() const = 0; // otherwise it only reports to the peer
     virtual Duration round_trip() const = 0;
     virtual Rate lowest_rate(Rate goal) const = 0;
+    virtual Rate min_rate() const { return {}; }
 
     // The rate from this turn on, which only what arrived before `cutoff` may affect.
     virtual Rate rate_for(const CellPlan& plan, Time departure, Time cutoff, Rate goal) = 0;
@@ -48,7 +94,7 @@ struct RateControl {
 };
 
 // Downstream: SurelinkESP.
-struct CellPlanner {
+struct CellPlanner : Governed {
     static constexpr const char* kName = "surelink::CellPlanner";
     virtual ~CellPlanner() = default;
 
@@ -56,6 +102,8 @@ struct CellPlanner {
     virtual int attach_scheduler(std::optional<size_t> payload_size, const RateControl* control,
                                  bool sampled, ErrorHandler* errh) = 0;
     virtual void set_lowest_rate(Rate rate) = 0;
+    virtual void set_limit(const RateLimit&) {} // all of the path's, as one
+    virtual const WireMeter* meter() const { return nullptr; }
 
     // Only what arrived before `cutoff` may affect the plan.
     virtual CellPlan plan(Time departure, Time cutoff) = 0;
@@ -80,6 +128,7 @@ struct SaHolder {
     virtual int attach_sampler(ErrorHandler* errh) = 0;
     virtual const Key* probe_key(uint32_t spi, bool outbound) = 0;
     virtual Duration peer_gap() const = 0; // zero if unknown
+    virtual bool peer_is_abrupt() const { return false; }
     virtual size_t packet_size() const = 0;
 
     // Where there is no scheduler: sets the SPI and sequence annotations, if there are keys.
@@ -106,13 +155,14 @@ struct Origins {
 };
 
 // Upstream: TFCPad.
-struct CellSource {
+struct CellSource : Governed {
     static constexpr const char* kName = "surelink::CellSource";
     virtual ~CellSource() = default;
 
     virtual size_t fixed_size() const = 0;
     virtual void expect_plans() = 0;
     virtual void prepare(const CellPlan& plan) = 0; // for the next pull
+    virtual Load load() const { return {}; }
 };
 
 // Upstream: TFCQueue.
@@ -121,6 +171,8 @@ struct RateListener {
     virtual ~RateListener() = default;
 
     virtual void on_rate(Rate rate, Duration slot, Duration rtt) = 0; // rtt is zero if unknown
+    virtual void expect_more(bool) {}                                 // the rate may soon rise
+    virtual Load load() const { return {}; }
 };
 
 // Schedulers and key holders introduce themselves to their neighbours before those initialize.

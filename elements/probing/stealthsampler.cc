@@ -277,7 +277,7 @@ void StealthSampler::note_arrival(Number number, const std::optional<ProbeField>
     Liveness& liveness = state_->liveness;
     advance_to(arrival);
     const Health before = liveness.health();
-    liveness.set_longest_gap(sas_ ? sas_->peer_gap() : kHeartbeat);
+    liveness.set_longest_gap(sas_ ? sas_->peer_gap() : kHeartbeat, sas_ && sas_->peer_is_abrupt());
     liveness.handle_arrival(arrival, number.sequence, !field || field->hearing);
     announce(before);
     clock().wake_by(deadline());

@@ -55,11 +55,14 @@ CellPlan SurelinkESP::plan(Time departure, Time cutoff) {
         turn.to = remote();
         turn.cells_left = turn.sa->left();
         plan.shuffle_window = loss_window_;
+        if (const size_t limit = settings_.size_limit; turn.sa->used() % loss_window_ == 0)
+            installed_size_ = std::min(settings_.packet_size, limit ? limit : kMaxPacketSize);
     }
     if (turn.message)
         send_message(*turn.message, departure);
 
     plan.packet_size = packet_size();
+    plan.fitting_size = fitting_size();
     plan.ecn = ecn_;
     plan.peer_gap = peer_gap();
     plan.has_shim = has_shim();
@@ -96,6 +99,7 @@ void SurelinkESP::send_message(const Message& message, Time departure) {
     if (!packet)
         return count_drop(Drop::no_memory);
     anno::set_time(*packet, departure);
+    wire_meter_.add_sent(2 * (packet->length() + message.to.overhead())); // and the peer's match
     // A cookie may be for any path, so it goes back the way that its initiation came.
     address(*packet, message.to, message_type(message.bytes) != MessageType::cookie);
     output(0).push(packet.release());
@@ -165,6 +169,7 @@ void SurelinkESP::seal(PacketPtr packet, uint8_t next_header) {
     anno::clear(*sealed);
     address(*sealed, remote());
     ++count_;
+    wire_meter_.add_sent(sealed->length() + remote().overhead());
     output(0).push(sealed.release());
 }
 
@@ -184,7 +189,12 @@ void SurelinkESP::open(PacketPtr packet) {
 
     ++opened_;
     const Time arrival = anno::arrival(*cell, Clock::now());
-    receive_meter_.add(cell->length() + remote().overhead(), arrival);
+    const size_t size = cell->length() + remote().overhead();
+    receive_meter_.add(size, arrival);
+    // Missing cells count too: our own socket may have dropped them, under load from the LAN.
+    if (opened.sequence > sa->metered)
+        wire_meter_.add_received(
+            size * (opened.sequence - std::exchange(sa->metered, opened.sequence)), arrival);
     if (keying_)
         keying_->handle_authentic_cell(*sa, arrival);
     if (sa->epoch == 0)

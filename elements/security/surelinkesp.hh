@@ -136,7 +136,7 @@ The same, for receiving. The last four stay valid.
 
 =h rekey write-only
 
-Starts a handshake now.
+Starts a handshake now. Not under a ModeGovernor.
 
 =h state read-only
 
@@ -150,7 +150,8 @@ and C<padding>.
 
 =h current_packet_size read-only
 
-The size in use, which the path's MTU may have lowered.
+The size in use, which the path's MTU or a mode may have lowered. C<fitting_packet_size> leaves the
+mode out.
 
 =h mtu_state read-only
 
@@ -179,6 +180,10 @@ Packets opened.
 =h receive_rate read-only
 
 Of the packets opened in the last whole second, with their outer headers.
+
+=h mean_wire_rate read-only
+
+Of both directions together, since the graph started.
 
 =h handshakes read-only
 
@@ -258,14 +263,20 @@ class SurelinkESP : public surelink::BaseElement,
     int attach_scheduler(std::optional<size_t> payload_size, const surelink::RateControl* control,
                          bool sampled, ErrorHandler* errh) override;
     void set_lowest_rate(surelink::Rate rate) override;
+    void set_limit(const surelink::RateLimit& limit) override;
+    const surelink::WireMeter* meter() const override { return &wire_meter_; }
     surelink::CellPlan plan(surelink::Time departure, surelink::Time cutoff) override;
     uint32_t reserve_sequence() override;
 
     int attach_sampler(ErrorHandler* errh) override;
     const surelink::Key* probe_key(uint32_t spi, bool outbound) override;
     surelink::Duration peer_gap() const override;
+    bool peer_is_abrupt() const override { return keying_ && keying_->peer_is_abrupt(); }
     size_t packet_size() const override {
-        return keying_ ? keying_->packet_size() : settings_.packet_size;
+        return keying_ ? keying_->packet_size() : installed_size_;
+    }
+    size_t fitting_size() const {
+        return keying_ ? keying_->fitting_size() : settings_.packet_size;
     }
     bool number(Packet& packet) override;
 
@@ -315,6 +326,10 @@ class SurelinkESP : public surelink::BaseElement,
     uint16_t epoch_ = 0;                       // of the newest inbound SA that has had a cell
     uint64_t opened_ = 0;
     surelink::RateMeter receive_meter_;
+    surelink::WireMeter wire_meter_; // of this graph alone, for a DataCap
+    surelink::Time metered_since_;
+    surelink::Rate max_receive_rate_; // as configured
+    size_t installed_size_ = 0;       // of the cells under installed SAs
 };
 
 CLICK_ENDDECLS

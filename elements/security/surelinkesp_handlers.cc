@@ -58,6 +58,12 @@ void SurelinkESP::add_handlers() {
     expose("path", [this] { return settings_.path; });
     expose("packet_size", [this] { return settings_.packet_size; });
     expose("current_packet_size", [this] { return packet_size(); });
+    expose("fitting_packet_size", [this] { return fitting_size(); });
+    expose("mean_wire_rate", [this] {
+        const double seconds = std::max(to_seconds(Clock::now() - metered_since_), 1.0);
+        return Rate(
+            static_cast<uint64_t>(8.0 * static_cast<double>(wire_meter_.total()) / seconds));
+    });
     expose("mtu_state", [this] {
         constexpr const char* kNames[] = {"fits", "searching", "too_narrow"};
         return kNames[keying_ ? static_cast<int>(keying_->mtu_state()) : 0];
@@ -101,6 +107,8 @@ void SurelinkESP::add_keying_handlers() {
     const auto rekey = [this](const String&, ErrorHandler* errh) {
         if (!keying_)
             return errh->error("only a path with a PEER can rekey");
+        if (governed)
+            return errh->error(kRefusal);
         keying_->request_rekey();
         return 0;
     };

@@ -44,6 +44,7 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
         return -1;
 
     has_peer_ = !peer.empty();
+    max_receive_rate_ = settings_.max_receive_rate;
     settings_.packet_size = packet_size;
     settings_.rekey_after = to_duration(rekey);
     settings_.min_packet_size = padding_ ? min_packet_size : kMaxPacketSize;
@@ -115,6 +116,16 @@ int SurelinkESP::attach_scheduler(std::optional<size_t> cell_size, const RateCon
 
 void SurelinkESP::set_lowest_rate(Rate rate) {
     settings_.lowest_rate = rate;
+    if (keying_)
+        keying_->reconfigure(settings_, *this);
+}
+
+void SurelinkESP::set_limit(const RateLimit& limit) {
+    settings_.options |= kOptionAbrupt;
+    settings_.size_limit = limit.packet_size;
+    settings_.least_receive_rate = limit.receive_floor;
+    settings_.max_receive_rate =
+        limit.receive_rate ? capped(limit.receive_rate, max_receive_rate_) : max_receive_rate_;
     if (keying_)
         keying_->reconfigure(settings_, *this);
 }
@@ -192,6 +203,8 @@ int SurelinkESP::initialize(ErrorHandler* errh) {
             return errh->error("KEYLOG %s: %s", key_log_path_.c_str(), strerror(errno));
     }
     replace_keys(gatekeeper_);
+    installed_size_ = settings_.packet_size;
+    metered_since_ = Clock::now();
     if (self_keyed_) {
         Key random;
         system_random(random);

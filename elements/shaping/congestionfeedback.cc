@@ -132,10 +132,12 @@ void CongestionFeedback::add_handlers() {
     expose_counters([this] { feedback_->reset_counts(); });
     expose("controller", [this] { return controller_; });
     accept_value<String>("controller", [this](const String& name, ErrorHandler* errh) {
-        return set_controller(to_std(name), errh);
+        return governed ? errh->error(kRefusal) : set_controller(to_std(name), errh);
     });
     expose("min_rate", [this] { return min_rate_; });
     accept_value<String>("min_rate", [this](const String& text, ErrorHandler* errh) {
+        if (governed)
+            return errh->error(kRefusal);
         return read_rate("min_rate", text, min_rate_, errh) ? 0 : -1;
     });
     expose("state", [this] {

@@ -25,7 +25,8 @@ inverse. Cover cells carry feedback like any other, so inner traffic has no effe
 
 From the peer's reports, a controller sets the scheduler's rate between MIN_RATE and the scheduler's
 RATE. It starts at the minimum, and falls back to it when no report has come for half a second (on a
-slow or long path: two round trips and four cells each way). The clocks need not agree.
+slow or long path: two round trips and four cells each way). The clocks need not agree. When a
+limit that held the rate down is lifted, it resumes at half of what the path carried before.
 
 The timestamp annotation on input 1 is taken as the time of arrival. Where SurelinkSocket says that
 it has dropped datagrams itself, the loss is not held against the WAN.
@@ -60,7 +61,7 @@ CONTROLLER. A new one starts at the minimum. Changing to or from C<off> takes a 
 
 =h min_rate read/write
 
-MIN_RATE.
+MIN_RATE. Under a ModeGovernor, neither can be written.
 
 =h state read-only
 
@@ -121,6 +122,7 @@ class CongestionFeedback : public surelink::BaseElement, private surelink::RateC
         return feedback_->statistics().rtt.value_or(surelink::Duration());
     }
     surelink::Rate lowest_rate(surelink::Rate goal) const override;
+    surelink::Rate min_rate() const override { return min_rate_; }
     surelink::Rate rate_for(const surelink::CellPlan& plan, surelink::Time departure,
                             surelink::Time cutoff, surelink::Rate goal) override;
     void expect_cutoff(surelink::Time cutoff) override { feedback_->advance_to(cutoff); }
@@ -131,7 +133,7 @@ class CongestionFeedback : public surelink::BaseElement, private surelink::RateC
 
     std::string controller_;
     surelink::ControllerFactory factory_;
-    surelink::Rate min_rate_{200'000};
+    surelink::Rate min_rate_ = surelink::kDefaultMinRate;
     bool scheduled_ = false, sealed_ = false, has_shim_ = true;
     std::optional<surelink::Feedback> feedback_;
     surelink::CellNumbering numbering_;

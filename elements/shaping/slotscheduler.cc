@@ -26,6 +26,10 @@ Duration stagger(size_t index, Duration slot) {
 
 } // namespace
 
+void* SlotScheduler::cast(const char* name) {
+    return strcmp(name, Limited::kName) == 0 ? static_cast<Limited*>(this) : Element::cast(name);
+}
+
 int SlotScheduler::configure(Vector<String>& conf, ErrorHandler* errh) {
     String rate;
     Timestamp slot = to_timestamp(1ms), lead;
@@ -134,7 +138,8 @@ int SlotScheduler::check_way_in(ErrorHandler* errh) {
 }
 
 void SlotScheduler::announce_rate() {
-    const Rate lowest = capped(control_ ? control_->lowest_rate(rate_) : rate_, coming_rate_);
+    const Rate goal = capped(capped(rate_, coming_rate_), limit_.floor);
+    const Rate lowest = control_ ? control_->lowest_rate(goal) : goal;
     if (planner_ && std::exchange(announced_rate_, lowest) != lowest)
         planner_->set_lowest_rate(lowest);
 }
@@ -171,8 +176,13 @@ void SlotScheduler::fill_slot() {
     ++slots_;
     while (next_departure() == departure)
         take_turn(departure);
+    promise_cutoff();
+}
+
+// A limit that rises can bring the next turn forward.
+void SlotScheduler::promise_cutoff() {
     if (control_)
-        control_->expect_cutoff(next_departure() - lead_ - kArrivalGuard);
+        control_->expect_cutoff(std::min(next_departure(), limit_.until) - lead_ - kArrivalGuard);
 }
 
 void SlotScheduler::take_turn(Time departure) {
@@ -181,7 +191,8 @@ void SlotScheduler::take_turn(Time departure) {
     plan.packet_size = last_size_;
     if (planner_)
         plan = planner_->plan(departure, cutoff);
-    const Rate goal = capped(rate_, plan.rate_cap);
+    peer_cap_ = plan.rate_cap;
+    const Rate goal = this->goal();
     const Rate rate = control_ ? control_->rate_for(plan, departure, cutoff, goal) : goal;
     if (rate != schedule_->rate() || (control_ && count_ % kCellsPerRttUpdate == 0))
         use_rate(rate);
@@ -202,6 +213,8 @@ void SlotScheduler::take_turn(Time departure) {
         packet->set_anno_u32(anno::kSequence, planner_->reserve_sequence());
     }
     last_size_ = planner_ ? sealed_size(size) + plan.outer_headers : size + overhead_;
+    fitting_size_ = plan.fitting_size ? plan.fitting_size : last_size_;
+    cell_overhead_ = last_size_ - packet->length() + kAggfragHeader;
     schedule_->spend(last_size_);
     ++count_;
     output(0).push(packet);
@@ -221,6 +234,8 @@ void SlotScheduler::use_rate(Rate rate) {
 }
 
 int SlotScheduler::request_rate(const String& text, ErrorHandler* errh) {
+    if (limit_.follows_demand)
+        return errh->error(Governed::kRefusal);
     const std::vector<std::string> words = words_of(text);
     const std::optional<Time> not_before = words.size() == 2 ? parse_instant(words[1]) : Time();
     if (!not_before || words.size() > 2)
@@ -238,6 +253,7 @@ void SlotScheduler::add_handlers() {
     accept("rate",
            [this](const String& text, ErrorHandler* errh) { return request_rate(text, errh); });
     expose("configured_rate", [this] { return configured_rate_; });
+    expose("goal_rate", [this] { return goal(); });
     expose("current_rate", [this] { return schedule_ ? schedule_->rate() : rate_; });
     expose("slot", [this] { return slot_; });
     expose("lead", [this] { return lead_; });

@@ -59,11 +59,17 @@ The configured rate. A new one takes effect on the scheduler's next whole second
 moment of the write does not show. Do not let it follow demand: that is a covert channel. A second
 word may name the time before which it must not, in seconds on the clock of StealthSampler's logs.
 Before a StealthSampler, a rate below the lowest so far waits one more second, for the peer to be told.
-Reading gives the last rate that was written; C<configured_rate> gives RATE.
+Reading gives the last rate that was written; C<configured_rate> gives RATE. Under a ModeGovernor, it
+cannot be written.
+
+=h goal_rate read-only
+
+The lowest of that, the peer's MAX_RECEIVE_RATE, and what a ModeGovernor, a RateTimetable and a
+DataCap allow.
 
 =h current_rate read-only
 
-The rate in force, which congestion or the peer's MAX_RECEIVE_RATE may have lowered.
+The rate in force, which congestion may have lowered further.
 
 =h slot read-only
 
@@ -95,15 +101,18 @@ Zeroes the counters.
 
 =a
 
-TFCPad, CongestionFeedback, StealthSampler, SurelinkESP, SurelinkSocket
+TFCPad, CongestionFeedback, StealthSampler, SurelinkESP, SurelinkSocket, ModeGovernor
 */
-class SlotScheduler : public surelink::BaseElement, private surelink::Clock::Scheduler {
+class SlotScheduler : public surelink::BaseElement,
+                      private surelink::Clock::Scheduler,
+                      private surelink::Limited {
   public:
     const char* class_name() const override { return "SlotScheduler"; }
     const char* port_count() const override { return "1/1"; }
     const char* processing() const override { return PULL_TO_PUSH; }
     const char* flow_code() const override { return "x/x"; }
     int configure_phase() const override { return surelink::kIntroductionPhase; }
+    void* cast(const char* name) override;
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;
@@ -116,6 +125,21 @@ class SlotScheduler : public surelink::BaseElement, private surelink::Clock::Sch
     surelink::Duration slot() const override { return slot_; }
     void fill_slot() override;
     void skip_until(surelink::Time time) override;
+
+    surelink::Rate top_rate() const override { return configured_rate_; }
+    surelink::Rate min_rate() const override;
+    bool follows_demand() const override { return limit_.follows_demand; }
+    const surelink::WireMeter* meter() const override {
+        return planner_ ? planner_->meter() : nullptr;
+    }
+    int attach_limit(const surelink::RateLimit& limit, ErrorHandler* errh) override;
+    void review_limits(surelink::Time instant) override;
+    surelink::Rate capacity() const override;
+    surelink::Rate capacity(surelink::Rate rate, size_t packet_size) const override;
+    surelink::Load load() const override;
+    surelink::Rate inner_rate(surelink::Rate rate, size_t packet_size) const;
+    surelink::Rate goal() const { return capped(capped(rate_, peer_cap_), limit_.rate); }
+    void promise_cutoff();
 
     int find_neighbours(ErrorHandler* errh);
     int check_way_out(int hops, ErrorHandler* errh);
@@ -133,6 +157,11 @@ class SlotScheduler : public surelink::BaseElement, private surelink::Clock::Sch
     unsigned overhead_ = 0;
 
     size_t last_size_ = 0; // on the wire
+    size_t fitting_size_ = 0, cell_overhead_ = 0;
+    surelink::Rate peer_cap_;
+
+    std::vector<const surelink::RateLimit*> limits_;
+    surelink::RateLimit limit_; // all of them, as one
 
     surelink::RateControl* control_ = nullptr;
     surelink::CellSampler* sampler_ = nullptr;

@@ -149,8 +149,9 @@ PacketPtr TFCPad::on_pull() {
 void TFCPad::add_handlers() {
     expose_counters([this] { packets_ = data_bytes_ = pad_bytes_ = 0; });
     expose("size", [this] { return size_; });
-    accept_value<unsigned>(
-        "size", [this](unsigned size, ErrorHandler* errh) { return set_size(size, errh); });
+    accept_value<unsigned>("size", [this](unsigned size, ErrorHandler* errh) {
+        return governed ? errh->error(kRefusal) : set_size(size, errh);
+    });
     expose("packets", [this] { return packets_; });
     expose("data_bytes", [this] { return data_bytes_; });
     expose("pad_bytes", [this] { return pad_bytes_; });

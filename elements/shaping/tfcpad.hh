@@ -47,7 +47,7 @@ packet is started that would still be unfinished when the keys change.
 
 =h size read/write
 
-Bytes in the current cell. It cannot be written in front of a SurelinkESP.
+Bytes in the current cell. It cannot be written in front of a SurelinkESP, or under a ModeGovernor.
 
 =h count read-only
 
@@ -100,6 +100,7 @@ class TFCPad : public surelink::BaseElement, private surelink::CellSource {
     size_t fixed_size() const override { return configured_size_; }
     void expect_plans() override { planned_ = true; }
     void prepare(const surelink::CellPlan& plan) override;
+    surelink::Load load() const override { return {data_bytes_, packets_, 0}; }
 
     int set_size(unsigned size, ErrorHandler* errh);
     surelink::PacketPtr pull_packet();

@@ -7,6 +7,8 @@ using namespace surelink;
 
 namespace {
 
+constexpr size_t kRoomToRise = 64 << 10; // the first windows of four TCP connections
+
 int check(const QueueSettings& settings, ErrorHandler* errh) {
     for (const Duration time : {settings.delay, settings.codel.target, settings.codel.interval})
         if (time < 1ms || time > 60s)
@@ -72,6 +74,7 @@ int TFCQueue::initialize(ErrorHandler* errh) {
 void TFCQueue::take_state(Element* old, ErrorHandler*) {
     if (TFCQueue* before = inherit<TFCQueue>(old)) {
         marks_ = before->marks_;
+        offered_bytes_ = before->offered_bytes_;
         before->queue_->drain([this](PacketPtr packet) { enqueue(std::move(packet)); });
     }
 }
@@ -79,6 +82,11 @@ void TFCQueue::take_state(Element* old, ErrorHandler*) {
 void TFCQueue::on_rate(Rate rate, Duration slot, Duration rtt) {
     scheduled_ = true;
     queue_->set_rate(rate_ = rate, slot_ = slot, rtt_ = rtt);
+}
+
+void TFCQueue::expect_more(bool soon) {
+    queue_->set_least_limit(soon ? kRoomToRise : 0);
+    queue_->set_rate(rate_, slot_, rtt_);
 }
 
 int TFCQueue::change(const QueueSettings& settings, ErrorHandler* errh) {
@@ -103,6 +111,7 @@ void TFCQueue::add_time_handlers(const char* name, Duration& (*field)(QueueSetti
 
 void TFCQueue::on_push(int, PacketPtr packet) {
     ++count_;
+    offered_bytes_ += packet->length();
     enqueue(std::move(packet));
 }
 

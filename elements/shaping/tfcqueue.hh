@@ -18,7 +18,8 @@ queues IP packets for at most a given delay
 =d
 
 Holds as many bytes as leave in DELAY at the current rate, which it learns from the SlotScheduler
-that pulls from it; there is always room for four packets. Packets are found and checked as by
+that pulls from it; there is always room for four packets, and for 64 KiB while a ModeGovernor
+could raise the rate. Packets are found and checked as by
 TFCPad. Those that are rejected or dropped go to output 1 if there is one. Nothing is changed in a
 packet but its ECN mark.
 
@@ -116,6 +117,8 @@ class TFCQueue : public surelink::BaseElement, private surelink::RateListener {
     void drop(surelink::PacketPtr packet, surelink::Drop reason);
 
     void on_rate(surelink::Rate rate, surelink::Duration slot, surelink::Duration rtt) override;
+    void expect_more(bool soon) override;
+    surelink::Load load() const override { return {offered_bytes_, count_, queue_->bytes()}; }
     int change(const surelink::QueueSettings& settings, ErrorHandler* errh);
     void add_time_handlers(const char* name,
                            surelink::Duration& (*field)(surelink::QueueSettings&));
@@ -126,7 +129,7 @@ class TFCQueue : public surelink::BaseElement, private surelink::RateListener {
     bool scheduled_ = false;
     uint64_t seed_ = 0;
     std::optional<surelink::PacketQueue<surelink::PacketPtr>> queue_;
-    uint64_t marks_ = 0;
+    uint64_t marks_ = 0, offered_bytes_ = 0;
 };
 
 CLICK_ENDDECLS

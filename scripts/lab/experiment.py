@@ -50,7 +50,7 @@ def describe(name: str, result: dict[str, Any]) -> str:
     for figure, values in result["figures"].items():
         paper = f"   the paper: {values['paper']:g}" if values["paper"] is not None else ""
         spread = f"({values['least']:.4g} to {values['most']:.4g})"
-        lines.append(f"  {figure:<36}{values['median']:8.4g} {spread}{paper}")
+        lines.append(f"  {figure:<40}{values['median']:8.4g} {spread}{paper}")
     return "\n".join(lines)
 
 
@@ -81,9 +81,10 @@ def save(stem: Path, results: Results, arguments: argparse.Namespace) -> None:
 
 
 def run_all(arguments: argparse.Namespace) -> None:
-    chosen = {}
+    chosen, own_plots = {}, {}
     for name in arguments.experiments:
-        cases = plugins.load("experiments", name).CASES
+        module = plugins.load("experiments", name)
+        cases, own_plots[Path(name).stem] = module.CASES, getattr(module, "plot", None)
         chosen[Path(name).stem] = {
             title: case
             for title, case in cases.items()
@@ -103,6 +104,8 @@ def run_all(arguments: argparse.Namespace) -> None:
                 progress.write(describe(title, results[title]))
                 sys.stdout.flush()
                 save(arguments.output / name, results, arguments)  # so that Ctrl-C loses one case
+                if plot := own_plots[name]:
+                    plot(arguments.output / name, results)
     print(f"The JSON and the plots are in {arguments.output}/")
 
 

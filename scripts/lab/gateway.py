@@ -122,7 +122,11 @@ class Gateway(Router):
     def __init__(self, network: Network, node: str, driver: str | None = None) -> None:
         super().__init__(network, node, driver)
         self.conf = self.folder / "sl0.conf"
-        self.environment = {**os.environ, "SURELINK_RUN_DIR": str(self.folder / "run")}
+        self.environment = {
+            **os.environ,
+            "SURELINK_RUN_DIR": str(self.folder / "run"),
+            "SURELINK_STATE_DIR": str(self.folder / "state"),
+        }
         self.interface: dict[str, object] = {"PrivateKeyFile": "private.key"}
         self.peers: list[dict[str, Any]] = []
 

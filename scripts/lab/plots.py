@@ -54,6 +54,18 @@ def bars(path: Path, label: str, ours: dict[str, list[float]], papers: dict[str,
     figure.savefig(path, dpi=110)
 
 
+def against(path: Path, label: str, panels: Traces) -> None:
+    """A panel for each quantity, over one setting on a logarithmic axis."""
+    figure = Figure(figsize=(5 * len(panels), 4), layout="constrained")
+    row = figure.subplots(1, len(panels), squeeze=False)[0]
+    for axes, (quantity, lines) in zip(row, panels.items(), strict=True):
+        for name, points in lines.items():
+            axes.plot([x for x, _ in points], [y for _, y in points], "o-", label=name)
+        axes.set(xscale="log", xlabel=label, ylabel=quantity, ylim=(0, None))
+        axes.legend()
+    figure.savefig(path, dpi=110)
+
+
 def over_time(path: Path, cases: dict[str, Traces]) -> None:
     """A row for each case, with a panel for each quantity."""
     columns = max(map(len, cases.values()))

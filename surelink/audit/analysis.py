@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from surelink.audit import capture, features
 from surelink.audit.capture import Census, Selection
+from surelink.audit.modes import GRID
 from surelink.audit.profile import Profile, Profiles
 from surelink.audit.schedule import Schedule
 from surelink.errors import SurelinkError
@@ -25,10 +26,10 @@ class Audit:
     classified: list[str]  # the directions that the guess rests on
 
 
-def analyse(path: Path, selection: Selection, schedule: Schedule | None) -> Audit:
+def analyse(path: Path, selection: Selection, schedule: Schedule | None, grid: int = GRID) -> Audit:
     census = Census()
     windows = features.Windows(schedule) if schedule else None
-    profiles, classified = _stream(path, selection, census, windows)
+    profiles, classified = _stream(path, selection, census, windows, grid)
     census.crowded_out += profiles.crowded_out
     tunnel, others = profiles.split()
     if not tunnel:
@@ -42,9 +43,9 @@ def analyse(path: Path, selection: Selection, schedule: Schedule | None) -> Audi
 
 
 def _stream(
-    path: Path, selection: Selection, census: Census, windows: features.Windows | None
+    path: Path, selection: Selection, census: Census, windows: features.Windows | None, grid: int
 ) -> tuple[Profiles, list[str]]:
-    profiles = Profiles()
+    profiles = Profiles(grid)
     classified: list[str] = []
     for direction, packets in capture.read(path, selection, census):
         for profile, own in profiles.add(direction, packets):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
@@ -13,6 +13,7 @@ from surelink.audit import headers, pcap, pcapng, records
 from surelink.audit.headers import Decoded, Mask
 from surelink.audit.packets import ABSENT, Integers, Packets
 from surelink.errors import SurelinkError
+from surelink.values import Network
 
 MAX_DIRECTIONS = 32  # of one batch: the busiest
 
@@ -80,6 +81,30 @@ def read(
         census.crowded_out += int(chosen.sum()) - sum(map(len, groups))
         for rows in groups:
             yield _direction(decoded, rows[0]), decoded.packets[rows]
+
+
+def read_crossing(path: Path, inside: Sequence[Network]) -> Iterator[tuple[bool, Packets]]:
+    """The packets that leave these networks, with true, and those that enter them."""
+    for frames in _frames(path, Census()):
+        decoded = headers.decode(frames)
+        usable = (decoded.version != 0) & ~decoded.housekeeping & (frames.time != records.NO_TIME)
+        source, destination = (
+            _within(decoded.version, end, inside) for end in (decoded.source, decoded.destination)
+        )
+        yield True, decoded.packets[usable & source & ~destination]
+        yield False, decoded.packets[usable & destination & ~source]
+
+
+def _within(version: Integers, address: Sequence[Integers], networks: Sequence[Network]) -> Mask:
+    within = np.zeros(len(version), bool)
+    for network in networks:
+        base, mask = (
+            np.frombuffer(part.packed.rjust(16, b"\0"), ">i8")
+            for part in (network.network_address, network.netmask)
+        )
+        high, low = (address[half] & mask[half] == base[half] for half in (0, 1))
+        within |= (version == network.version) & high & low
+    return within
 
 
 def _frames(path: Path, census: Census) -> Iterator[records.Frames]:

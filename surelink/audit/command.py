@@ -36,6 +36,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="lines of START END LABEL that say what the LAN was doing, for a classifier to guess",
     )
+    add(
+        "--mode-interval",
+        type=units.option(units.duration(20_000, 60_000_000)),
+        default=100_000,
+        metavar="TIME",
+        help="the grid on which the rate may change; default: 100ms",
+    )
     add("--json", action="store_true", help="print JSON")
     add("--plots", type=Path, metavar="FOLDER", help="draw sizes.png, rate.png and gaps.png there")
     parser.epilog = (
@@ -67,6 +74,7 @@ def _audit(arguments: argparse.Namespace) -> int:
         arguments.capture,
         capture.Selection(tuple(arguments.host), tuple(arguments.port)),
         schedule.read(arguments.schedule) if arguments.schedule else None,
+        arguments.mode_interval * 1000,
     )
     findings = verdict.examine(audit)
     print((report.as_json if arguments.json else report.as_text)(audit, findings))

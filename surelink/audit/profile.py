@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from surelink.audit.capture import Direction
+from surelink.audit.modes import GRID, Modes
 from surelink.audit.packets import ABSENT, Packets
 from surelink.audit.streams import Streams
 from surelink.audit.tallies import Gaps, Timeline, Values
@@ -19,7 +20,7 @@ ECN_CE = 3
 
 
 class Profile:
-    def __init__(self, direction: Direction, protocol: int) -> None:
+    def __init__(self, direction: Direction, protocol: int, grid: int = GRID) -> None:
         self.direction = direction
         self.protocol = PROTOCOLS.get(protocol, f"protocol {protocol}")
         self.packets = self.bytes = 0
@@ -29,6 +30,7 @@ class Profile:
         self.streams = Streams(header=48 if direction.source.count(":") > 1 else 28)
         self.timeline = Timeline()
         self.gaps = Gaps()
+        self.modes = Modes(grid)
         self._id_steps = self._id_changes = self._id_jumps = 0
         self._last_id = ABSENT
 
@@ -40,6 +42,7 @@ class Profile:
         self.bytes += int(packets.size.sum())
         self.timeline.add(packets.time, packets.size)
         self.gaps.add(packets.time)
+        self.modes.add(packets.time, packets.size)
         self._add_ids(packets)
         signalling = packets.fields["spi"] == 0
         self.signalling.add(packets.size[signalling])
@@ -70,6 +73,11 @@ class Profile:
         return "jumps" if self._id_jumps > self._id_steps / 10 else "counts"
 
     @property
+    def has_cells(self) -> bool:
+        """Whether sizes change so rarely that the rate has modes to speak of."""
+        return self.has_spis and self.streams.changes["size"] <= self.packets // 20
+
+    @property
     def has_spis(self) -> bool:
         """Whether most payloads start with a word that recurs, as in ESP, WireGuard and OpenVPN."""
         spis = self.fields["spi"]
@@ -80,7 +88,8 @@ class Profile:
 class Profiles:
     """When there is no room, a new profile takes the place of one with fewer packets."""
 
-    def __init__(self) -> None:
+    def __init__(self, grid: int = GRID) -> None:
+        self._grid = grid
         self.crowded_out = 0
         self._all: dict[tuple[Direction, int], Profile] = {}
 
@@ -104,7 +113,7 @@ class Profiles:
                 if self._all[quietest].packets >= count:
                     return None
                 self.crowded_out += self._all.pop(quietest).packets
-            self._all[direction, protocol] = Profile(direction, protocol)
+            self._all[direction, protocol] = Profile(direction, protocol, self._grid)
         return self._all[direction, protocol]
 
     def split(self) -> tuple[list[Profile], list[Profile]]:

@@ -61,6 +61,9 @@ def _measures(profile: Profile) -> dict[str, object]:
             "window_ns": measured.window,
             "bps": [round(bps) for bps in measured.bps.tolist()],
         },
+        "modes": dataclasses.asdict(profile.modes.count(profile.span))
+        if profile.has_cells
+        else None,
         "gaps": {
             "percentiles_ns": {p: gaps.quantile(p / 100) for p in PERCENTILES},
             "longest_ns": gaps.longest,
@@ -121,6 +124,7 @@ def _direction(profile: Profile) -> list[tuple[str, str]]:
         ("sizes", _spread("size", profile.sizes)),
         ("signalling sizes", _spread("size", profile.signalling)),
         ("rate", _rate(rate.measure(profile))),
+        ("mode changes", _modes(profile)),
         ("gaps", f"{percentiles}, longest {words.duration(profile.gaps.longest)}"),
         ("fixed", ", ".join(fixed)),
         *varying,
@@ -151,6 +155,18 @@ def _rate(measured: rate.Rate) -> str:
     least, median, most = (words.rate(bps) for bps in np.percentile(measured.bps, (0, 50, 100)))
     windows = f"{words.count(len(measured.bps), 'window')} of {words.duration(measured.window)}"
     return f"{measured.shape}; median {median}, from {least} to {most} in {windows}"
+
+
+def _modes(profile: Profile) -> str:
+    found = profile.modes.count(profile.span)
+    if not profile.has_cells or not found.changes:
+        return ""
+    levels = f"{words.rate(found.levels_bps[0])} to {words.rate(found.levels_bps[-1])}"
+    return (
+        f"{found.changes}, among {len(found.levels_bps)} levels from {levels}; on a grid of "
+        f"{words.duration(found.grid_ns)} they could carry {found.bits:.1f} bits, or "
+        f"{found.bps:.3g} bit/s"
+    )
 
 
 def _guess(guess: Guess) -> list[tuple[str, str]]:

@@ -185,6 +185,10 @@ def _rate(profile: Profile, unsure: Level) -> _Found:
             f"{words.rate(measured.bps.max())}. That may be congestion control or the traffic "
             f"inside; only {'--schedule' if unsure == _DOUBT else 'the classifier'} can tell."
         )
+        found = profile.modes.count(profile.span)
+        if profile.has_cells and found.changes:
+            changes = words.count(found.changes, "change")
+            message += f" Its {changes} of level could carry {found.bits:.1f} bits."
         yield unsure, "rate", message
     elif measured.outliers:
         message = (

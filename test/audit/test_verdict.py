@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 from ipaddress import ip_address
+from math import comb
 
 import numpy as np
 import pytest
@@ -275,3 +276,20 @@ def test_a_missing_extra_is_named_before_anything_is_read(monkeypatch, capsys, o
     monkeypatch.setitem(sys.modules, module, None)
     assert cli.main(["audit", "missing", option, "x"]) == 2
     assert "pip install '.[audit]'" in capsys.readouterr().err
+
+
+def test_changes_of_mode_are_counted_with_the_bits_that_they_could_carry(audit):
+    # Packets a second, and until when. One mode lasts a single step, and one has a stall.
+    modes = [(100, 2), (1000, 2.1), (300, 4), (1000, 7), (100, 10)]
+    starts = [0] + [end for _, end in modes]
+    times = [
+        t for (rate, end), at in zip(modes, starts, strict=False) for t in ticks(rate, at, end)
+    ]
+    _, report = audit(stream([time for time in times if not 5 < time < 5.04]))
+    found = report["directions"][0]["modes"]
+    assert found["changes"] == 4
+    assert found["levels_bps"] == pytest.approx([1.12e6, 3.36e6, 11.2e6], rel=0.02)
+    assert found["bits"] == pytest.approx(np.log2(sum(comb(100, n) * 2**n for n in range(5))))
+    assert "4 changes of level could carry 25.9 bits" in report["findings"][0]["message"]
+    steady = audit(healthy())[1]["directions"][0]["modes"]
+    assert (steady["changes"], steady["bits"]) == (0, 0)

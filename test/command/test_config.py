@@ -100,7 +100,7 @@ def test_other_spellings_mean_the_same(load, text):
 @pytest.mark.parametrize(
     "line",
     [
-        *("LeakBudget = 0.5bps", "Compress = true", "Persist = 1h", "Disperse = split"),
+        *("Compress = true", "Persist = 1h", "Disperse = split"),
         "[Path]\nTrusted = true",
     ],
 )

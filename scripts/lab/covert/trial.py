@@ -5,18 +5,18 @@ from __future__ import annotations
 import os
 import shutil
 import socket
-import subprocess
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
+from lab.capture import tap
 from lab.covert.plan import Plan, sleep_until
 from lab.gateway import Gateway, site_pair
 from lab.network import Network, Port
-from lab.node import LabError, wait_for
+from lab.node import LabError
 from lab.topologies import two_sites
 from lab.trial import BaseTrial, Figures, Traces
 from surelink.audit import capture, classifier, schedule
@@ -24,7 +24,6 @@ from surelink.audit.features import Windows
 
 HOSTS = {"host_a": "10.1.0.2", "host_b": "10.2.0.2"}
 SETTLE = 4.0  # seconds for the rate to reach its goal
-SNAP = 96
 
 
 class CovertTrial(BaseTrial):
@@ -81,21 +80,8 @@ class CovertTrial(BaseTrial):
 
         return finish
 
-    @contextmanager
-    def tap(self, port: Port, wanted: str) -> Iterator[Path]:
-        """`wanted` is a capture filter."""
-        path = self.network.folder / f"{port.node.name}-{port.device}.pcapng"
-        with path.open("wb") as file:
-            child = port.node.spawn(
-                *("dumpcap", "-q", "-i", port.device, "-f", wanted, "-s", SNAP, "-B", 32),
-                *("-w", "-"),
-                stdout=file,
-                stderr=subprocess.DEVNULL,
-            )
-        wait_for(lambda: path.stat().st_size, "dumpcap to start")
-        yield path
-        child.terminate()
-        child.wait(10)
+    def tap(self, port: Port, wanted: str) -> AbstractContextManager[Path]:
+        return tap(port, self.network.folder, wanted)
 
     def guess(self, path: Path, plan: Plan, channel: str, delay: float = 0) -> classifier.Guess:
         while self._running:  # they would take CPU time from the classifier

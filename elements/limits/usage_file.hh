@@ -1,0 +1,34 @@
+// A month's count of bytes, kept in a file. The graph's thread never waits for the disk.
+#pragma once
+
+#include <cstdint>
+#include <ctime>
+#include <future>
+#include <string>
+
+namespace surelink {
+
+struct Usage {
+    std::time_t until = 0; // the end of the month that it counts
+    uint64_t bytes = 0;
+};
+
+class UsageFile {
+  public:
+    // A missing file is an empty count. Returns what is wrong, or nothing.
+    std::string open(const std::string& path, Usage& usage);
+
+    // Starts a write and returns true, unless the last is still under way.
+    bool save(const Usage& usage);
+    void save_and_wait(const Usage& usage);
+
+    // Of the last write that has ended; zero if it worked.
+    int error();
+
+  private:
+    std::string path_;
+    std::future<int> writing_;
+    int error_ = 0;
+};
+
+} // namespace surelink

@@ -1,0 +1,1 @@
+"""Workloads, and attempts to signal, for a tunnel whose rate follows demand."""

@@ -1,0 +1,129 @@
+"""Two sites across a 200 Mbit/s link, with what crosses their LANs and the WAN on record."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from lab.gateway import Gateway, site_pair, start_all
+from lab.network import Network
+from lab.node import Node, wait_for
+from lab.topologies import two_sites
+from lab.trial import BaseTrial, Figures, Traces
+
+ETHERNET_HEADER = 14
+SAMPLE_EVERY = 0.25  # seconds
+
+
+def _received(node: Node, device: str) -> int:
+    """IP bytes."""
+    with node.entered():
+        lines = Path("/proc/thread-self/net/dev").read_text().splitlines()
+    rows = (line.replace(":", " ").split() for line in lines)
+    size, packets = next((int(row[1]), int(row[2])) for row in rows if row[0] == device)
+    return size - ETHERNET_HEADER * packets
+
+
+@dataclass(frozen=True)
+class _Sample:
+    time: float
+    wan: tuple[int, ...]  # sent by each gateway
+    lan: tuple[int, ...]  # offered to each
+
+
+class DemandTrial(BaseTrial):
+    def __init__(self, network: Network, driver: str, time_scale: float = 1) -> None:
+        super().__init__(network, time_scale)
+        two_sites.build(network)
+        network.shape("router", "gateway_b", rate=200e6, queue=200)
+        self.pair = self.a, self.b = site_pair(
+            network,
+            driver,
+            interface={"Timing": "relaxed"},
+            peer={"Rate": "200Mbps", "Congestion": None},
+        )
+        self.hosts = network["host_a"], network["host_b"]
+        self.figures: Figures = {}
+        self._samples: list[_Sample] = []
+
+    def start(self, **keys: object) -> None:
+        """With these keys at both ends."""
+        for gateway in self.pair:
+            gateway.peers[0] |= keys
+        start_all(*self.pair)
+
+    def settle(self) -> None:
+        """Waits for an idle tunnel to reach its lowest mode, with the tokens that that leaves."""
+        started = time.monotonic()
+        for gateway in self.pair:
+            self._await_lowest(gateway)
+        if self._total("ModeGovernor", "bound"):
+            self.figures["settled after, s"] = time.monotonic() - started
+        else:
+            time.sleep(3)  # for congestion control
+
+    def _await_lowest(self, gateway: Gateway) -> None:
+        token = sum(map(float, gateway.read("ModeGovernor", "token_interval")))
+        wait_for(
+            lambda: set(gateway.read("ModeGovernor", "mode")) <= {"0"},
+            "the lowest mode",
+            timeout=10 + 6 * token,
+        )
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        """Afterwards, `figures` has the overhead."""
+        stopping = threading.Event()
+
+        def keep_sampling() -> None:
+            while not stopping.wait(SAMPLE_EVERY):
+                self._sample()
+
+        inner, changes = self._total("TFCUnpad", "data_bytes"), self._total("ModeGovernor", "count")
+        self._sample()
+        sampler = threading.Thread(target=keep_sampling)
+        sampler.start()
+        try:
+            yield
+        finally:
+            stopping.set()
+            sampler.join()
+        self._sample()
+        outer = sum(self._samples[-1].wan) - sum(self._samples[0].wan)
+        if inner := self._total("TFCUnpad", "data_bytes") - inner:
+            self.figures["overhead, %"] = 100 * (1 - inner / outer)
+        self.figures["WAN, both ways, MB"] = outer / 1e6
+        if bound := self._total("ModeGovernor", "bound"):
+            self.figures["bound of each gateway, bit/s"] = bound / 2
+            self.figures["changes of both"] = self._total("ModeGovernor", "count") - changes
+
+    def _total(self, kind: str, handler: str) -> float:
+        return sum(float(text) for gateway in self.pair for text in gateway.read(kind, handler))
+
+    def _sample(self) -> None:
+        router = self.network["router"]
+        wan = tuple(_received(router, f"gateway_{site}") for site in "ab")
+        lan = tuple(_received(self.network[f"gateway_{site}"], f"host_{site}") for site in "ab")
+        self._samples.append(_Sample(time.monotonic(), wan, lan))
+
+    def traces(self) -> Traces:
+        def line(side: str, end: int) -> list[tuple[float, float]]:
+            return [
+                (
+                    round(new.time - self._samples[0].time, 2),
+                    (getattr(new, side)[end] - getattr(old, side)[end])
+                    * 8e-6
+                    / (new.time - old.time),
+                )
+                for old, new in pairwise(self._samples[:-1])
+            ]
+
+        return {
+            f"{way}, Mbit/s": {"LAN": line("lan", end), "WAN": line("wan", end)}
+            for end, way in enumerate(("A to B", "B to A"))
+        }

@@ -1,0 +1,88 @@
+"""What `surelink check` says of a good configuration."""
+
+import statistics
+from collections.abc import Iterator
+
+from ppm.units import format_rate
+from surelink import keys, limits
+from surelink.config import Config
+from surelink.limits import format_bytes
+from surelink.peers import PathConfig, Peer
+
+MONTH = 30 * limits.DAY
+
+
+def lines(config: Config) -> Iterator[str]:
+    if config.isolate:
+        lan = (
+            ", ".join(config.lan_devices) or "each device that has an address and no way to the WAN"
+        )
+        yield f"isolated; the LAN is {lan}"
+    for peer in config.peers:
+        for path in peer.paths:
+            way = path.device or path.local_address or (path.via and keys.encode(path.via)[:8])
+            to = f"{path.endpoint or 'a peer that calls in'}{f' via {way}' if way else ''}"
+            yield f"to {to}: {_stream(peer, path)}"
+        if peer.padding:
+            yield from (f"  {line}" for line in (*_budget(peer, config.monitor), *_cost(peer)))
+
+
+def _stream(peer: Peer, path: PathConfig) -> str:
+    if not peer.padding:
+        return "UNPADDED, so sizes and times show on the WAN; Rate is only a weight"
+    limited = peer.budget or peer.timetable or peer.cap or path.timetable or path.cap
+    fixed = (peer.congestion == "off" and not limited) or path.min_rate == path.rate
+    least = "a fixed" if fixed else f"{format_rate(path.min_rate)} to"
+    cost = (
+        "inside that peer's cells" if path.via else f"up to {path.rate * 86400 / 8e9:.2f} GB a day"
+    )
+    return f"{path.packet_size}-byte cells at {least} {format_rate(path.rate)}, {cost}"
+
+
+def _budget(peer: Peer, monitored: bool) -> Iterator[str]:
+    if not peer.budget:
+        return
+    span = limits.fastest(peer.spans)
+    rule = peer.budget.rule(span)
+    yield f"modes: {' '.join(map(str, peer.budget.ladder(span)))}"
+    yield (
+        f"LEAKS up to {rule.bound:.3g} bit/s: a change every {rule.token_interval:.4g} s, on a "
+        f"grid of {rule.interval * 1000:g} ms; {rule.most} saved tokens hold {rule.burst:.0f} bits"
+    )
+    if not monitored:
+        yield "with Monitor = false, it stays in the top mode until something writes another"
+
+
+def _mean_rates(peer: Peer, path: PathConfig) -> tuple[float, float]:
+    """What this end sends over a week when it is idle, and when it is busy."""
+    fastest = limits.fastest(peer.spans)
+    weeks = [
+        [path.span.scaled(rate, scale) for rate in table.by_minute()]
+        for table, scale in ((peer.timetable, fastest), (path.timetable, path.span))
+        if table
+    ] or [[path.rate]]
+    ladder = [mode.rate for mode in peer.budget.ladder(fastest)] if peer.budget else [fastest.top]
+    idle, busy = (
+        statistics.fmean(min(path.span.scaled(mode, fastest), *r) for r in zip(*weeks, strict=True))
+        for mode in (ladder[0], ladder[-1])
+    )
+    return idle, busy
+
+
+def _cost(peer: Peer) -> Iterator[str]:
+    direct = [path for path in peer.paths if not path.via]
+    least = most = 0.0
+    for path in direct:
+        idle, busy = _mean_rates(peer, path)
+        bound = path.max_receive_rate
+        cap = path.cap.bytes if path.cap else float("inf")
+        least += min((idle + min(idle, bound or idle)) * MONTH / 8, cap)
+        most += min((busy + (bound or busy)) * MONTH / 8, cap)
+    if peer.cap:
+        least, most = min(least, peer.cap.bytes), min(most, peer.cap.bytes)
+    if not direct:
+        return
+    idle_cost = f"{format_bytes(least)} when idle, and " if peer.budget else ""
+    bound_by = peer.cap or all(path.max_receive_rate or path.cap for path in direct)
+    doubt = "" if bound_by else ", if the peer sends as this end does; MaxReceiveRate binds it"
+    yield f"30 days cost {idle_cost}up to {format_bytes(most)}, both ways{doubt}"

@@ -1,0 +1,61 @@
+"""Whole gateways under a leak budget and a data cap."""
+
+import os
+import signal
+
+import pytest
+
+from lab.gateway import start_all
+from lab.node import wait_for
+from lab.traffic import transfer
+from ppm.handlers import HandlerError
+
+# Tokens come every half second.
+QUICK = {"LeakBudget": "12bps", "Modes": "200kbps 1Mbps 10Mbps", "Congestion": None}
+
+
+def settle(*gateways):
+    for gateway in gateways:
+        wait_for(lambda g=gateway: g.read("ModeGovernor", "mode") == ["0"], "the lowest mode", 30)
+
+
+def test_an_idle_tunnel_settles_and_a_transfer_raises_it(sites, network):
+    a, b = sites(interface={"Timing": "relaxed"}, peer=QUICK)
+    start_all(a, b)
+    settle(a, b)
+    status = a.status()
+    (peer,) = status["peers"]
+    (budget,) = peer["limits"]["budgets"]
+    assert 10 < status["leak_bound_bps"] == budget["bound_bps"] <= 12
+    assert (budget["mode"], peer["paths"][0]["rate_bps"]) == (0, 200_000)
+    assert "on_demand" in [warning["code"] for warning in status["warnings"]]
+    text = a.command("status", "sl0").stdout
+    assert all(label in text for label in ("of 6 left", "cover share", "cost per day", "bit/s"))
+
+    data = os.urandom(2_000_000)  # 90 s in the lowest mode
+    assert transfer(network["host_a"], network["host_b"], "10.2.0.2", data) == data
+    settle(a, b)
+    with a.handlers() as handlers, pytest.raises(HandlerError):
+        handlers.write("hotconfig", "Idle -> Discard")
+
+
+def test_without_tokens_tcp_goes_on_and_a_restart_gains_nothing(sites, network):
+    keys = QUICK | {"LeakBudget": "2bps", "Modes": "500kbps 10Mbps"}
+    a, b = sites(interface={"Timing": "relaxed", "Monitor": False}, peer=keys | {"DataCap": "9TB"})
+    start_all(a, b)
+    with a.handlers() as handlers:
+        (name,) = (n for n, kind in handlers.elements().items() if kind == "ModeGovernor")
+        handlers.write(f"{name}.mode", "0")
+    settle(a)
+    data = os.urandom(100_000)
+    assert transfer(network["host_a"], network["host_b"], "10.2.0.2", data) == data
+    assert a.read("ModeGovernor", "count") == ["1"]
+
+    wait_for(lambda: float(a.read("ModeGovernor", "tokens")[0]) >= 1, "a token")
+    (used,) = a.read("DataCap", "used")
+    os.kill(a.driver_pid, signal.SIGKILL)
+    a.process.wait(10)
+    a.start()
+    (line, *_) = a.read("ModeGovernor", "demand")[0].splitlines()
+    assert float(line.split()[-1]) < 1
+    assert 10**6 < int(used) <= int(a.read("DataCap", "used")[0]) < int(used) + 2 * 10**8
