@@ -142,7 +142,7 @@ class Thrifty:
     def _rise(self, demand: Demand, offered: float, small: bool) -> int:
         """A full path hides how much is wanted, so go as far as the last bursts went."""
         top = demand.mode_for(math.inf)
-        step = min(max(demand.mode_for(3 * offered), demand.mode + 1), top)
+        step = min(max(demand.mode_for((1.5 if small else 3) * offered), demand.mode + 1), top)
         lately = sum(demand.time - when < self.MEMORY for when in self._exceeded)
         if small:  # acknowledgements, as a rule, which never need much
             return max(step, min(lately, demand.mode_for(2 * self.ACK_SHARE * demand.received)))

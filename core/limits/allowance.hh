@@ -10,6 +10,7 @@ namespace surelink {
 
 struct Allowance {
     static constexpr Duration kAdvance = std::chrono::hours(7 * 24);
+    static constexpr double kMargin = 0.005; // for a peer that is slow to obey, and for crashes
 
     uint64_t cap = 0; // bytes
     Rate floor;       // each way; the rest of the month at this rate is always set aside
@@ -20,7 +21,7 @@ struct Allowance {
     // demand is mostly low, so it may spend as fast as it likes, but at most a week ahead.
     double rate(uint64_t used, Duration left, Duration month) const {
         const double least = 2.0 * static_cast<double>(floor.bps());
-        const double all = 8.0 * static_cast<double>(cap);
+        const double all = 8.0 * static_cast<double>(cap) * (1 - kMargin);
         double spare = all - 8.0 * static_cast<double>(used) - least * to_seconds(left);
         // The peer takes a moment to obey, so at most half of it goes in one review.
         Duration horizon = 2 * review;

@@ -39,7 +39,7 @@ def conf(tmp_path):
         ("LeakBudget = 0.5bps", "modes: 200kbps 532kbps 1.41Mbps 3.76Mbps 10Mbps\n"),
         (
             "LeakBudget = 0.5 bit/s",
-            "LEAKS up to 0.499 bit/s: a change every 22.6 s, on a grid of 100 ms",
+            "LEAKS up to 0.498 bit/s: a change every 22.6 s, on a grid of 100 ms",
         ),
         ("LeakBudget = .5bps; MinRate = 16kbps", "cost 10.4 GB when idle, and up to 6.48 TB"),
         ("LeakBudget = 1bps; Modes = 200 kbit/s/256, 2 Mbps", "modes: 200kbps/256 2Mbps\n"),

@@ -106,7 +106,7 @@ TEST(Allowance, AMonthEndsJustUnderTheCapAndNeverBelowTheFloor) {
     EXPECT_NEAR(eager[0], 0.22, 0.02); // a day of the floor, and eight of the rest
     for (const double share : {even.back(), eager.back()}) {
         EXPECT_LE(share, 1);
-        EXPECT_GT(share, 0.99);
+        EXPECT_GT(share, 0.985);
     }
     EXPECT_EQ((Allowance{1'000'000, Rate(16'000), 60s}.rate(5'000'000, 24h, 720h)), 32'000);
 }

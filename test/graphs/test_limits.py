@@ -117,7 +117,7 @@ def test_the_queue_follows_the_rate_with_room_for_a_burst_while_it_can_rise(driv
 
 
 def test_under_a_budget_other_handlers_refuse_and_a_swap_mints_nothing(driver, folder):
-    graph = PRELUDE + sites(1, dumps=False) + SHAPER.format("2Mbps", "Discard")
+    graph = PRELUDE + sites(1, dumps=False) + SHAPER.format("2Mbps, LEAD 2ms", "Discard")
     graph += "g :: ModeGovernor('a0 s', 20bps, MODES 3, TOKEN_INTERVAL 0.5s, TOKENS 1000);"
     with router(driver, folder, "r", "-e", graph) as handlers:
         for name, value in (
@@ -228,13 +228,13 @@ def test_a_cap_changes_the_wan_alike_whatever_the_lans_do(driver, folder):
     for kind in ("idle", "flooded"):
         spare = 9_400_000  # of which 100 s at the floor take 400,000
         (folder / "usage").write_text(
-            f"surelink-usage 1\nuntil {10**9 + 100}\nbytes {10**9 - spare}"
+            f"surelink-usage 1\nuntil {10**9 + 100}\nbytes {995 * 10**6 - spare}"
         )
         for site in "ab":
             write_pcap(folder / f"{site}.pcap", lan_traffic(kind, 1))
         simulate(driver, folder, capped(100, "1GB", more="ModeGovernor(a, 1bps);"))
         views.append([observed(folder / f"{site}-wan.pcap") for site in "ab"])
-        assert 0.95 * spare < wire_bytes(folder) <= spare
+        assert wire_bytes(folder) == pytest.approx(spare, rel=0.01)
     assert views[0] == views[1]
     assert len(Counter(round(rate_in(folder / "b-wan.pcap", t, t + 2), -4) for t in range(40))) > 4
 

@@ -34,7 +34,7 @@ def run(out, back=None, policy=Thrifty, rule=RULE):
 
 def test_bulk_takes_one_token_up_and_one_down():
     rounds = [(start, start + 30) for start in range(0, 300, 60)]
-    out = flows(*((*span, 175e6) for span in rounds), (299.9, 300, 1))
+    out = flows(*((*span, 180e6) for span in rounds), (299.9, 300, 1))
     back = flows(*((*span, 3e6) for span in rounds), size=52)
     ours, papers = run(out, back), run(out, back, Paper)
     assert np.count_nonzero(np.diff(ours.rates[0])) == 10
