@@ -76,68 +76,81 @@ class Thrifty:
     """Spends one token on the way up and one on the way down, where the paper's spends several.
     docs/on-demand.md gives the reasons."""
 
-    CELL = 1300 * 8  # bits, as a rule
-    SMOOTHING = 0.3  # seconds; the wait that a burst may have to bear
+    CELL, SMALL_PACKET, PAGE = 1300 * 8, 200 * 8, 200_000 * 8  # bits, as a rule
+    BRIEF, LASTING = 0.3, 1.0  # seconds over which demand is averaged
     HEADROOM = 1.25
     FULL = 0.9  # of a mode's capacity
-    SMALL_PACKET = 200 * 8
     ACK_SHARE = 0.0175  # 52 bytes for two full segments
     CHAT_GAP = 0.01  # seconds between cells; a conversation gains little from less
-    LEAST_PATIENCE = 0.5  # seconds
-    MEMORY = 300.0  # seconds
+    LEAST_PATIENCE, LONGEST_LULL, MEMORY = 0.5, 10.0, 300.0  # seconds
 
     def __init__(self, rule: TokenRule) -> None:
         self._rule = rule
-        self._offered, self._packets, self._chat, self._heard = (_Mean() for _ in range(4))
-        self._mode: int | None = None
-        self._exceeded = [-math.inf] * rule.modes  # when each mode was last too low
-        self._rose = self._fell = self._held = -math.inf
-        self._patience = self.LEAST_PATIENCE
+        self._brief, self._lasting, self._packets, self._chat, self._heard = (
+            _Mean() for _ in range(5)
+        )
+        self._mode = -1
+        self._rose = -math.inf
         self._usual_capacity = self._usual_received = 0.0
+        # For each mode: when it was last too low, and the longest short lull that it has seen.
+        self._exceeded = [-math.inf] * rule.modes
+        self._lulls = [0.0] * rule.modes
 
     def __call__(self, demand: Demand) -> int:
-        self._note_change(demand)
+        if demand.mode > self._mode:
+            self._rose = demand.time
+        self._mode = demand.mode
         capacity = demand.capacities[demand.mode]
-        seconds = max(self.SMOOTHING, 6 * self.CELL / capacity)
-        offered = self._offered.add(demand, demand.offered, seconds)
+        seconds = max(self.BRIEF, 6 * self.CELL / capacity)
+        offered = self._brief.add(demand, demand.offered, seconds)
+        lasting = min(offered, self._lasting.add(demand, demand.offered, self.LASTING))
         packets = self._packets.add(demand, demand.packets, seconds)
         # A conversation waits for cells, however few bytes it has.
-        lasting = min(self._chat.add(demand, demand.packets, 2), 2 * packets)
-        chat = self.CELL * min(2.5 * lasting, 1 / self.CHAT_GAP)
-        need = demand.mode_for(max(self.HEADROOM * offered, chat, demand.backlog / seconds))
-        self._exceeded[:need] = [demand.time] * need
-        weight = min(demand.elapsed / self.MEMORY, 1)
-        self._usual_capacity += weight * (capacity - self._usual_capacity)
+        talk = min(self._chat.add(demand, demand.packets, 2), 2 * packets)
+        chat = self.CELL * min(2.5 * talk, 1 / self.CHAT_GAP)
+        need = demand.mode_for(max(self.HEADROOM * lasting, chat, demand.backlog / self.LASTING))
+        self._remember(demand, need)
         heard_before = self._usual_received
         self._usual_received = self._heard.add(demand, demand.received, 1)
 
         small = 0 < offered < packets * self.SMALL_PACKET
         wanted = demand.mode_for(chat)
-        draining = demand.time - self._rose < 1 and demand.offered < capacity
-        queued = demand.backlog > max(4 * self.CELL, capacity / 20) and not draining
-        congested = demand.capacity < 0.8 * capacity
-        if (queued or offered > self.FULL * capacity) and not congested:
+        if self._is_full(demand, offered, lasting):
             wanted = max(wanted, self._rise(demand, offered, small))
         # The peer has sped up, and its TCP cannot until our acknowledgements can.
         acks = self.ACK_SHARE * demand.received
         if small and demand.received > 2 * heard_before and acks > 2 * capacity:
             wanted = max(wanted, demand.mode_for(acks))
-        return wanted if wanted > demand.mode else self._fall(demand, need)
+        if wanted <= demand.mode:
+            return self._fall(demand, need)
+        if demand.tokens < 2:  # there will be no second try
+            least = max(self.ACK_SHARE * demand.capacities[-1], self.CELL / self.CHAT_GAP)
+            return max(wanted, demand.mode_for(least))
+        return wanted
 
-    def _note_change(self, demand: Demand) -> None:
-        before, self._mode = self._mode, demand.mode
-        if before is None:
-            self._held = demand.time
-        elif demand.mode < before:
-            self._fell = demand.time
-        elif demand.mode > before:
-            if self._fell > self._rose:  # was that lull worth its two tokens?
-                worth = demand.time - self._fell > self._rule.token_interval
-                self._patience = min(
-                    max(self._patience * (0.5 if worth else 2), self.LEAST_PATIENCE),
-                    max(2 * self._rule.token_interval, self.LEAST_PATIENCE),
-                )
-            self._rose = self._held = demand.time
+    def _remember(self, demand: Demand, need: int) -> None:
+        weight = min(demand.elapsed / self.MEMORY, 1)
+        self._usual_capacity += weight * (demand.capacities[demand.mode] - self._usual_capacity)
+        self._lulls = [lull * (1 - weight) for lull in self._lulls]
+        for mode in range(need):
+            lull, self._exceeded[mode] = demand.time - self._exceeded[mode], demand.time
+            if lull < min(self._rule.token_interval, self.LONGEST_LULL):
+                self._lulls[mode] = max(self._lulls[mode], lull)
+
+    def _is_roomy(self, demand: Demand) -> bool:
+        """Whether a web page passes so soon that it is no reason to rise."""
+        return demand.capacities[demand.mode] * self.BRIEF >= self.PAGE
+
+    def _is_full(self, demand: Demand, offered: float, lasting: float) -> bool:
+        capacity = demand.capacities[demand.mode]
+        if demand.capacity < 0.8 * capacity:
+            return False  # congestion would not allow more
+        just_rose = demand.time - self._rose < self.LASTING
+        if self._is_roomy(demand) and not just_rose:
+            return max(lasting, demand.backlog / self.LASTING) > self.FULL * capacity
+        draining = just_rose and demand.offered < capacity
+        queued = demand.backlog > max(4 * self.CELL, capacity / 20) and not draining
+        return queued or offered > self.FULL * capacity
 
     def _rise(self, demand: Demand, offered: float, small: bool) -> int:
         """A full path hides how much is wanted, so go as far as the last bursts went."""
@@ -145,23 +158,24 @@ class Thrifty:
         step = min(max(demand.mode_for((1.5 if small else 3) * offered), demand.mode + 1), top)
         lately = sum(demand.time - when < self.MEMORY for when in self._exceeded)
         if small:  # acknowledgements, as a rule, which never need much
-            return max(step, min(lately, demand.mode_for(2 * self.ACK_SHARE * demand.received)))
-        guessed_low = demand.time - self._rose < 3
-        return top if guessed_low or lately <= step else lately
+            return max(step, min(lately, demand.mode_for(self.ACK_SHARE * demand.received)))
+        if demand.time - self._rose < 3:  # the last guess was too low
+            return top
+        return step if self._is_roomy(demand) else lately if lately > step else top
 
     def _fall(self, demand: Demand, need: int) -> int:
         if demand.tokens < 2:  # one is for the way back up
             return demand.mode
         for mode in range(need, demand.mode):
-            calm = demand.time - max(self._exceeded[mode], self._held)
-            patience = self._patience
+            calm = demand.time - max(self._exceeded[mode], self._rose)
+            patience = max(self.LEAST_PATIENCE, 1.5 * self._lulls[mode])
             saving = demand.capacities[demand.mode] - demand.capacities[mode]
             if saving < self._usual_capacity / 10:
                 if mode > 0 and demand.tokens < self._rule.most - 1:
                     continue
                 patience = max(patience, self._rule.token_interval / 4)
             # While demand is still on its way down, wait for where it ends.
-            if calm >= patience + (2 * self.SMOOTHING if mode > need else 0):
+            if calm >= patience + (2 * self.BRIEF if mode > need else 0):
                 return mode
         return demand.mode
 

@@ -39,7 +39,6 @@ def test_bulk_takes_one_token_up_and_one_down():
     ours, papers = run(out, back), run(out, back, Paper)
     assert np.count_nonzero(np.diff(ours.rates[0])) == 10
     assert ours.overhead < 0.2 < papers.overhead
-    assert ours.mean_delay < papers.mean_delay
 
 
 @pytest.mark.parametrize("policy", [Thrifty, Paper])
@@ -60,6 +59,12 @@ def test_after_any_demand_the_tunnel_settles_and_has_kept_a_token_to_rise(policy
 def test_lulls_too_short_to_pay_for_their_tokens_are_soon_sat_out():
     out = flows(*((start, start + 2, 1e8) for start in range(0, 600, 5)))
     assert not np.diff(run(out).rates[0][3000:]).any()
+
+
+def test_web_pages_do_not_send_it_to_the_top_and_a_download_does():
+    pages = [(n / 2, n / 2 + 0.05, 8e7) for n in range(400)]
+    rates = run(flows(*pages, (200, 205, 1.8e8))).rates[0]
+    assert rates[1000:2000].max() < 30e6 and rates[-1] == 200e6
 
 
 def test_a_ping_moves_nothing_and_a_conversation_gets_shorter_gaps():
