@@ -26,6 +26,11 @@ def test_tfcpad(click, tmp_path):
     assert example(click, tmp_path, "tfcpad") == ({"bytes a cell": "500", "packets back": "60"}, [])
 
 
+def test_modegovernor(click, tmp_path):
+    printed, _ = example(click, tmp_path, "modegovernor")
+    assert (printed["seconds a token"], printed["changes"]) == ("22.600000", "5")
+
+
 def test_slotscheduler(click, tmp_path):
     assert example(click, tmp_path, "slotscheduler") == (
         {"bit/s": "800000", "bit/s then": "1600000"},
