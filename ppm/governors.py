@@ -97,7 +97,7 @@ class Governor:
         reading = Reading.parse(self._handlers.read(f"{self._name}.demand"))
         wait = reading.deadline - reading.time - MARGIN
         interval = self.rule.interval
-        self.due = time.monotonic() + (wait if wait > interval / 4 else max(wait, 0) + interval)
+        self.due = time.monotonic() + (wait if wait > interval / 4 else wait + interval)
         last, self._last = self._last, reading
         if not last or reading.time <= last.time or not self._fits(reading, last):
             return

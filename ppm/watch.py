@@ -7,7 +7,7 @@ from typing import Any
 
 from ppm import policy, ringlog
 from ppm.evidence import TICK, Evidence
-from ppm.handlers import Handlers
+from ppm.handlers import HandlerError, Handlers
 from ppm.matching import Outcome
 from ppm.ringlog import SECOND, Reader
 from ppm.settings import LONGEST_GAP, Settings
@@ -38,7 +38,7 @@ class Watch:
         self._probes = Reader(ringlog.PROBE, ringlog.Probe)
         self._acks = Reader(ringlog.ACK, ringlog.Ack)
         self._missed = 0
-        self._blind = False
+        self._blind = self._refused = False
         self._last_request: int | None = None
         self.refresh()
 
@@ -95,8 +95,15 @@ class Watch:
         recently = self._last_request is not None and tick - self._last_request < RATE_SPACING
         if recently or rate == (before := self._read_rate("rate")):
             return
-        self._handlers.write(f"{self._scheduler}.rate", f"{rate}bps {_seconds(tick + RATE_DELAY)}")
         self._last_request = tick
+        try:
+            request = f"{rate}bps {_seconds(tick + RATE_DELAY)}"
+            self._handlers.write(f"{self._scheduler}.rate", request)
+        except HandlerError as error:  # as under a leak budget
+            if not self._refused:
+                log.error("%s keeps its rate: %s", self._scheduler, error)
+            self._refused = True
+            return
         verdict = self._judge.verdict.word
         log.info(
             "%s: rate %d bit/s, was %d: the path is %s", self._scheduler, rate, before, verdict

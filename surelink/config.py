@@ -131,6 +131,11 @@ def _check_peers(config: Config, sections: list[tuple[Fields, list[Fields]]]) ->
             raise fields.error(
                 "PublicKey", f"the [Peer] on line {line} has this key; merge the two"
             )
+        if peer.monitor.standby_rate and any(other.budget for other in config.peers):
+            raise fields.error(
+                "StandbyRate",
+                "StandbyRate would let the monitor change rates outside LeakBudget; remove one",
+            )
         for network in peer.allowed_ips:
             if (line := owners.setdefault(network, fields.line)) != fields.line:
                 raise fields.error(

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
@@ -220,6 +221,9 @@ def _limit_warnings(limits: limit_states.Limits) -> Iterator[Finding]:
             yield Finding(
                 "data_cap", f"DataCap holds the rate to {rate}, to last until {end}.", level
             )
+        if cap.until > time.time() + 32 * 86400:
+            message = f"DataCap counts until {end}. Set the clock, or else delete UsageFile."
+            yield Finding("usage_file", message, Health.DEGRADED)
         if cap.file_error:
             message = f"UsageFile cannot be written: {cap.file_error}. A restart would lose count."
             yield Finding("usage_file", message, Health.DEGRADED)

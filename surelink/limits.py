@@ -231,10 +231,11 @@ def read_cap(fields: Fields, spans: Sequence[Span]) -> Cap | None:
     least = sum(span.bottom for span in spans) * 2 * LONGEST_MONTH // 8
     if least > count:
         fits = count * 8 // (2 * LONGEST_MONTH * len(spans)) // 100 * 100
+        lower = f", or lower MinRate to {format_rate(fits)}" if fits >= 1100 else ""
         raise fields.error(
             "DataCap",
             f"MinRate alone takes {format_bytes(least)} a month, both ways, and cover traffic "
-            f"never stops; raise DataCap, or lower MinRate to {format_rate(fits)}",
+            f"never stops; raise DataCap{lower}",
         )
     file = files.file(fields, "UsageFile")
     if file and not os.path.isdir(file.parent):

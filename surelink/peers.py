@@ -183,11 +183,6 @@ def _check_standby(peer: Peer, fields: Fields) -> None:
         return
     if not peer.padding:
         raise fields.error("StandbyRate", "StandbyRate needs Padding = on; remove one of the two")
-    if peer.budget:
-        raise fields.error(
-            "StandbyRate",
-            "StandbyRate would let the monitor change rates outside LeakBudget; remove one of them",
-        )
     if any(path.via for path in peer.paths):
         raise fields.error(
             "StandbyRate",

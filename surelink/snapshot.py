@@ -71,6 +71,7 @@ class PathState:
     congestion: str = "off"  # or the controller
     feedback: str = "unused"  # or "following", or "waiting"
     goal_rate_bps: int | None = None
+    limit_bps: int | None = None  # the goal, lowered by the peer, a mode, a timetable or a cap
     rate_bps: int | None = None
     cells_lost: int | None = None
     loss: float | None = None  # of the peer's cells
@@ -259,7 +260,8 @@ def _with_shaping(path: PathState, parts: dict[str, _Element]) -> PathState:
     rate, lost = scheduler.rate("current_rate"), parts["unpad"].count("lost")
     return replace(
         path,
-        goal_rate_bps=scheduler.rate("goal_rate"),
+        goal_rate_bps=scheduler.rate("rate"),
+        limit_bps=scheduler.rate("goal_rate"),
         rate_bps=rate,
         peer_rate_bps=peer_rate or None,
         cells_lost=lost,

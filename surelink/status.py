@@ -157,7 +157,7 @@ def _shaping(path: PathState) -> list[tuple[str, str]]:
     now, mean = ((cost or 0) / 1e9 for cost in (path.bytes_per_day, path.mean_bytes_per_day))
     return [
         ("rate", f"{_rate(path.rate_bps)} out, {_rate(path.peer_rate_bps)} in"),
-        ("congestion", f"{path.congestion}; the goal is {format_rate(path.goal_rate_bps or 0)}"),
+        ("congestion", f"{path.congestion}; the goal is {format_rate(path.limit_bps or 0)}"),
         ("cover share", _share(path.cover_share, "of the payload sent")),
         ("cost per day", f"{now:.2f} GB, both ways, at this rate; {mean:.2f} GB on average so far"),
         ("delivery", ", ".join(defences)),

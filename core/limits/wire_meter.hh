@@ -13,22 +13,25 @@ class WireMeter {
 
     void add_received(uint64_t bytes, Time arrival) {
         if (const int64_t second = arrival.time_since_epoch() / 1s; second > second_) {
-            settled_ += std::exchange(latest_, 0);
+            previous_ = std::exchange(latest_, 0) * (second == second_ + 1);
             second_ = second;
         }
         latest_ += bytes;
+        received_ += bytes;
     }
 
-    uint64_t received() const { return settled_ + latest_; }
+    uint64_t received() const { return received_; }
     uint64_t total() const { return sent_ + received(); }
 
-    // Without the arrivals of this time's second, of which a busy gateway has read fewer.
+    // Without the arrivals from this time's second on, of which a busy gateway has read fewer.
     uint64_t total_before(Time time) const {
-        return second_ < time.time_since_epoch() / 1s ? total() : sent_ + settled_;
+        const int64_t second = time.time_since_epoch() / 1s;
+        return total() - (second_ >= second ? latest_ : 0) - (second_ > second ? previous_ : 0);
     }
 
   private:
-    uint64_t sent_ = 0, settled_ = 0, latest_ = 0;
+    uint64_t sent_ = 0, received_ = 0;
+    uint64_t latest_ = 0, previous_ = 0; // received in `second_`, and in the one before
     int64_t second_ = 0;
 };
 

@@ -64,6 +64,7 @@ struct Limited {
     // The limit must stay where it is. Changes count from the next review, for later cells.
     virtual int attach_limit(const RateLimit& limit, ErrorHandler* errh) = 0;
     virtual void review_limits(Time instant) = 0;
+    virtual void govern() = 0; // the path's elements become Governed
 
     // In inner packets: what the path carries now, and at most in a mode.
     virtual Rate capacity() const = 0;
@@ -73,7 +74,7 @@ struct Limited {
 
 // A path's element with a handler that shows on the WAN. Under a leak budget, it must refuse.
 struct Governed {
-    static constexpr const char* kRefusal = "that would leak: the path has a ModeGovernor";
+    static constexpr const char* kRefusal = "that would leak: the graph has a ModeGovernor";
     bool governed = false;
 };
 

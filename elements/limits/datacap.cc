@@ -9,6 +9,8 @@ using namespace surelink;
 
 namespace {
 
+constexpr std::time_t kDay = 86400, kShortestMonth = 28 * kDay, kLongestMonth = 31 * kDay + 3600;
+
 uint64_t parse_bytes(const String& text) {
     static const std::map<std::string, double> kUnits = {{"MB", 1e6}, {"GB", 1e9}, {"TB", 1e12}};
     char* end = nullptr;
@@ -57,6 +59,8 @@ int DataCap::initialize(ErrorHandler* errh) {
     }
     if (const std::string problem = file_.open(to_std(path_), usage_); !problem.empty())
         return errh->error("FILE %s: %s", path_.c_str(), problem.c_str());
+    if (usage_.until == 0 && !Clock::simulated() && !hotswap_element())
+        click_chatter("%s: %s is new, so the count starts at zero", name().c_str(), path_.c_str());
     review(wall_time(clock().origin()));
     count_ = 0;
     if (attach(errh) < 0)
@@ -106,19 +110,27 @@ void DataCap::count_until(Time time) {
     metered_ = std::max(metered, metered_);
 }
 
-// A clock that is behind, as after a boot, must not start the count again.
+// Neither a clock that is behind, as after a boot, nor one that leaps ahead and back may lose count.
 void DataCap::turn_month(std::time_t now) {
-    if (now >= usage_.until)
-        usage_ = {Month::around(now, day_).end, 0};
+    if (now >= usage_.until) {
+        const std::time_t until = Month::around(now, day_).end;
+        const bool jumped = usage_.until != 0 && until - usage_.until > kLongestMonth;
+        usage_ = {until, 0, jumped ? usage_.until : 0, jumped ? usage_.bytes : 0};
+    } else if (now < usage_.left_until && usage_.left_until - now <= kLongestMonth) {
+        usage_ = {usage_.left_until, usage_.left_bytes + usage_.bytes};
+    }
+    // The stored end need not fit this DAY, or this time zone.
     if (month_.end != usage_.until)
-        month_ = {Month::around(usage_.until - 1, day_).start, usage_.until};
+        month_ = {
+            std::min(Month::around(usage_.until - 1, day_).start, usage_.until - kShortestMonth),
+            usage_.until};
 }
 
 void DataCap::review(std::time_t now) {
     turn_month(now);
-    const std::chrono::seconds left(month_.end - std::max(now, month_.start));
-    const double both =
-        allowance_.rate(usage_.bytes, left, std::chrono::seconds(month_.end - month_.start));
+    const std::chrono::seconds left(std::min(month_.end - now, kLongestMonth));
+    const double both = allowance_.rate(
+        usage_.bytes, left, std::max(left, std::chrono::seconds(month_.end - month_.start)));
     const auto floors = static_cast<double>(allowance_.floor.bps());
     const auto tops = static_cast<double>(tops_.bps());
     const double send = std::min(both / 2, tops), receive = both - send;
@@ -140,9 +152,12 @@ void DataCap::review(std::time_t now) {
 }
 
 void DataCap::write_ahead() {
-    const uint64_t margin = std::min(allowance_.cap / 1000, 2 * tops_.bytes_in(60s));
-    const bool covered = saved_.until == usage_.until && saved_.bytes > usage_.bytes + margin / 4;
-    const Usage ahead{usage_.until, usage_.bytes + margin};
+    // The count lags by up to two seconds.
+    const uint64_t margin = std::max(std::min(allowance_.cap / 1000, 2 * tops_.bytes_in(60s)),
+                                     2 * send_rate_.bytes_in(4s));
+    const bool covered = saved_.until == usage_.until && saved_.bytes > usage_.bytes + margin / 2;
+    Usage ahead = usage_;
+    ahead.bytes += margin;
     if ((!covered || file_.error()) && file_.save(ahead))
         saved_ = ahead;
 }

@@ -38,7 +38,7 @@ With a decimal unit: C<500MB>, C<50GB> or C<2TB>.
 
 =item FILE
 
-Where the count is kept. It is written ahead, so a crash overcounts, by at most a thousandth of CAP.
+Where the count is kept. It is written ahead, so a crash overcounts, by a thousandth of CAP or four seconds' traffic.
 
 =item DAY
 

@@ -49,8 +49,13 @@ void Limiter::fill_slot() {
     publish(instant);
 }
 
+// Putting the decision off to the next instant would show a stall that no cell need show.
 void Limiter::skip_until(Time time) {
-    next_ = std::max(next_, Time(round_up(time.time_since_epoch(), interval_)));
+    if (time <= next_)
+        return;
+    next_ = Time(round_up(time.time_since_epoch(), interval_));
+    decide(next_ - interval_);
+    publish(time);
 }
 
 void Limiter::publish(Time instant) {

@@ -2,6 +2,8 @@
 
 #include "modegovernor.hh"
 
+#include <click/router.hh>
+
 CLICK_DECLS
 using namespace surelink;
 
@@ -96,6 +98,10 @@ int ModeGovernor::initialize(ErrorHandler* errh) {
     set_limits();
     if (attach(errh) < 0)
         return -1;
+    // Whoever can read our demand could as well signal it on another peer's path.
+    for (int i = 0; i < router()->nelements(); ++i)
+        if (Limited* scheduler = cast_to<Limited>(router()->element(i)))
+            scheduler->govern();
     start(rule_.interval);
     last_instant_ = next_departure();
     return 0;

@@ -23,7 +23,7 @@ observer learns at most BUDGET. The element has no ports.
 
 It starts in the top mode with no tokens, so a restart gains none. A hot swap keeps both.
 
-The paths' other handlers that would show on the WAN refuse writes: C<rate>, C<min_rate>,
+On every padded path of the graph, the handlers that would show on the WAN refuse writes: C<rate>, C<min_rate>,
 C<controller>, C<size> and C<rekey>. Whoever can stop the router, swap its graph or install SAs is
 outside the bound.
 

@@ -21,8 +21,11 @@ std::string folder_of(const std::string& path) {
 // A crash or a power cut leaves the old file or the new one. Returns errno.
 int replace(const std::string& path, const Usage& usage) {
     const std::string draft = path + ".new";
-    const std::string text = kHeading + ("until " + std::to_string(usage.until)) + "\nbytes " +
-                             std::to_string(usage.bytes) + "\n";
+    std::string text = kHeading + ("until " + std::to_string(usage.until)) + "\nbytes " +
+                       std::to_string(usage.bytes) + "\n";
+    if (usage.left_until)
+        text += "left " + std::to_string(usage.left_until) + " " +
+                std::to_string(usage.left_bytes) + "\n";
     const Descriptor file(
         open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW, 0600));
     errno = file ? ENOSPC : errno; // which a short write does not set
@@ -42,7 +45,7 @@ std::string UsageFile::open(const std::string& path, Usage& usage) {
     const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     if (!file && errno == ENOENT)
         return "";
-    char buffer[128];
+    char buffer[256];
     const ssize_t size = file ? read(file.get(), buffer, sizeof buffer) : -1;
     if (size < 0)
         return strerror(errno);
@@ -50,8 +53,10 @@ std::string UsageFile::open(const std::string& path, Usage& usage) {
     std::istringstream words(text.rfind(kHeading, 0) == 0 ? text.substr(strlen(kHeading)) : "");
     std::string until, bytes, more;
     int64_t count = -1;
-    if (!(words >> until >> usage.until >> bytes >> count) || words >> more || until != "until" ||
-        bytes != "bytes" || count < 0 || usage.until < 0)
+    bool whole = bool(words >> until >> usage.until >> bytes >> count);
+    if (words >> more)
+        whole = more == "left" && words >> usage.left_until >> usage.left_bytes && !(words >> more);
+    if (!whole || until != "until" || bytes != "bytes" || count < 0 || usage.until < 0)
         return "this is no usage file; name another, or delete it to count from zero";
     usage.bytes = count;
     return "";

@@ -11,6 +11,9 @@ namespace surelink {
 struct Usage {
     std::time_t until = 0; // the end of the month that it counts
     uint64_t bytes = 0;
+    // The count that was left when the clock skipped a month, in case it comes back.
+    std::time_t left_until = 0;
+    uint64_t left_bytes = 0;
 };
 
 class UsageFile {

@@ -234,7 +234,7 @@ void SlotScheduler::use_rate(Rate rate) {
 }
 
 int SlotScheduler::request_rate(const String& text, ErrorHandler* errh) {
-    if (limit_.follows_demand)
+    if (governed_)
         return errh->error(Governed::kRefusal);
     const std::vector<std::string> words = words_of(text);
     const std::optional<Time> not_before = words.size() == 2 ? parse_instant(words[1]) : Time();

@@ -134,6 +134,7 @@ class SlotScheduler : public surelink::BaseElement,
     }
     int attach_limit(const surelink::RateLimit& limit, ErrorHandler* errh) override;
     void review_limits(surelink::Time instant) override;
+    void govern() override;
     surelink::Rate capacity() const override;
     surelink::Rate capacity(surelink::Rate rate, size_t packet_size) const override;
     surelink::Load load() const override;
@@ -162,6 +163,7 @@ class SlotScheduler : public surelink::BaseElement,
 
     std::vector<const surelink::RateLimit*> limits_;
     surelink::RateLimit limit_; // all of them, as one
+    bool governed_ = false;
 
     surelink::RateControl* control_ = nullptr;
     surelink::CellSampler* sampler_ = nullptr;

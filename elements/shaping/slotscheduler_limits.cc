@@ -17,16 +17,18 @@ int SlotScheduler::attach_limit(const RateLimit& limit, ErrorHandler* errh) {
         return errh->error("for sizes in MODES, %s needs a TFCPad with no SIZE, and a SurelinkESP",
                            name().c_str());
     limits_.push_back(&limit);
-    if (!limit.follows_demand)
-        return 0;
-    limit_.follows_demand = true;
+    limit_.follows_demand |= limit.follows_demand;
+    return 0;
+}
+
+void SlotScheduler::govern() {
+    governed_ = true;
     if (control_)
         control_->governed = true;
     if (planner_)
         planner_->governed = true;
     for (CellSource* source : find_upstream<CellSource>(this))
         source->governed = true;
-    return 0;
 }
 
 void SlotScheduler::review_limits(Time instant) {

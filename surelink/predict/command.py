@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ppm import units
-from surelink import config, keys, limits
+from surelink import config, keys, limits, process
 from surelink.errors import SurelinkError
 from surelink.peers import Peer
 
@@ -61,6 +61,10 @@ def run(arguments: argparse.Namespace) -> None:
         raise SurelinkError(f"no packet of the capture crosses the edge of {edge}")
     offered = offered if arguments.lan else (offered[1], offered[0])
     budgets = arguments.budget or (*USUAL_BUDGETS, peer.budget.bps if peer.budget else 0)
+    if any(path.timetable or path.cap for path in peer.paths) or peer.timetable or peer.cap:
+        process.say("the prediction leaves out Timetable and DataCap")
+    if (seconds := max(way.time.max(initial=0) for way in offered)) > 3600:
+        process.say(f"replaying {seconds / 3600:.1f} hours, at a few seconds an hour and budget")
     found = {bps: tunnel.predict(peer, bps, offered) for bps in sorted(set(budgets))}
 
     if arguments.json:
@@ -68,7 +72,6 @@ def run(arguments: argparse.Namespace) -> None:
         plain = [{k: v for k, v in row.items() if k not in ("rates", "interval")} for row in rows]
         print(json.dumps(plain, indent=2))
     else:
-        seconds = max(way.time.max(initial=0) for way in offered)
         sent, received = (limits.format_bytes(way.bytes.sum()) for way in offered)
         print(f"{seconds:.0f} s, with {sent} out and {received} in\n")
         print("    budget  overhead  cost a day  changes     delay: mean       95%       99%")

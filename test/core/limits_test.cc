@@ -113,7 +113,7 @@ TEST(Allowance, AMonthEndsJustUnderTheCapAndNeverBelowTheFloor) {
 
 TEST(WireMeter, WhatItSaysOfAnInstantDoesNotDependOnHowMuchHasBeenRead) {
     WireMeter busy, idle;
-    for (Duration at{}; at < 2500ms; at += 100ms) {
+    for (Duration at{}; at < 3200ms; at += 100ms) {
         idle.add_received(10, kStart + at);
         if (at < 2s)
             busy.add_received(10, kStart + at);

@@ -124,10 +124,10 @@ def test_under_a_budget_other_handlers_refuse_and_a_swap_mints_nothing(driver, f
             *(("s.rate", "1Mbps"), ("p.size", "300"), ("a0/esp.rekey", "")),
             *(("a0/feedback.min_rate", "1Mbps"), ("a0/feedback.controller", "loss")),
             *(("g.mode", "3"), ("g.mode", "-1"), ("g.mode", "1Mbps"), ("g.tokens", "5")),
+            *(("b0/scheduler.rate", "1Mbps"), ("b0/esp.rekey", "")),  # a path without a budget
         ):
             with pytest.raises(HandlerError):
                 handlers.write(name, value)
-        handlers.write("b0/scheduler.rate", "1Mbps")
         handlers.write("g.mode", "0")
         wait_for(lambda: handlers.read("g.mode") == "0", "the first token")
         before = handlers.read("g.demand").split()
@@ -221,6 +221,18 @@ def test_a_cap_never_stops_the_stream(driver, folder, until, used, state, rate):
     assert values == [state, "0", "0"]
     for site in "ab":
         assert rate_in(folder / f"{site}-wan.pcap", 26, 40) == pytest.approx(rate, rel=0.03)
+
+
+def test_a_cap_outlasts_another_time_zone_and_a_leap_of_the_clock(driver, folder):
+    def rate_with(text):
+        (folder / "usage").write_text("surelink-usage 1\n" + text)
+        return simulate(driver, folder, capped(2), "c.send_rate")
+
+    usual = rate_with(f"until {MONTH_END}\nbytes {10**10}")
+    assert rate_with(f"until {MONTH_END + 7200}\nbytes {10**10}") == usual
+    assert rate_with(f"until {2 * 10**9}\nbytes 5\nleft {MONTH_END} {10**10}") == usual
+    rate_with("until 900000000\nbytes 77")
+    assert (folder / "usage").read_text().endswith("\nleft 900000000 77\n")
 
 
 def test_a_cap_changes_the_wan_alike_whatever_the_lans_do(driver, folder):
