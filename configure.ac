@@ -32,6 +32,8 @@ AC_LANG([C++])
 AC_CHECK_HEADER([openssl/kdf.h], [], [AC_MSG_ERROR([OpenSSL's headers are missing (Debian: libssl-dev)])])
 AC_CHECK_LIB([crypto], [EVP_PKEY_new_raw_private_key], [],
     [AC_MSG_ERROR([OpenSSL 1.1.1 or later is needed (Debian: libssl-dev)])])
+AC_CHECK_HEADER([lz4.h], [], [AC_MSG_ERROR([LZ4's header is missing (Debian: liblz4-dev)])])
+AC_CHECK_LIB([lz4], [LZ4_compress_default], [], [AC_MSG_ERROR([liblz4 is needed (Debian: liblz4-dev)])])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -32,6 +32,7 @@ elementclass SurelinkPath {
     input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1]
         -> pace :: TFCPace($pace)
         -> unpad :: TFCUnpad(TIMEOUT $reorder)
+        -> expand :: FlowExpand
         -> [1]output;
 
 ||    RATE $rate, SLOT $slot, LEAD $lead, CONGESTION $controller, MIN_RATE $min, PROBES $share,
@@ -50,7 +51,8 @@ elementclass SurelinkPath {
         -> [0]esp[0]
         -> [0]output;
 
-    input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1] -> unpad :: TFCUnpad -> [1]output;
+    input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1] -> unpad :: TFCUnpad
+        -> expand :: FlowExpand -> [1]output;
 
 ||  RATE $rate, SLOT $slot, LEAD $lead, CONGESTION $controller, MIN_RATE $min, __REST__ $esp |
 
@@ -65,7 +67,8 @@ elementclass SurelinkPath {
         -> [0]esp[0]
         -> [0]output;
 
-    input[1] -> [1]esp[1] -> [1]feedback[1] -> unpad :: TFCUnpad -> [1]output;
+    input[1] -> [1]esp[1] -> [1]feedback[1] -> unpad :: TFCUnpad
+        -> expand :: FlowExpand -> [1]output;
 
 ||  RATE $rate, SLOT $slot, LEAD $lead, __REST__ $esp |
 
@@ -78,7 +81,8 @@ elementclass SurelinkPath {
         -> [0]esp[0]
         -> [0]output;
 
-    input[1] -> [1]esp[1] -> unpad :: TFCUnpad -> [1]output;
+    input[1] -> [1]esp[1] -> unpad :: TFCUnpad
+        -> expand :: FlowExpand -> [1]output;
 }
 
 // A path that is monitored but NOT padded: the size and time of every packet show on the WAN. It has
@@ -90,5 +94,5 @@ elementclass SurelinkUnpaddedPath {
     esp :: SurelinkESP(PADDING false, $esp);
 
     input[0] -> [0]sampler[0] -> [0]esp[0] -> [0]output;
-    input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]output;
+    input[1] -> [1]esp[1] -> [1]sampler[1] -> expand :: FlowExpand -> [1]output;
 }

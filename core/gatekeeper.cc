@@ -49,6 +49,8 @@ Rejection Gatekeeper::handle_message(ByteView message, const Endpoint& source, T
     Keying* path = owner_of(initiator_spi(message));
     if (type == MessageType::size_probe || type == MessageType::size_report)
         return path ? path->handle_size_message(message, arrival) : Drop::unknown_spi;
+    if (type == MessageType::address)
+        return path ? path->handle_address_message(message, source, arrival) : Drop::unknown_spi;
     if (type != MessageType::cookie && !valid_mac1(message, identity_.public_key()))
         return Drop::bad_mac;
     if (type == MessageType::initiation)

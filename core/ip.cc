@@ -95,7 +95,9 @@ Flow flow_of(ByteView packet) {
     const unsigned v = packet.empty() ? 0 : version(packet);
     if ((v != 4 && v != 6) || packet.size() < (v == 4 ? kIpv4Header : kIpv6Header))
         return flow;
-    const Transport transport = find_transport(packet);
+    Transport transport = find_transport(packet);
+    if (is_compressed(packet) && !transport.header.empty())
+        transport = {transport.header[0], transport.header.from(kWrapperHeader)};
     copy_bytes(source(packet), &flow[0]);
     copy_bytes(destination(packet), &flow[16]);
     if (has_ports(transport.protocol) && transport.header.size() >= 4)

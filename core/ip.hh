@@ -9,6 +9,8 @@ namespace surelink::ip {
 
 constexpr uint8_t kTcp = 6;
 constexpr uint8_t kUdp = 17;
+constexpr uint8_t kCompressed = 253;
+constexpr size_t kWrapperHeader = 4; // of a compressed packet; it starts with the true protocol
 
 inline unsigned version(ByteView packet) {
     return packet[0] >> 4;
@@ -32,6 +34,12 @@ inline ByteView destination(ByteView packet) {
     return version(packet) == 4 ? packet.slice(16, 4) : packet.slice(24, 16);
 }
 
+// No router forwards a packet that has no hops left, so no LAN host can send one of these.
+inline bool is_compressed(ByteView packet) {
+    return version(packet) == 4 ? packet[9] == kCompressed && packet[8] == 0
+                                : packet[6] == kCompressed && packet[7] == 0;
+}
+
 // What follows the IP header and any extension headers.
 struct Transport {
     uint8_t protocol;
@@ -41,12 +49,17 @@ Transport find_transport(ByteView packet);
 
 // Addresses, ports, protocol and IP version. All fragments of a datagram have the same, without
 // ports. This takes any bytes: of a packet that is cut short it uses what is there, and what has no
-// IP header is the flow of all zeros.
+// IP header is the flow of all zeros. A compressed packet has the flow that it had before.
 using Flow = std::array<uint8_t, 40>;
 Flow flow_of(ByteView packet);
 
 // Quick, and no PRF.
 uint32_t flow_hash(const Flow& flow, uint64_t seed);
+
+struct FlowHasher {
+    uint64_t seed = 0;
+    size_t operator()(const Flow& flow) const { return flow_hash(flow, seed); }
+};
 
 bool ecn_capable(ByteView packet);
 void mark_congestion(MutableBytes packet);

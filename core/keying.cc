@@ -69,17 +69,14 @@ Rejection Keying::handle_answer(ByteView message, Time arrival) {
 }
 
 Rejection Keying::handle_size_message(ByteView message, Time arrival) {
-    const auto found =
-        std::find_if(sessions_.begin(), sessions_.end(),
-                     [&](const SessionPointer& s) { return *s->spi == initiator_spi(message); });
-    if (found == sessions_.end())
+    const SessionPointer session = session_of(initiator_spi(message));
+    if (!session)
         return Drop::unknown_spi;
-    const SessionPointer session = *found;
     const auto content = open_size_message(message, session->in.keys().probe_key);
     if (!content)
         return Drop::bad_icv;
     if (!session->used)
-        note_use(session->in, arrival); // on a narrow path, no cell would ever confirm it
+        note_use(session, arrival); // on a narrow path, no cell would ever confirm it
     if (message_type(message) == MessageType::size_report)
         return enqueue(*content, arrival);
     const std::optional<SizeMessage> report = session->witness.handle_probe(*content);
@@ -93,27 +90,45 @@ Rejection Keying::enqueue(Event event, Time arrival) {
     return {};
 }
 
+Keying::SessionPointer Keying::session_of(uint32_t spi) const {
+    const auto found = std::find_if(sessions_.rbegin(), sessions_.rend(),
+                                    [spi](const SessionPointer& s) { return *s->spi == spi; });
+    return found == sessions_.rend() ? nullptr : *found;
+}
+
 InboundSa* Keying::inbound(uint32_t spi) {
-    for (auto session = sessions_.rbegin(); session != sessions_.rend(); ++session)
-        if (*(*session)->spi == spi)
-            return &(*session)->in;
-    return nullptr;
+    const SessionPointer session = session_of(spi);
+    return session ? &session->in : nullptr;
 }
 
-void Keying::handle_authentic_cell(const InboundSa& sa, Time arrival) {
+void Keying::handle_authentic_cell(const InboundSa& sa, Time arrival, uint32_t sequence,
+                                   const Endpoint& source, size_t size) {
     statistics_.last_cell = arrival;
-    note_use(sa, arrival);
+    const SessionPointer session = session_of(sa.keys().spi);
+    if (!session->used)
+        note_use(session, arrival);
+    // A cell that has been overtaken says nothing of where the peer is now.
+    const bool newest = sequence > session->highest && session == newest_used_.lock();
+    if (!newest)
+        handle_copy(sa, sequence, source, arrival);
+    session->highest = std::max(session->highest, sequence);
+    const bool elsewhere =
+        newest && !(source == last_source_ && source.local == last_source_.local);
+    if ((!elsewhere && arrival - last_heard_event_ < kHeardResolution) ||
+        enqueue(Heard{{}, newest ? source : Endpoint(), size}, arrival))
+        return;
+    last_heard_event_ = arrival;
+    copy_noted_ = false;
+    if (elsewhere && std::exchange(last_source_, source).port != 0)
+        hurry(arrival);
 }
 
-void Keying::note_use(const InboundSa& sa, Time arrival) {
-    const auto first = std::find_if(sessions_.begin(), sessions_.end(),
-                                    [&](const SessionPointer& s) { return &s->in == &sa; });
-    if (std::exchange((*first)->used, true)) {
-        if (arrival - last_heard_event_ >= kHeardResolution && !enqueue(Heard{}, arrival))
-            last_heard_event_ = arrival;
-        return;
-    }
-    enqueue(Heard{*first}, arrival);
+// For the first use of a session.
+void Keying::note_use(const SessionPointer& session, Time arrival) {
+    const auto first = std::find(sessions_.begin(), sessions_.end(), session);
+    session->used = true;
+    newest_used_ = session;
+    enqueue(Heard{session}, arrival);
 
     // The peer has moved past every older session, so one that it never used is void: a straggler
     // under it must not pass for the newest. The last few used ones stay, for their stragglers; and
@@ -126,13 +141,15 @@ void Keying::note_use(const InboundSa& sa, Time arrival) {
     if (size_t(std::count_if(sessions_.begin(), sessions_.end(), is_used)) > kMaxUsed)
         sessions_.erase(
             std::find_if(sessions_.begin(), sessions_.end(),
-                         [&](const SessionPointer& s) { return s->used && &s->in != &sa; }));
+                         [&](const SessionPointer& s) { return s->used && s != session; }));
 }
 
 // ---- Arrivals whose time has come ----
 
 void Keying::apply(Heard& heard, Time arrival) {
     proof_of_life_ = arrival;
+    if (sending_ && heard.source.port != 0)
+        roaming_.handle_source(heard.source, heard.size, sending_->remote, arrival);
     const SessionPointer session = heard.first_of.lock();
     if (!session || session->initiated)
         return;
@@ -198,6 +215,7 @@ Rejection Keying::complete(const Attempt& attempt, ByteView response, Time arriv
     const SessionPointer session = add_session(attempt.spi, *keys, *hello, attempt.to, true);
     session->proved = attempt.size;
     session->edition = attempt.edition;
+    session->asked = attempt.sent;
     adopt(session, arrival);
     return {};
 }
@@ -222,6 +240,8 @@ Keying::SessionPointer Keying::add_session(Gatekeeper::SpiLease spi,
 }
 
 void Keying::adopt(const SessionPointer& session, Time arrival) {
+    if (session->asked < moved_at_ && last_remote_)
+        session->remote = *last_remote_; // its handshake is older news
     if (live() && session->hello.live) {
         if (!next_)
             cells_before_next_ = cells_of_notice();
@@ -282,8 +302,9 @@ Turn Keying::poll_turn(Time departure, Time cutoff) {
 
     Turn turn;
     ++turns_since_reply_;
-    if ((turn.message = poll_initiation()) || (turn.message = poll_reply()) || !sending_ ||
-        (turn.message = poll_size_message()))
+    turn.moved = std::exchange(moved_, false);
+    if ((turn.message = poll_address_message()) || (turn.message = poll_initiation()) ||
+        (turn.message = poll_reply()) || !sending_ || (turn.message = poll_size_message()))
         return turn;
     // Under a trickle, the initiations take every turn that is allowed.
     if (learned(sending_->remote) && cutoff_ - proof_of_life_ > kTrickleAfter && !live())
@@ -310,10 +331,14 @@ bool Keying::needs_handshake() const {
 std::optional<Endpoint> Keying::initiation_target() const {
     if (live())
         return sending_->remote;
-    if (!last_remote_ || cutoff_ - proof_of_life_ > kGiveUpAfter)
-        return settings_.endpoint;
-    // Two tries each, so that both addresses see both sizes.
-    return settings_.endpoint && unanswered_ / 2 % 2 ? settings_.endpoint : last_remote_;
+    std::vector<Endpoint> targets = settings_.endpoints();
+    if (last_remote_ && (!learned(*last_remote_) || cutoff_ - proof_of_life_ <= kGiveUpAfter)) {
+        targets.erase(std::remove(targets.begin(), targets.end(), *last_remote_), targets.end());
+        targets.insert(targets.begin(), *last_remote_);
+    }
+    // Two tries each, so that all addresses see both sizes.
+    return targets.empty() ? std::nullopt
+                           : std::optional(targets[unanswered_ / 2 % targets.size()]);
 }
 
 std::optional<Message> Keying::poll_initiation() {
@@ -406,14 +431,15 @@ Hello Keying::hello(uint32_t spi) const {
     hello.max_receive_rate = settings_.max_receive_rate;
     hello.lowest_rate = settings_.lowest_rate;
     hello.packet_size = settings_.packet_size;
-    hello.options = settings_.options;
+    hello.options = settings_.options | kOptionRoams;
     return hello;
 }
 
 // ---- Facts ----
 
 bool Keying::learned(const Endpoint& endpoint) const {
-    return !(settings_.endpoint == endpoint);
+    return !(settings_.endpoint == endpoint) &&
+           !std::count(settings_.fallbacks.begin(), settings_.fallbacks.end(), endpoint);
 }
 
 Duration Keying::peer_gap() const {
@@ -439,7 +465,9 @@ Duration Keying::retry_interval() const {
 }
 
 std::optional<Endpoint> Keying::remote() const {
-    return sending_ ? sending_->remote : settings_.endpoint;
+    if (sending_)
+        return sending_->remote;
+    return last_remote_ && !learned(*last_remote_) ? last_remote_ : settings_.endpoint;
 }
 
 PathState Keying::state() const {

@@ -7,6 +7,7 @@
 
 #include "core/esp.hh"
 #include "core/gatekeeper.hh"
+#include "core/mobility/roaming.hh"
 #include "core/path_mtu.hh"
 
 #include <map>
@@ -19,6 +20,7 @@ struct KeyingSettings {
     Key psk;
     uint16_t path = 0;
     std::optional<Endpoint> endpoint; // none where the peer calls in
+    std::vector<Endpoint> fallbacks;  // its other addresses
     size_t packet_size = 1400;
     size_t min_packet_size = MtuLimits().smallest;
     Duration mtu_interval = MtuLimits().interval;
@@ -31,6 +33,12 @@ struct KeyingSettings {
     uint16_t options = 0;
 
     MtuLimits mtu_limits() const { return {packet_size, min_packet_size, mtu_interval}; }
+    std::vector<Endpoint> endpoints() const {
+        std::vector<Endpoint> all = fallbacks;
+        if (endpoint)
+            all.insert(all.begin(), *endpoint);
+        return all;
+    }
 };
 
 // One cell's time on the wire: for a handshake message, for a cell under `sa`, or for nothing.
@@ -39,6 +47,7 @@ struct Turn {
     OutboundSa* sa = nullptr;
     Endpoint to;
     uint32_t cells_left = UINT32_MAX; // under this SA, this one included
+    bool moved = false;               // from this turn on, cells take another way
 };
 
 enum class PathState { listening, connecting, up, silent };
@@ -46,7 +55,7 @@ enum class PathState { listening, connecting, up, silent };
 struct KeyingStatistics {
     uint64_t initiations_sent = 0, initiations_received = 0;
     uint64_t responses_sent = 0, responses_received = 0;
-    uint64_t handshakes = 0;
+    uint64_t handshakes = 0, moves = 0;
     std::optional<Time> last_handshake, last_initiation, last_cell;
     std::optional<Duration> round_trip; // of a handshake, so with the far end's wait for a slot
 };
@@ -58,6 +67,7 @@ class Keying {
         virtual ~Observer() = default;
         virtual void on_session(const SaKeys& out, const SaKeys& in, const Endpoint& remote) = 0;
         virtual void on_rejection(Drop reason) = 0; // of a message, once its turn had come
+        virtual void on_urgent(Time) {} // the first turn that can answer this event should come
     };
 
     Keying(std::shared_ptr<Gatekeeper> gatekeeper, const KeyingSettings& settings, Observer& owner);
@@ -72,7 +82,17 @@ class Keying {
     Rejection handle_initiation(Initiation initiation, Time arrival);
     Rejection handle_answer(ByteView message, Time arrival); // a response or a cookie
     Rejection handle_size_message(ByteView message, Time arrival);
-    void handle_authentic_cell(const InboundSa& sa, Time arrival);
+    Rejection handle_address_message(ByteView message, const Endpoint& source, Time arrival);
+    // `size` is that of its UDP payload.
+    void handle_authentic_cell(const InboundSa& sa, Time arrival, uint32_t sequence = 0,
+                               const Endpoint& source = {}, size_t size = 0);
+    void handle_copy(const InboundSa& sa, uint32_t sequence, const Endpoint& source, Time arrival);
+
+    // The host sends from another address now; or can reach the peer only at `instead`.
+    void handle_new_way(const std::optional<Endpoint>& instead, Time now);
+    // Tells the peer where this end will be. False if it cannot be told.
+    bool announce(const Endpoint& next, Time now);
+
     InboundSa* inbound(uint32_t spi);
 
     // Called once for each cell of the schedule, with rising times.
@@ -110,7 +130,9 @@ class Keying {
         bool initiated;
         size_t proved = 0; // the outer size of our handshake message
         MtuWitness witness{};
-        Time asked{};         // when the peer's initiation came
+        uint32_t highest = 0; // sequence number received
+        uint32_t addresses_sent = 0, addresses_received = 0;
+        Time asked{};         // when the initiation came, or left
         unsigned edition = 0; // of our settings, as the peer was told of them
         bool used = false;    // a cell has come under it
     };
@@ -128,20 +150,40 @@ class Keying {
 
     struct Heard {
         std::weak_ptr<Session> first_of; // set if it was a session's first cell
+        Endpoint source{};               // of the newest cell
+        size_t size = 0;
+    };
+    struct Copied {
+        Endpoint source;
+    };
+    struct Addressed {
+        AddressMessage content;
+        Endpoint source;
+        size_t size;
+    };
+    struct NewWay {
+        std::optional<Endpoint> instead;
     };
     struct SizeAsked {
         SizeMessage report;
         size_t size; // of the probe that asked
     };
-    using Event = std::variant<Heard, Initiation, Bytes, SizeAsked, SizeMessage>;
+    using Event =
+        std::variant<Heard, Initiation, Bytes, SizeAsked, SizeMessage, Copied, Addressed, NewWay>;
 
-    void note_use(const InboundSa& sa, Time arrival);
+    SessionPointer session_of(uint32_t spi) const;
+    void note_use(const SessionPointer& session, Time arrival);
+    void hurry(Time event);
     Rejection enqueue(Event event, Time arrival);
     void apply(Heard& heard, Time arrival);
     void apply(Initiation& initiation, Time arrival);
     void apply(Bytes& answer, Time arrival);
     void apply(SizeAsked& asked, Time arrival);
     void apply(SizeMessage& report, Time arrival);
+    void apply(Copied& copied, Time arrival);
+    void apply(Addressed& addressed, Time arrival);
+    void apply(NewWay& way, Time when);
+    void move_to(const Endpoint& remote);
     Rejection complete(const Attempt& attempt, ByteView response, Time arrival);
 
     void expire();
@@ -154,6 +196,8 @@ class Keying {
     std::optional<Message> poll_reply();
     std::optional<Message> respond(const Initiation& initiation);
     std::optional<Message> poll_size_message();
+    std::optional<Message> poll_address_message();
+    bool peer_roams() const;
     uint32_t cells_of_notice() const;
     Hello hello(uint32_t spi) const;
 
@@ -171,7 +215,10 @@ class Keying {
     // The receiving side, which acts at once.
     std::vector<SessionPointer> sessions_; // oldest first
     std::multimap<Time, Event> events_;
-    Time last_heard_event_;
+    Time last_heard_event_, urgent_rested_;
+    std::weak_ptr<Session> newest_used_;
+    Endpoint last_source_; // of the newest cell
+    bool copy_noted_ = false;
 
     // The sending side, which acts in turns.
     Time now_, cutoff_;
@@ -192,6 +239,9 @@ class Keying {
     size_t cell_size_; // follows mtu_ between shuffled windows
     size_t size_limit_ = 0;
     std::optional<SizeAsked> to_report_;
+    Roaming roaming_;
+    Time moved_at_;
+    bool moved_ = false; // since the last turn
 
     KeyingStatistics statistics_;
 };

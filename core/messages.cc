@@ -5,6 +5,7 @@ namespace {
 
 constexpr size_t kCookieText = kMessageHeader + 16; // after the nonce
 constexpr size_t kSizeFields = 8;
+constexpr size_t kAddressText = kMessageHeader + 4, kAddressFields = 27;
 
 Mac compute_mac1(ByteView covered, const PublicKey& recipient) {
     return short_mac(sha256({text_bytes("surelink mac1"), recipient}), covered);
@@ -19,6 +20,12 @@ AesGcm cookie_cipher(ByteView message, const PublicKey& responder) {
 Mac size_mac(ByteView message, const Key& probe_key) {
     return short_mac(hmac_sha256(probe_key, text_bytes("surelink size")),
                      message.first(message.size() - sizeof(Mac)));
+}
+
+// A key for one message, so that its GCM nonce can be zero.
+AesGcm address_cipher(ByteView message, const Key& probe_key) {
+    return AesGcm(hmac_sha256(hmac_sha256(probe_key, text_bytes("surelink address")),
+                              message.first(kAddressText)));
 }
 
 Mac read_mac(ByteView bytes) {
@@ -73,6 +80,8 @@ size_t least_size(MessageType type) {
     case MessageType::size_probe:
     case MessageType::size_report:
         return kMessageHeader + kSizeFields + sizeof(Mac);
+    case MessageType::address:
+        return kAddressText + kAddressFields + AesGcm::kTag;
     }
     return 0;
 }
@@ -143,6 +152,30 @@ std::optional<SizeMessage> open_size_message(ByteView message, const Key& probe_
         return std::nullopt;
     const uint8_t* fields = &message[kMessageHeader];
     return SizeMessage{load32(fields), load16(fields + 4), load16(fields + 6)};
+}
+
+Bytes seal_address_message(const AddressMessage& content, uint32_t spi, const Key& probe_key,
+                           size_t length) {
+    Bytes message = start_message(MessageType::address, spi);
+    message.resize(std::max(length, least_size(MessageType::address)));
+    store32(&message[kMessageHeader], content.number);
+    const MutableBytes text = MutableBytes(message).from(kAddressText);
+    text[0] = static_cast<uint8_t>(content.kind);
+    store64(&text[1], content.challenge);
+    copy_bytes(content.next.address.bytes, &text[9]);
+    store16(&text[25], content.next.port);
+    address_cipher(message, probe_key).seal({}, {}, text);
+    return message;
+}
+
+std::optional<AddressMessage> open_address_message(ByteView message, const Key& probe_key) {
+    Bytes text(message.begin() + kAddressText, message.end());
+    if (!address_cipher(message, probe_key).open({}, {}, text))
+        return std::nullopt;
+    return AddressMessage{AddressMessage::Kind{text[0]},
+                          load64(&text[1]),
+                          {Address::v6(&text[9]), load16(&text[25])},
+                          load32(&message[kMessageHeader])};
 }
 
 } // namespace surelink

@@ -5,8 +5,10 @@
 //   response    header | Noise message 2 (Hello, padding) | mac1 16 | zeros 16
 //   cookie      header | nonce 16 | encrypted(cookie 16, padding) | tag 16
 //   size        header | search 4 | round 2 | size 2 | padding | mac 16
+//   address     header | number 4 | encrypted(kind 1, challenge 8, address 16, port 2, padding) | tag 16
 #pragma once
 
+#include "core/address.hh"
 #include "core/noise.hh"
 #include "core/units.hh"
 
@@ -17,7 +19,8 @@ enum class MessageType : uint8_t {
     response = 2,
     cookie = 3,
     size_probe = 4,
-    size_report = 5
+    size_report = 5,
+    address = 6
 };
 
 constexpr uint8_t kWireVersion = 1;
@@ -48,6 +51,15 @@ struct SizeMessage {
     uint32_t search = 0;
     uint16_t round = 0; // zero in a probe that asks for no report
     size_t size = 0;    // of this probe's outer packet, or of the largest that has arrived
+};
+
+struct AddressMessage {
+    enum class Kind : uint8_t { announcement = 1, challenge = 2, answer = 3 };
+
+    Kind kind = Kind::announcement;
+    uint64_t challenge = 0;
+    Endpoint next;       // in an announcement; its port is zero for the message's own source
+    uint32_t number = 0; // rises from 1 under each SA
 };
 
 constexpr size_t kInitiationOverhead = kMessageHeader + noise::kFirstOverhead + kMessageTrailer;
@@ -94,5 +106,10 @@ std::optional<Mac> open_cookie(ByteView message, const PublicKey& responder, con
 Bytes seal_size_message(MessageType type, const SizeMessage& content, uint32_t spi,
                         const Key& probe_key, size_t length, const Random& random);
 std::optional<SizeMessage> open_size_message(ByteView message, const Key& probe_key);
+
+// These are encrypted under it too, so that a hub's next address is not known beforehand.
+Bytes seal_address_message(const AddressMessage& content, uint32_t spi, const Key& probe_key,
+                           size_t length);
+std::optional<AddressMessage> open_address_message(ByteView message, const Key& probe_key);
 
 } // namespace surelink

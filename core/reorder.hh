@@ -57,6 +57,7 @@ class Reorderer {
 
     template <class Deliver>
     Rejection handle_cell(Position position, Cell cell, Time now, const Deliver& deliver) {
+        const bool paused = next_ != 0 && now - last_arrival_ >= hold_time();
         note_arrival(now);
         if (next_ == 0)
             next_ = cell_order::index_of({position.epoch, 1}, 0);
@@ -73,7 +74,9 @@ class Reorderer {
         if (!held_.emplace(at, Held{std::move(cell), deadline}).second)
             return Drop::duplicate;
         deadlines_.insert(deadline);
-        while (held_.size() > window_)
+        // After an outage or a move, the cells before this one have had their time.
+        const bool outage = paused && timeout_ > 0s && at - next_ >= kOutageCells;
+        while (held_.size() > window_ || (outage && held_.count(at)))
             skip_gap(deliver);
         return {};
     }
@@ -94,6 +97,7 @@ class Reorderer {
         Time deadline;
     };
 
+    static constexpr uint64_t kOutageCells = 8;
     static constexpr Duration kLongestGap = 1s; // longer pauses are outages, not the rate
 
     // On a slow path, a cell that changes places with its neighbour is a whole gap late.

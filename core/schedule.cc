@@ -12,7 +12,12 @@ constexpr uint64_t kBitNanosecondsPerByte = 8'000'000'000;
 
 void Schedule::spend(size_t bytes) {
     cell_ = std::max<size_t>(bytes, 1);
+    const Time used = next_slot_;
     advance(1);
+    while (!urgent_.empty() && urgent_.front() <= used)
+        urgent_.erase(urgent_.begin());
+    if (!urgent_.empty())
+        pull_to(urgent_.front());
 }
 
 void Schedule::pass() {
@@ -39,10 +44,18 @@ uint64_t Schedule::skip_until(Time time) {
 }
 
 void Schedule::hasten(Time time, Rate rate) {
-    const Time ideal = time + std::max<Duration>(rate.time_for(cell_), 1ns);
-    if (cell_ == 0 || ideal >= ideal_)
+    pull_to(time + std::max<Duration>(rate.time_for(cell_), 1ns));
+}
+
+void Schedule::bring_forward(Time time) {
+    urgent_.push_back(time);
+    pull_to(time);
+}
+
+void Schedule::pull_to(Time time) {
+    if (cell_ == 0 || time >= ideal_ || slot_at_or_after(time) == next_slot_)
         return;
-    ideal_ = ideal;
+    ideal_ = time;
     remainder_ = 0;
     next_slot_ = slot_at_or_after(ideal_);
 }

@@ -4,6 +4,7 @@
 #include "core/units.hh"
 
 #include <cstddef>
+#include <vector>
 
 namespace surelink {
 
@@ -30,12 +31,17 @@ class Schedule {
     // The next cell leaves no later than it would at this rate, after one at `time`.
     void hasten(Time time, Rate rate);
 
+    // A cell leaves in the first slot at or after `time`, whatever earlier ones are still to leave.
+    // The times must rise.
+    void bring_forward(Time time);
+
     void set_rate(Rate rate);
     Rate rate() const { return rate_; }
     Duration slot() const { return slot_; }
 
   private:
     void advance(uint64_t cells);
+    void pull_to(Time time);
     Time slot_at_or_after(Time time) const { return origin_ + round_up(time - origin_, slot_); }
 
     Rate rate_;
@@ -45,6 +51,7 @@ class Schedule {
     uint64_t remainder_ = 0; // of ideal_, in nanoseconds times bit/s
     Time next_slot_;
     size_t cell_ = 0; // size of the last cell; zero after a pass
+    std::vector<Time> urgent_; // its caller limits how often they come
 };
 
 } // namespace surelink

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from ppm.cli import CommandError, add_commands
-from surelink import config, drivers, graph, keys, ppm_commands, run, status, summary
+from surelink import config, drivers, graph, hop, keys, ppm_commands, run, status, summary
 from surelink.audit import command as audit
 from surelink.errors import ConfigError, SurelinkError
 from surelink.predict import command as predict
@@ -42,6 +42,7 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
         ("graph", _graph),
         ("run", _run),
         ("status", _status),
+        ("hop", _hop),
         ("unblock", _unblock),
         ("audit", _audit),
         ("predict", _predict),
@@ -55,6 +56,9 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
     )
     made["status"].add_argument("name", metavar="NAME")
     made["status"].add_argument("--json", action="store_true", help="print JSON")
+    made["hop"].add_argument("name", metavar="NAME")
+    made["hop"].add_argument("address", metavar="ADDRESS[:PORT]")
+    made["hop"].add_argument("--path", type=int, metavar="N", help="only each peer's path N")
     predict.add_arguments(made["predict"])
     if auditing:
         audit.add_arguments(made["audit"])
@@ -85,6 +89,8 @@ def _check(arguments: argparse.Namespace) -> None:
     print(f"{arguments.file}: ok; device {loaded.name}, UDP port {loaded.listen_port}")
     for line in summary.lines(loaded):
         print(f"  {line}")
+    for warning in summary.warnings(loaded):
+        print(f"{arguments.file}: warning: {warning}", file=sys.stderr)
 
 
 def _graph(arguments: argparse.Namespace) -> None:
@@ -95,6 +101,12 @@ def _graph(arguments: argparse.Namespace) -> None:
 def _run(arguments: argparse.Namespace) -> None:
     """run a gateway in the foreground"""
     run.run(config.load(arguments.file), drivers.find(arguments.driver))
+
+
+def _hop(arguments: argparse.Namespace) -> int:
+    """tell a gateway's peers of its next address, so that they can follow"""
+    name = config.check_name(Path(arguments.name).name.removesuffix(".conf"))
+    return hop.hop(name, arguments.address, arguments.path)
 
 
 def _unblock(_: argparse.Namespace) -> None:

@@ -12,7 +12,7 @@ from surelink import files, ini, keys, values
 from surelink.errors import ConfigError, SurelinkError
 from surelink.peers import PathConfig, Peer, read_peer
 from surelink.schema import Fields
-from surelink.values import Interface, Network
+from surelink.values import Address, Endpoint, Interface, Network
 
 MAX_PEERS = 256
 MAX_PATHS = 1024  # of all peers
@@ -40,6 +40,7 @@ class Config:
     isolate: bool
     lan_devices: tuple[str, ...]  # names, or their beginnings and a star; none to find them
     peers: tuple[Peer, ...]
+    resolvers: tuple[Address, ...] = ()  # none for the system's
 
     @property
     def networks(self) -> list[Network]:
@@ -91,6 +92,9 @@ def load(path: Path) -> Config:
             d for found, _ in interface.each("LanDevices", values.device_patterns) for d in found
         ),
         peers=peers,
+        resolvers=tuple(
+            a for found, _ in interface.each("Resolver", values.addresses) for a in found
+        ),
     )
     _check_peers(config, peer_sections)
     _check_paths(config)
@@ -168,7 +172,9 @@ def _check_paths(config: Config) -> None:
         if path.via:
             _check_relayed(config, peer, path)
         else:
-            _check_no_loop(path, networks)
+            for target in path.targets:
+                if isinstance(target, Endpoint):
+                    _check_no_loop(path, target, networks)
 
 
 def _check_usage_files(config: Config, sections: list[Fields]) -> None:
@@ -205,10 +211,7 @@ def _largest_mtu(peers: Iterable[Peer]) -> int:
     return min(sizes) - UNPADDED_OVERHEAD if sizes else 9000
 
 
-def _check_no_loop(path: PathConfig, networks: set[Network]) -> None:
-    endpoint = path.endpoint
-    if endpoint is None:
-        return
+def _check_no_loop(path: PathConfig, endpoint: Endpoint, networks: set[Network]) -> None:
     host = ipaddress.ip_network(endpoint.address)
     for length in range(1, host.prefixlen + 1):
         if (network := host.supernet(new_prefix=length)) in networks:

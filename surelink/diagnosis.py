@@ -124,6 +124,11 @@ def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
 
     if path.device and _recent(snapshot.drops, "no_device", 3):
         return "no_device", f"A path's device is missing. Check that {path.device} exists."
+    if path.named and not path.endpoint:
+        return "no_address", (
+            "The Endpoint's name has no address yet; the gateway's output says why. A name server "
+            "on this host cannot ask from behind a full tunnel: name another with Resolver."
+        )
     if happening("wrong_psk"):
         return "wrong_psk", (
             "The peer answers, but its answer does not decrypt: the pre-shared keys differ. "

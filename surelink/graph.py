@@ -54,24 +54,26 @@ def render(config: Config) -> str:
         lines.append("")
         paths = {f"{peer_name(peer)}_{number}": path for number, path in enumerate(peer.paths)}
         relay = _relay_name(peer.public_key) if peer.public_key in relays else None
+        stages, onward, back = _stages(peer, port)
+        lines += stages
         for number, (name, path) in enumerate(paths.items()):
             wan = _relay_name(path.via) if path.via else "socket"
             sorter = f"{wan}_keys" if path.via else "keys"
-            inward = f"[1]{relay}" if relay else f"[{port}]route"
+            inward = f"[1]{relay}" if relay else back
             lines += [
                 _path(name, number, config, peer),
                 f"{name}[0] -> {wan};",
                 f"{sorter}[{outputs[sorter]}] -> [1]{name}[1] -> {inward};",
             ]
             outputs[sorter] += 1
-        lines += _split(f"route[{port}]", f"{peer_name(peer)}_split", paths)
+        lines += _split(onward, f"{peer_name(peer)}_split", paths)
         lines += _limits(config, peer, paths)
         if relay:
             # Relayed cells keep to the direct paths, so they cannot go in circles.
             direct = {name: path for name, path in paths.items() if not path.via}
             lines += [
                 *_split(f"{relay}[0]", f"{relay}_split", direct),
-                f"{relay}[2] -> [{port}]route;",
+                f"{relay}[2] -> {back};",
             ]
     return "\n".join(lines) + "\n"
 
@@ -79,6 +81,35 @@ def render(config: Config) -> str:
 def peer_name(peer: Peer) -> str:
     """A hot swap matches elements by name, so names come from what identifies a path."""
     return f"peer_{peer.public_key[:8].hex()}"
+
+
+def endpoint_file(path_name: str) -> str:
+    """In the gateway's folder."""
+    return f"{path_name}.endpoints"
+
+
+def _stages(peer: Peer, port: int) -> tuple[list[str], str, str]:
+    """Between the route and the paths: their lines, their way out, and their way in."""
+    lines, onward, back = [], f"route[{port}]", f"[{port}]route"
+    if persist := peer.persist:
+        name = f"{peer_name(peer)}_persist"
+        lines += [
+            _declare(
+                f"{name} :: TCPPersist",
+                f"{persist.seconds}s",
+                BUFFER=persist.buffer or None,
+                BY_RTT=None if persist.by_rtt else "false",
+                FLOWS=persist.flows,
+            ),
+            f"{onward} -> [0]{name};",
+            f"{name}[1] -> {back};",
+        ]
+        onward, back = f"{name}[0]", f"[1]{name}"
+    if peer.compress:
+        name = f"{peer_name(peer)}_compress"
+        lines.append(f"{onward} -> {name} :: FlowCompress({peer.compress});")
+        onward = name
+    return lines, onward, back
 
 
 def _relay_name(public_key: bytes) -> str:
@@ -160,7 +191,8 @@ def _path(name: str, number: int, config: Config, peer: Peer) -> str:
         **(inbound if peer.pace or peer.reorder_time != DEFAULT_REORDER_TIME else {}),
         PEER=_quote(keys.encode(peer.public_key)),
         PATH=number or None,
-        ENDPOINT=path.endpoint,
+        ENDPOINT=_list(path.targets) if path.targets[1:] and not path.has_names else path.endpoint,
+        ENDPOINT_FILE=endpoint_file(name) if path.has_names else None,
         DEVICE=path.device and _quote(path.device),
         LOCAL_ADDRESS=path.local_address,
         PACKET_SIZE=path.packet_size,

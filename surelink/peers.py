@@ -7,16 +7,17 @@ from pathlib import Path
 from ppm import units
 from ppm.settings import LONGEST_GAP, Settings
 from ppm.units import format_rate
-from surelink import files, keys, limits, values
+from surelink import files, keys, limits, mobility, values
 from surelink.errors import ConfigError
 from surelink.limits import Budget, Cap, Span, Timetable
 from surelink.schema import Fields
-from surelink.values import Address, Endpoint, Network
+from surelink.values import Address, Endpoint, Network, Target
 
 CONTROLLERS = ("delay", "loss")
 DEFAULT_MIN_RATE = 200_000
 DEFAULT_PROBE_SHARE = 0.02
 MAX_PATHS = 128  # of a peer
+MAX_FALLBACKS = 7  # of a path
 MAX_PREFIXES = 4096  # of a peer
 MONITOR_KEYS = (
     *("ProbeShare", "LossThreshold", "DelayThreshold", "FalseAlarmRate"),
@@ -48,6 +49,11 @@ class PathConfig:
     section: Fields = field(compare=False, repr=False)  # for messages
     timetable: Timetable | None = None  # its own, beside the peer's
     cap: Cap | None = None
+    targets: tuple[Target, ...] = ()  # the endpoint, which may be a name, and its fallbacks
+
+    @property
+    def has_names(self) -> bool:
+        return not all(isinstance(target, Endpoint) for target in self.targets)
 
     @property
     def span(self) -> Span:
@@ -73,6 +79,8 @@ class Peer:
     budget: Budget | None = None
     timetable: Timetable | None = None
     cap: Cap | None = None
+    compress: str | None = None
+    persist: mobility.Persist | None = None
 
     @property
     def spans(self) -> list[Span]:
@@ -87,12 +95,14 @@ def read_peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Pe
     congestion = fields.optional("Congestion", values.choice(*CONTROLLERS, "off"), "delay")
 
     # Each path: its endpoint, the section that describes it, and its line.
-    found: list[tuple[Endpoint | None, Fields, int]] = [
-        (endpoint, fields, line) for endpoint, line in fields.each("Endpoint", values.endpoint)
+    found: list[tuple[Target | None, Fields, int]] = [
+        (endpoint, fields, line) for endpoint, line in fields.each("Endpoint", values.target)
     ]
-    found += [(s.optional("Endpoint", values.endpoint, None), s, s.line) for s in path_sections]
+    found += [(s.optional("Endpoint", values.target, None), s, s.line) for s in path_sections]
     if len(found) > MAX_PATHS:
         raise ConfigError(fields.path, found[MAX_PATHS][2], f"over {MAX_PATHS} paths; remove some")
+    if fields.has("Fallback") and len(fields.each("Endpoint", str)) != 1:
+        raise fields.error("Fallback", "Fallback needs one Endpoint beside it; move it to a [Path]")
     paths = tuple(_path(at, own, fields, padding) for at, own, _ in found or [(None, fields, 0)])
     plain = padding and congestion == "off" and len(paths) == 1
     pace = fields.optional("Pace", values.duration_or_off(2000, 2_000_000), 0)
@@ -108,7 +118,8 @@ def read_peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Pe
     paths = tuple(path if path.section is fields else _with_limits(path) for path in paths)
     spans = [path.span for path in paths]
     budget = limits.read_budget(fields, spans)
-    probed = not plain or tuned or budget or any(map(fields.has, MONITOR_KEYS))
+    persist = mobility.read_persist(fields)
+    probed = not plain or tuned or budget or persist or any(map(fields.has, MONITOR_KEYS))
 
     peer = Peer(
         public_key=public_key,
@@ -130,6 +141,8 @@ def read_peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Pe
         monitor=_monitor(fields),
         paths=paths,
         budget=budget,
+        compress=fields.optional("Compress", mobility.compression, None),
+        persist=persist,
         timetable=limits.read_timetable(fields, spans),
         cap=limits.read_cap(fields, [path.span for path in paths if not path.via]),
     )
@@ -204,13 +217,21 @@ def _check_gap(fields: Fields, key: str, rate: int, size: int) -> None:
         )
 
 
-def _path(endpoint: Endpoint | None, own: Fields, peer: Fields, padding: bool) -> PathConfig:
+def _targets(first: Target | None, own: Fields) -> tuple[Target, ...]:
+    fallbacks = [target for found, _ in own.each("Fallback", values.targets) for target in found]
+    if fallbacks and (not first or len(fallbacks) > MAX_FALLBACKS):
+        raise own.error("Fallback", f"Fallback needs an Endpoint, and takes up to {MAX_FALLBACKS}")
+    return (first, *fallbacks) if first else ()
+
+
+def _path(target: Target | None, own: Fields, peer: Fields, padding: bool) -> PathConfig:
     def where(key: str) -> Fields:
         return own if own.has(key) else peer
 
     def inherited(key: str, read: Callable[[str], int], default: int) -> int:
         return own.optional(key, read, peer.optional(key, read, default))
 
+    endpoint = target if isinstance(target, Endpoint) else None
     size = inherited("PacketSize", values.packet_size, 1400)
     least = inherited("MinPacketSize", values.packet_size, 0)
     if least > size and where("MinPacketSize") is where("PacketSize"):
@@ -239,7 +260,10 @@ def _path(endpoint: Endpoint | None, own: Fields, peer: Fields, padding: bool) -
         local_address=own.optional("LocalAddress", values.local_address, None),
         via=own.optional("Via", values.public_key, None),
         section=own,
+        targets=_targets(target, own),
     )
+    if path.via and (path.has_names or len(path.targets) > 1):
+        raise own.error("Via", "a path with Via takes one IP address; remove names and Fallback")
     if path.via and (path.device or path.local_address):
         raise own.error(
             "Via", "a path with Via leaves as that peer's do; remove Device and LocalAddress"

@@ -1,6 +1,7 @@
 """`surelink run`: the life of one gateway."""
 
 import fcntl
+import json
 import os
 import shutil
 import signal
@@ -16,6 +17,7 @@ from surelink import cpus, graph, isolation, monitoring, process, routing, runti
 from surelink.config import Config
 from surelink.drivers import Driver
 from surelink.errors import SurelinkError
+from surelink.helper import Helper
 
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 START_TIMEOUT = 15.0
@@ -37,7 +39,7 @@ def run(config: Config, driver: Driver) -> None:
         try:
             guards.install()
             isolated.install(folder)
-            monitor = monitoring.Supervisor(config, folder)
+            helpers = [_name_finder(config, folder), monitoring.Supervisor(config, folder)]
             router = _spawn(config, driver, folder)
             _await_start(router, folder / "control")
             guards.open_default_routes()
@@ -53,9 +55,10 @@ def run(config: Config, driver: Driver) -> None:
             f"{config.name} is running on UDP port {config.listen_port} ({driver.name} driver)"
         )
         try:
-            _supervise(router, monitor)
+            _supervise(router, helpers)
         finally:
-            monitor.stop()
+            for helper in helpers:
+                helper.stop()
             process.stop(router)
             shut = "unreachable" + (", and the LAN isolated," if config.isolate else "")
             process.say(
@@ -137,6 +140,24 @@ def _spawn(config: Config, driver: Driver, folder: Path) -> "subprocess.Popen[by
     )
 
 
+def _name_finder(config: Config, folder: Path) -> Helper:
+    files = {
+        graph.endpoint_file(f"{graph.peer_name(peer)}_{number}"): list(map(str, path.targets))
+        for peer in config.peers
+        for number, path in enumerate(peer.paths)
+        if path.has_names
+    }
+    job = {
+        "files": files,
+        "servers": list(map(str, config.resolvers)),
+        "mark": routing.firewall_mark(config),
+        "tunnelled": [str(network) for network in config.networks if network.prefixlen > 0],
+    }
+    if files:
+        (folder / "names.json").write_text(json.dumps(job))
+    return Helper("the name finder", ["surelink.names", "names.json"] if files else None, folder)
+
+
 def _make_state_folder(config: Config) -> None:
     caps = [cap for peer in config.peers for cap in (peer.cap, *(path.cap for path in peer.paths))]
     try:
@@ -162,9 +183,10 @@ def _await_start(router: "subprocess.Popen[bytes]", control: Path) -> None:
     raise SurelinkError("the graph did not start, for the reason above; nothing is left changed")
 
 
-def _supervise(router: "subprocess.Popen[bytes]", monitor: monitoring.Supervisor) -> None:
+def _supervise(router: "subprocess.Popen[bytes]", helpers: list[Helper]) -> None:
     while router.poll() is None:
-        caught = signal.sigtimedwait({*STOP_SIGNALS, signal.SIGCHLD}, monitor.tend())
+        wait = min(helper.tend() for helper in helpers)
+        caught = signal.sigtimedwait({*STOP_SIGNALS, signal.SIGCHLD}, wait)
         if caught and caught.si_signo in STOP_SIGNALS:
             return
     if STOP_SIGNALS & signal.sigpending():

@@ -16,10 +16,11 @@ KEYS = {
     "Interface": (
         *("PrivateKeyFile", "Address", "ListenPort", "MTU"),
         *("Timing", "SenderCpu", "KeepBusy", "Jitter", "Lead", "Offload", "KeyLogFile", "Monitor"),
-        *("Isolate", "LanDevices"),
+        *("Isolate", "LanDevices", "Resolver"),
     ),
     "Peer": (
-        *("PublicKey", "PresharedKeyFile", "AllowedIPs", "Endpoint"),
+        *("PublicKey", "PresharedKeyFile", "AllowedIPs", "Endpoint", "Fallback"),
+        *("Compress", "Persist", "PersistBuffer", "PersistByRtt", "PersistFlows"),
         *("Rate", "MinRate", "MaxReceiveRate", "PacketSize", "Slot", "Congestion", "ECN"),
         *("Padding", "ProbeShare", "LossThreshold", "DelayThreshold", "FalseAlarmRate"),
         *("ThrottleThreshold", "StandbyRate", "Policy"),
@@ -28,7 +29,7 @@ KEYS = {
         *("Timetable", "DataCap", "CapDay", "UsageFile"),
     ),
     "Path": (
-        *("Endpoint", "Device", "LocalAddress", "Via"),
+        *("Endpoint", "Fallback", "Device", "LocalAddress", "Via"),
         *("Rate", "MinRate", "MaxReceiveRate", "PacketSize", "MinPacketSize"),
         *("Timetable", "DataCap", "CapDay", "UsageFile"),
     ),
@@ -47,8 +48,6 @@ class Unbuilt:
 UNBUILT: dict[str, dict[str, Unbuilt]] = {
     "Interface": {},
     "Peer": {
-        "Compress": Unbuilt("compression", "false"),
-        "Persist": Unbuilt("keeping TCP through outages", "0", r"off|0 *[smh]?"),
         "Disperse": Unbuilt("path dispersion", "off"),
     },
     "Path": {"Trusted": Unbuilt("path dispersion", "false")},

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,7 +19,7 @@ class DropCount:
 
 Drops = dict[str, DropCount]
 Report = dict[str, Any]  # the monitor's, on one path
-PARTS = ("queue", "pad", "scheduler", "feedback", "sampler", "esp", "pace", "unpad")
+PARTS = ("queue", "pad", "scheduler", "feedback", "sampler", "esp", "pace", "unpad", "expand")
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,9 @@ class PathState:
     responses_received: int
     key_logging: bool
     drops: Drops
+    moves: int = 0
+    source: str | None = None  # the address from which its cells leave
+    named: bool = False  # its endpoint is looked up
     send_loss: float | None = None  # of our cells, as the peer reports
     # The rest is of padded paths only.
     congestion: str = "off"  # or the controller
@@ -89,11 +93,31 @@ class PathState:
 
 
 @dataclass(frozen=True)
+class PersistState:
+    state: str
+    flows: int
+    held: int
+    untracked: int
+    buffered: int
+    outages: int
+    resets: int
+
+
+@dataclass(frozen=True)
+class CompressionState:
+    mode: str
+    bytes: int
+    saved_bytes: int
+
+
+@dataclass(frozen=True)
 class PeerState:
     public_key: str
     allowed_ips: list[str]
     paths: list[PathState]
     limits: limit_states.Limits = field(default_factory=lambda: limit_states.Limits([], [], []))
+    persist: PersistState | None = None
+    compression: CompressionState | None = None
 
 
 @dataclass(frozen=True)
@@ -178,7 +202,13 @@ def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
             offloads=socket.text("offloads").split() + tun.text("offloads").split(),
         ),
         peers=[
-            PeerState(key, line.split(), found, limit_states.read(handlers, classes, numbers[key]))
+            PeerState(
+                key,
+                line.split(),
+                found,
+                limit_states.read(handlers, classes, numbers[key]),
+                *_stages(handlers, classes, key),
+            )
             for (key, found), line in zip(paths.items(), prefixes, strict=False)
         ],
         drops=own_drops,
@@ -186,6 +216,24 @@ def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
         last_stranger=next(filter(None, (k.text("last_stranger") for k in keys)), None),
         last_no_route=route.text("last_no_route") or None,
         last_bad_source=route.text("last_bad_source") or None,
+    )
+
+
+def _stages(
+    handlers: Handlers, classes: dict[str, str], key: str
+) -> tuple[PersistState | None, CompressionState | None]:
+    """By the names that `surelink graph` gives them."""
+    prefix = f"peer_{base64.b64decode(key)[:8].hex()}"
+    persist, compress = (
+        _Element(handlers, name) if name in classes else None
+        for name in (f"{prefix}_persist", f"{prefix}_compress")
+    )
+    counts = ("flows", "held", "untracked", "buffered", "outages", "resets")
+    return (
+        PersistState(persist.text("state"), *map(persist.count, counts)) if persist else None,
+        CompressionState(compress.text("mode"), *map(compress.count, ("bytes", "saved_bytes")))
+        if compress
+        else None,
     )
 
 
@@ -230,6 +278,9 @@ def _path(parts: dict[str, _Element], share: float, monitor: Report | None) -> P
         initiations_received=esp.count("initiations_received"),
         responses_sent=esp.count("responses_sent"),
         responses_received=esp.count("responses_received"),
+        moves=esp.count("moves"),
+        source=esp.text("source") or None,
+        named=bool(esp.text("endpoint_file")),
         key_logging=esp.text("key_logging") == "true",
         drops=_merge(*(part.drops() for name, part in parts.items() if name != "scheduler")),
     )

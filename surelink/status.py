@@ -10,7 +10,7 @@ from ppm.units import format_rate
 from surelink import diagnosis, isolation, limit_states, monitoring, routing, runtime, snapshot
 from surelink.diagnosis import Finding, Health
 from surelink.errors import SurelinkError
-from surelink.snapshot import Drops, PathState, Report, Snapshot
+from surelink.snapshot import Drops, PathState, PeerState, Report, Snapshot
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ def as_text(status: Status) -> str:
         for peer in state.peers:
             lines += ["", f"peer {peer.public_key}"]
             lines += _rows(2, ("allowed IPs", ", ".join(peer.allowed_ips)))
-            lines += _rows(2, *limit_states.rows(peer.limits, len(peer.paths)))
+            lines += _rows(2, *limit_states.rows(peer.limits, len(peer.paths)), *_stages(peer))
             for path in peer.paths:
                 lines += _path(path)
     lines.append("")
@@ -115,6 +115,17 @@ def as_text(status: Status) -> str:
             f"{label}: {finding.message}", 100, subsequent_indent="  ", break_on_hyphens=False
         )
     return "\n".join(lines)
+
+
+def _stages(peer: PeerState) -> list[tuple[str, str]]:
+    rows = []
+    if tcp := peer.persist:
+        counts = f"{tcp.held} of {tcp.flows} connections held; {tcp.outages} outages"
+        rows.append(("persistence", f"{tcp.state}; {counts}, {tcp.resets} resets"))
+    if packed := peer.compression:
+        saved = _share(packed.saved_bytes / max(packed.bytes, 1), "of the bytes saved")
+        rows.append(("compression", f"{packed.mode}; {saved}"))
+    return rows
 
 
 def _isolation(state: isolation.State) -> list[tuple[str, str]]:
@@ -143,6 +154,7 @@ def _path(path: PathState) -> list[str]:
             ("RTT", _milliseconds(path.rtt)),
             *(_monitor(path.monitor) if path.monitor else ()),
             ("handshakes", handshakes),
+            ("moves", f"{path.moves}" + (f"; it sends from {path.source}" if path.source else "")),
             ("drops", _drops(path.drops)),
         ),
     ]

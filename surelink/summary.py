@@ -21,10 +21,25 @@ def lines(config: Config) -> Iterator[str]:
     for peer in config.peers:
         for path in peer.paths:
             way = path.device or path.local_address or (path.via and keys.encode(path.via)[:8])
-            to = f"{path.endpoint or 'a peer that calls in'}{f' via {way}' if way else ''}"
-            yield f"to {to}: {_stream(peer, path)}"
+            to = " or ".join(map(str, path.targets)) or "a peer that calls in"
+            yield f"to {to}{f' via {way}' if way else ''}: {_stream(peer, path)}"
         if peer.padding:
             yield from (f"  {line}" for line in (*_budget(peer, config.monitor), *_cost(peer)))
+
+
+def warnings(config: Config) -> Iterator[str]:
+    everything = {network.version for network in config.networks if network.prefixlen == 0}
+    for covered, missing, prefix in ((4, 6, "::/0"), (6, 4, "0.0.0.0/0")):
+        if everything == {covered}:
+            yield (
+                f"all IPv{covered} goes through the tunnel, but IPv{missing} leaves beside it in "
+                f"the clear; add {prefix} to AllowedIPs"
+            )
+    if any(peer.compress and not peer.padding for peer in config.peers):
+        yield (
+            "with Compress and Padding = off, the sizes on the WAN can reveal secrets that share a "
+            "packet with an attacker's text; turn Compress off, or Padding on"
+        )
 
 
 def _stream(peer: Peer, path: PathConfig) -> str:

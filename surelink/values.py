@@ -27,6 +27,18 @@ class Endpoint:
         return f"{host}:{self.port}"
 
 
+@dataclass(frozen=True)
+class NamedEndpoint:
+    name: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"{self.name}:{self.port}"
+
+
+Target = Endpoint | NamedEndpoint
+
+
 def packet_size(text: str) -> int:
     size = integer(256, 9000)(text)
     if size % 4:
@@ -110,11 +122,30 @@ def endpoint(text: str) -> Endpoint:
         address = ipaddress.ip_address(match[1] or match[2])
         _check_plain(address, text)
     except ValueError:
-        raise ValueError("must have a plain IP address; this version looks up no names") from None
+        raise ValueError("must have a plain IP address, or a DNS name") from None
     link_local = address.version == 6 and address.is_link_local
     if address.is_multicast or address.is_unspecified or link_local:
         raise ValueError(f"cannot be {address}; give an address at which the peer can be reached")
     return Endpoint(address, int(match[3]))
+
+
+def target(text: str) -> Target:
+    label = r"[a-z0-9_](?:[a-z0-9_-]{0,61}[a-z0-9])?"
+    match = re.fullmatch(rf"((?:{label}\.)*(?=[a-z]){label}\.?):([0-9]{{1,5}})", text.lower()[:300])
+    if match and len(match[1]) <= 253 and 0 < int(match[2]) < 65536:
+        return NamedEndpoint(match[1], int(match[2]))
+    return endpoint(text)
+
+
+def targets(text: str) -> list[Target]:
+    return [target(word) for word in text.replace(",", " ").split()]
+
+
+def addresses(text: str) -> list[Address]:
+    try:
+        return [endpoint(f"[{word}]:1").address for word in text.replace(",", " ").split()]
+    except ValueError:
+        raise ValueError("must be IP addresses, such as 192.0.2.53") from None
 
 
 def local_address(text: str) -> Address:

@@ -33,7 +33,8 @@ class DelayController : public Controller {
         if (decided_at_ == Time()) {
             probed_at_ = now_ - from_seconds(kProbeEvery - 1); // we may have started behind a queue
             start_round();
-            return 10 * sending.cell_bits / std::max(rtt_, 0.1); // as TCP starts
+            return std::max(10 * sending.cell_bits / std::max(rtt_, 0.1),
+                            sending.rate); // as TCP starts
         }
         if (probe_)
             return continue_probe(sample, sending);

@@ -93,7 +93,10 @@ void Feedback::use_report(const Shim& shim, Time arrival) {
     sample.sent_at = *sent_at;
     sample.rtt = std::max<Duration>(arrival - *sent_at - shim.hold * Shim::kHoldUnit, 1us);
     statistics_.rtt = statistics_.rtt ? (7 * *statistics_.rtt + sample.rtt) / 8 : sample.rtt;
+    const double age = to_seconds(arrival - statistics_.last_report.value_or(arrival));
+    good_ = std::max(rate_, good_ * std::max(0.0, 1 - age));
     statistics_.last_report = arrival;
+    restarted_.reset();
 
     const std::optional<Baseline> last = std::exchange(baseline_, Baseline{shim, 0s});
     if (!last)
@@ -144,6 +147,14 @@ void Feedback::start_over() {
     wanted_ = proved_ = 0;
 }
 
+void Feedback::restart(Time departure) {
+    start_over();
+    wanted_ = good_ / 2;
+    newest_reported_ = next_sequence_ - 1; // what was lost on the old way says nothing of this one
+    if (statistics_.rtt)
+        restarted_ = departure;
+}
+
 // What the path carried before a low goal is stale, so the rate resumes at half of it.
 void Feedback::follow_goal(double goal, Time departure) {
     const auto old_goal = static_cast<double>(limits_.goal.bps());
@@ -173,6 +184,10 @@ Rate Feedback::poll_rate(Time departure, Time cutoff, const RateLimits& limits) 
     limits_.min = std::min(limits.min, limits.goal);
     if (baseline_ && rate_ != 0 && cutoff - *statistics_.last_report > timeout()) {
         ++statistics_.outages;
+        start_over();
+    }
+    if (restarted_ && rate_ != 0 && cutoff - *restarted_ > timeout()) {
+        restarted_.reset();
         start_over();
     }
     const auto goal = static_cast<double>(limits_.goal.bps());

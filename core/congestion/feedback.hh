@@ -47,6 +47,12 @@ class Feedback {
     // Promises that no cutoff from now on will be earlier.
     void advance_to(Time cutoff);
 
+    // Takes that promise back as far as `cutoff`, which no arrival so far may be after.
+    void retract_to(Time cutoff) { safe_before_ = std::min(safe_before_, cutoff); }
+
+    // The cells from the next on take another way. They start at half the last good rate.
+    void restart(Time departure);
+
     // The rate from the cell that leaves at `departure` on.
     Rate poll_rate(Time departure, Time cutoff, const RateLimits& limits);
 
@@ -97,7 +103,9 @@ class Feedback {
     RateLimits limits_;
     double wanted_ = 0, rate_ = 0;
     double proved_ = 0; // the rate from before the goal came down
+    double good_ = 0;   // the highest lately, as of the last report
     Time rate_since_, last_at_goal_;
+    std::optional<Time> restarted_; // and no report has come since
 
     FeedbackStatistics statistics_;
 };

@@ -32,6 +32,7 @@ struct CellPlan {
     Rate rate_cap;                    // the peer's; zero for none
     bool has_shim = true;             // where there is a RateControl
     Duration peer_gap{};              // the longest between the peer's cells, if known
+    bool moved = false;               // from this turn on, cells take another way
 };
 
 // What a ModeGovernor, a RateTimetable or a DataCap allows one path. Zeros are no limit.
@@ -92,6 +93,15 @@ struct RateControl : Governed {
     // The rate from this turn on, which only what arrived before `cutoff` may affect.
     virtual Rate rate_for(const CellPlan& plan, Time departure, Time cutoff, Rate goal) = 0;
     virtual void expect_cutoff(Time cutoff) = 0; // of the next turn
+    virtual void retract_cutoff(Time) {}         // that turn has been brought forward
+};
+
+// Upstream of a SurelinkESP: SlotScheduler.
+struct Turns {
+    virtual ~Turns() = default;
+
+    // The next turn comes no later than the first that may know of this event.
+    virtual void bring_forward(Time event) = 0;
 };
 
 // Downstream: SurelinkESP.
@@ -102,6 +112,7 @@ struct CellPlanner : Governed {
     // `payload_size` is the size that the TFCPad insists on, or zero; nothing if there is no TFCPad.
     virtual int attach_scheduler(std::optional<size_t> payload_size, const RateControl* control,
                                  bool sampled, ErrorHandler* errh) = 0;
+    virtual void attach_turns(Turns*) {}
     virtual void set_lowest_rate(Rate rate) = 0;
     virtual void set_limit(const RateLimit&) {} // all of the path's, as one
     virtual const WireMeter* meter() const { return nullptr; }
@@ -153,6 +164,10 @@ struct Origins {
     // The value of Endpoint::local that sends from there; zero if there are too many.
     virtual uint8_t name_origin(const std::string& device,
                                 const std::optional<Address>& address) = 0;
+
+    // The address from which datagrams would leave; nothing if there is no way.
+    virtual std::optional<Address> source_for(const Endpoint& to) = 0;
+    virtual void watch(std::function<void()> on_change) = 0; // of any such answer, perhaps
 };
 
 // Upstream: TFCPad.

@@ -5,6 +5,7 @@
 #include <click/router.hh>
 
 #include "elements/common/neighbours.hh"
+#include "elements/io/ways.hh"
 
 #include <cerrno>
 #include <fcntl.h>
@@ -21,8 +22,7 @@ constexpr uint64_t kMaxDrained = 1024; // datagrams before a slot; a flood must 
 constexpr size_t kMaxDatagram = 65507;
 // A hundred times what load was seen to add to the kernel's own time for a send.
 constexpr Duration kStrictJitter = 30us;
-constexpr size_t kFirstOrigin = 128;
-constexpr Duration kLookUpDevicesEvery = 1s; // a modem's comes and goes
+constexpr Duration kReviewAfterErrors = 100ms;
 
 // One of our elements whose plaintext reaches `socket` without passing a SurelinkESP.
 Element* find_plaintext(Element* socket) {
@@ -36,8 +36,8 @@ Element* find_plaintext(Element* socket) {
                  to->input_is_pull(input) ? std::vector{pulled} : feeders(to, input)) {
                 if (from.port == 0 && cast_to<SaHolder>(from.element))
                     continue;
-                for (const char* kind :
-                     {"SurelinkESP", "SurelinkTun", "SurelinkRoute", "TFCPad", "TFCUnpad"})
+                for (const char* kind : {"SurelinkESP", "SurelinkTun", "SurelinkRoute", "TFCPad",
+                                         "TFCUnpad", "TCPPersist", "FlowCompress", "FlowExpand"})
                     if (from.element->cast(kind))
                         return from.element;
                 if (seen.insert(from.element).second)
@@ -111,7 +111,10 @@ int SurelinkSocket::initialize(ErrorHandler* errh) {
     }
     if (!same_class<SurelinkSocket>(hotswap_element()))
         apply_timing(errh); // otherwise once the swap is certain
-    clock().add(this);
+    clock().add(static_cast<Clock::Wan*>(this));
+    clock().add(static_cast<Clock::Alarm*>(this));
+    if ((netlink_ = ways::watch()))
+        add_select(netlink_.get(), SELECT_READ);
     add_select(watched_.get(), SELECT_READ);
     task_.initialize(this, false);
     return 0;
@@ -152,6 +155,8 @@ void SurelinkSocket::take_state(Element* old, ErrorHandler* errh) {
 void SurelinkSocket::cleanup(CleanupStage) {
     if (watched_)
         remove_select(watched_.get(), SELECT_READ);
+    if (netlink_)
+        remove_select(netlink_.get(), SELECT_READ);
     if (sender_ && channel_.use_count() == 1)
         sender_->wait_until_idle();
     channel_.reset();
@@ -178,34 +183,6 @@ void SurelinkSocket::on_push(int, PacketPtr packet) {
         count_drop(Drop::overflow);
 }
 
-uint8_t SurelinkSocket::name_origin(const std::string& device,
-                                    const std::optional<Address>& address) {
-    for (size_t i = 0; kFirstOrigin + i <= UINT8_MAX; ++i) {
-        if (i == origins_.size())
-            origins_.push_back({device, address});
-        if (origins_[i].device == device && origins_[i].address == address)
-            return kFirstOrigin + i;
-    }
-    return 0;
-}
-
-bool SurelinkSocket::set_origin(Datagrams& datagrams) {
-    const size_t name = datagrams.to.local;
-    if (name != 0 && name <= locals_.size())
-        datagrams.from = locals_[name - 1];
-    if (name < kFirstOrigin || name - kFirstOrigin >= origins_.size())
-        return true;
-    Origin& origin = origins_[name - kFirstOrigin];
-    datagrams.from = origin.address;
-    if (origin.device.empty())
-        return true;
-    if (const Time now = Clock::now(); now - origin.looked_up >= kLookUpDevicesEvery) {
-        origin.index = static_cast<int>(if_nametoindex(origin.device.c_str()));
-        origin.looked_up = now;
-    }
-    return (datagrams.device = origin.index) != 0;
-}
-
 void SurelinkSocket::on_task() {
     hand_over();
 }
@@ -217,8 +194,10 @@ void SurelinkSocket::flush(Time next_departure) {
 
 void SurelinkSocket::hand_over() {
     sender_->flush();
-    if (channel_->unsent.load() != 0)
-        count_drop(Drop::send_error, channel_->unsent.exchange(0));
+    if (channel_->unsent.load() == 0)
+        return;
+    count_drop(Drop::send_error, channel_->unsent.exchange(0));
+    review_ways(kReviewAfterErrors);
 }
 
 void SurelinkSocket::drain() {
@@ -255,16 +234,6 @@ void SurelinkSocket::deliver(const Received& received) {
     anno::set_time(*packet, *last_received_);
     packet->set_anno_u8(anno::kOverflows, overflow_marks_);
     output(0).push(packet.release());
-}
-
-// An annotation has no room for a second address. Beyond 127 of them, the kernel picks the source.
-uint8_t SurelinkSocket::name_local(const Address& address) {
-    const size_t index = std::find(locals_.begin(), locals_.end(), address) - locals_.begin();
-    if (index + 1 == kFirstOrigin)
-        return 0;
-    if (index == locals_.size())
-        locals_.push_back(address);
-    return index + 1;
 }
 
 void SurelinkSocket::add_handlers() {

@@ -27,7 +27,8 @@ order and spacing, and the schedulers skip slots to make up for it.
 
 The outer headers never vary: DSCP 0, ECN as SurelinkESP is configured, DF set, TTL 64, flow label
 0. ICMP errors are ignored. No send error and no datagram closes the socket. A SurelinkESP may name
-the device and the source address for its path; devices are looked up every second.
+the device and the source address for its path. Those elements are told when netlink or a send error
+suggests that the host's addresses or routes have changed.
 
 Received datagrams leave by the output, with the source-address annotation and the kernel's time of
 arrival. The socket is always read before a slot is filled.
@@ -144,6 +145,7 @@ SurelinkESP, SurelinkKeys, SlotScheduler
 */
 class SurelinkSocket : public surelink::BaseElement,
                        private surelink::Clock::Wan,
+                       private surelink::Clock::Alarm,
                        private surelink::Origins {
   public:
     const char* class_name() const override { return "SurelinkSocket"; }
@@ -169,15 +171,28 @@ class SurelinkSocket : public surelink::BaseElement,
         surelink::Time looked_up{};
     };
 
+    struct Local {
+        surelink::Address address;
+        bool gone = false;
+    };
+
     uint8_t name_origin(const std::string& device,
                         const std::optional<surelink::Address>& address) override;
+    std::optional<surelink::Address> source_for(const surelink::Endpoint& to) override;
+    void watch(std::function<void()> on_change) override {
+        watchers_.push_back(std::move(on_change));
+    }
     bool set_origin(surelink::Datagrams& datagrams);
+    void review_ways(surelink::Duration delay); // at the least, after the last review
+    void on_netlink();
+    surelink::Time deadline() const override { return review_at_; }
+    void on_deadline(surelink::Time now) override;
 
     void drain() override;
     void flush(surelink::Time next_departure) override;
     surelink::Duration slip() const override { return sender_->slip(); }
     void note_given_up(surelink::Duration time) override { sender_->note_given_up(time); }
-    void on_readable(int) override { receive(); }
+    void on_readable(int fd) override { fd == netlink_.get() ? on_netlink() : void(receive()); }
 
     int open_channel(ErrorHandler* errh);
     void apply_timing(ErrorHandler* errh);
@@ -195,8 +210,14 @@ class SurelinkSocket : public surelink::BaseElement,
     std::shared_ptr<surelink::UdpChannel> channel_;
     surelink::Descriptor watched_; // a duplicate, since two graphs cannot select one descriptor
     Task task_{this};
-    std::vector<surelink::Address> locals_; // that were called; Endpoint::local counts them from 1
-    std::vector<Origin> origins_;           // that are configured; it counts them from 128
+    std::vector<Local> locals_;   // that were called; Endpoint::local counts them from 1
+    std::vector<Origin> origins_; // that are configured; it counts them from 128
+
+    surelink::Descriptor netlink_;
+    std::vector<std::function<void()>> watchers_;
+    surelink::Time review_at_ = surelink::kNever, reviewed_at_;
+    size_t next_review_ = 0;
+    bool review_again_ = false;
 
     std::string timing_lacks_;
     uint8_t overflow_marks_ = 0;

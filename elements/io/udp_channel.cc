@@ -1,5 +1,7 @@
 #include "elements/io/udp_channel.hh"
 
+#include "elements/io/socket_address.hh"
+
 #include <cerrno>
 #include <netinet/in.h>
 #include <netinet/udp.h>
@@ -18,33 +20,6 @@ constexpr uint32_t kMaxSegments = 64, kMaxSegmentedBytes = 65000; // the kernel'
 // sending host shows the slot as one packet.
 constexpr uint32_t kSegmentFrom = 16;
 constexpr Duration kRetrySegmentingAfter = 30s; // the route may have changed
-
-union SocketAddress {
-    sockaddr any;
-    sockaddr_in v4;
-    sockaddr_in6 v6;
-};
-
-socklen_t to_socket_address(const Endpoint& endpoint, bool ipv6, SocketAddress& out) {
-    if (ipv6 || !endpoint.address.is_v4()) {
-        out.v6 = {AF_INET6, htons(endpoint.port), 0, {}, 0};
-        std::memcpy(&out.v6.sin6_addr, endpoint.address.bytes.data(), 16);
-        return sizeof out.v6;
-    }
-    out.v4 = {AF_INET, htons(endpoint.port), {}, {}};
-    std::memcpy(&out.v4.sin_addr, endpoint.address.v4_bytes(), 4);
-    return sizeof out.v4;
-}
-
-Address address_of(const in_addr& address) {
-    return Address::v4(reinterpret_cast<const uint8_t*>(&address));
-}
-
-Endpoint to_endpoint(const SocketAddress& address) {
-    if (address.any.sa_family == AF_INET)
-        return {address_of(address.v4.sin_addr), ntohs(address.v4.sin_port)};
-    return {Address::v6(address.v6.sin6_addr.s6_addr), ntohs(address.v6.sin6_port)};
-}
 
 bool set_option(const Descriptor& socket, int level, int option, int value) {
     return setsockopt(socket.get(), level, option, &value, sizeof value) == 0;

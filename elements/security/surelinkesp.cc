@@ -46,7 +46,7 @@ CellPlan SurelinkESP::plan(Time departure, Time cutoff) {
     Turn turn;
     CellPlan plan;
     if (keying_) {
-        turn = keying_->poll_turn(departure, cutoff);
+        turn = poll_turn(departure, cutoff);
         if (const Hello* hello = keying_->peer_hello()) {
             plan.rate_cap = hello->max_receive_rate;
             plan.shuffle_window = shuffle_window(hello->options);
@@ -63,6 +63,7 @@ CellPlan SurelinkESP::plan(Time departure, Time cutoff) {
 
     plan.packet_size = packet_size();
     plan.fitting_size = fitting_size();
+    plan.moved = turn.moved;
     plan.ecn = ecn_;
     plan.peer_gap = peer_gap();
     plan.has_shim = has_shim();
@@ -85,7 +86,7 @@ uint32_t SurelinkESP::reserve_sequence() {
 
 void SurelinkESP::on_deadline(Time now) {
     next_tick_ = now + kTick;
-    const Turn turn = keying_->poll_turn(now, now);
+    const Turn turn = poll_turn(now, now);
     if (turn.message)
         return send_message(*turn.message, now);
     halted_ = !turn.sa;
@@ -184,11 +185,14 @@ void SurelinkESP::open(PacketPtr packet) {
     if (!cell)
         return count_drop(Drop::no_memory);
     const Opened opened = sa->open(writable_bytes_of(*cell));
+    const Endpoint source = anno::endpoint(*cell, anno::kFrom);
+    const Time arrival = anno::arrival(*cell, Clock::now());
+    if (keying_ && opened.rejection == Drop::replayed)
+        keying_->handle_copy(*sa, load32(cell->data() + 4), source, arrival);
     if (opened.rejection)
         return count_drop(*opened.rejection);
 
     ++opened_;
-    const Time arrival = anno::arrival(*cell, Clock::now());
     const size_t size = cell->length() + remote().overhead();
     receive_meter_.add(size, arrival);
     // Missing cells count too: our own socket may have dropped them, under load from the LAN.
@@ -196,7 +200,7 @@ void SurelinkESP::open(PacketPtr packet) {
         wire_meter_.add_received(
             size * (opened.sequence - std::exchange(sa->metered, opened.sequence)), arrival);
     if (keying_)
-        keying_->handle_authentic_cell(*sa, arrival);
+        keying_->handle_authentic_cell(*sa, arrival, opened.sequence, source, cell->length());
     if (sa->epoch == 0)
         sa->epoch = epoch_ = epoch_ % UINT16_MAX + 1;
     if (opened.next_header == kNextHeaderNone)

@@ -38,6 +38,9 @@ With PEER, keys come from a Noise handshake. That needs a SurelinkKeys before in
 SlotScheduler before input 0, in whose slots the messages leave, unless PADDING is false. Without PEER, keys are written to
 the C<install_out> and C<install_in> handlers.
 
+With PEER, either end may change its address or port under the same keys. The other follows once the
+new address has answered a challenge, and the old one has stopped sending.
+
 =over 8
 
 =item PEER
@@ -48,7 +51,13 @@ The peer's public key in base64. Put it in quotes: it may contain C<//>.
 
 The peer's address and port: C<192.0.2.1:4500> or C<[2001:db8::1]:4500>. Without it, the peer
 calls in. Give it also where stock elements add the UDP and IP headers: it says that this end may
-call, and how large those headers are.
+call, and how large those headers are. Up to seven more may follow it, all in quotes: they are tried
+when the host has no route to the one in use, or that is silent.
+
+=item ENDPOINT_FILE
+
+A file with such a list, which takes the place of ENDPOINT whenever it holds one. It is read four
+times a second, so keep it in memory. C<surelink run> writes what DNS names stand for there.
 
 =item PACKET_SIZE
 
@@ -138,6 +147,19 @@ The same, for receiving. The last four stay valid.
 
 Starts a handshake now. Not under a ModeGovernor.
 
+=h announce write-only
+
+Takes this end's next address and port, and tells the peer, which then moves there as soon as it
+answers. Not under a ModeGovernor.
+
+=h moves read-only
+
+How often the cells have gone to another endpoint without a handshake.
+
+=h source read-only
+
+The address from which they leave a SurelinkSocket. Empty while the host has no way to the peer.
+
 =h state read-only
 
 C<listening>, C<connecting>, C<up>, or C<silent> when there are keys but no cells have come for a
@@ -145,8 +167,8 @@ second. With installed SAs: C<unkeyed> or C<keyed>.
 
 =h peer read-only
 
-As configured. So are C<path>, C<packet_size>, C<device>, C<local_address>, C<loss_window>
-and C<padding>.
+As configured. So are C<path>, C<packet_size>, C<device>, C<local_address>, C<loss_window>,
+C<endpoint_file> and C<padding>.
 
 =h current_packet_size read-only
 
@@ -262,6 +284,7 @@ class SurelinkESP : public surelink::BaseElement,
 
     int attach_scheduler(std::optional<size_t> payload_size, const surelink::RateControl* control,
                          bool sampled, ErrorHandler* errh) override;
+    void attach_turns(surelink::Turns* turns) override { turns_ = turns; }
     void set_lowest_rate(surelink::Rate rate) override;
     void set_limit(const surelink::RateLimit& limit) override;
     const surelink::WireMeter* meter() const override { return &wire_meter_; }
@@ -287,6 +310,14 @@ class SurelinkESP : public surelink::BaseElement,
     void on_session(const surelink::SaKeys& out, const surelink::SaKeys& in,
                     const surelink::Endpoint& remote) override;
     void on_rejection(surelink::Drop reason) override { count_drop(reason); }
+    void on_urgent(surelink::Time event) override;
+
+    bool set_endpoints(const std::vector<std::string>& words);
+    void read_endpoint_file(surelink::Time now);
+    std::optional<surelink::Address> source_for(surelink::Endpoint to) const;
+    void review_way();
+    surelink::Turn poll_turn(surelink::Time departure, surelink::Time cutoff);
+    void add_roaming_handlers();
 
     int check_neighbours(ErrorHandler* errh);
     void seal(surelink::PacketPtr packet);
@@ -312,6 +343,13 @@ class SurelinkESP : public surelink::BaseElement,
     String device_;
     std::optional<surelink::Address> local_address_;
     uint8_t origin_ = 0; // the socket's name for those two
+
+    surelink::Turns* turns_ = nullptr;
+    surelink::Origins* origins_ = nullptr;
+    String endpoint_file_;
+    surelink::Time next_file_read_;
+    surelink::Endpoint reviewed_remote_;
+    std::optional<surelink::Address> source_; // from which the host sends there
 
     bool padding_ = true, halted_ = false;
     surelink::Time next_tick_ = surelink::kNever, last_sealed_;

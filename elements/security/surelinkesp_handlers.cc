@@ -82,6 +82,7 @@ void SurelinkESP::add_handlers() {
     accept("install_in",
            [this](const String& text, ErrorHandler* errh) { return install(text, false, errh); });
     add_keying_handlers();
+    add_roaming_handlers();
 }
 
 void SurelinkESP::add_keying_handlers() {

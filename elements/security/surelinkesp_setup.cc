@@ -5,6 +5,7 @@
 
 #include "core/congestion/shim.hh"
 #include "core/shuffle.hh"
+#include "elements/routing/surelinkrelay.hh"
 
 #include <cerrno>
 #include <fcntl.h>
@@ -21,6 +22,7 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
     if (Args(conf, this, errh)
                 .read("PEER", peer)
                 .read("ENDPOINT", endpoint)
+                .read("ENDPOINT_FILE", endpoint_file_)
                 .read("PACKET_SIZE", packet_size)
                 .read_status(size_given_)
                 .read("MIN_PACKET_SIZE", min_packet_size)
@@ -38,12 +40,16 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
                 .read("KEYLOG", key_log_path_)
                 .read("SELF_KEYED", self_keyed_)
                 .complete() < 0 ||
-        !read_endpoint("ENDPOINT", endpoint, settings_.endpoint, errh) ||
         !read_key_file("PSK_FILE", psk_file, settings_.psk, errh) ||
         !read_rate("MAX_RECEIVE_RATE", max_receive_rate, settings_.max_receive_rate, errh))
         return -1;
 
     has_peer_ = !peer.empty();
+    if (!set_endpoints(words_of(endpoint)))
+        return errh->error("ENDPOINT must look like 192.0.2.1:4500 or [2001:db8::1]:4500");
+    if (!has_peer_ && (!settings_.fallbacks.empty() || !endpoint_file_.empty()))
+        return errh->error("a second ENDPOINT, and ENDPOINT_FILE, need a PEER");
+    read_endpoint_file(Time());
     max_receive_rate_ = settings_.max_receive_rate;
     settings_.packet_size = packet_size;
     settings_.rekey_after = to_duration(rekey);
@@ -177,9 +183,12 @@ int SurelinkESP::check_neighbours(ErrorHandler* errh) {
         return errh->error("LOSS_WINDOW needs a TFCPad and then a SlotScheduler before input 0");
     if (ecn_ && !controlled_)
         return errh->error("ECN needs a CongestionFeedback with a controller before input 0");
+    // Past a SurelinkRelay, the socket is another path's.
+    Origins* socket = find_downstream<Origins>(this, 0).element;
+    if (socket && has_peer_ && !find_downstream<SurelinkRelay>(this, 0).element)
+        (origins_ = socket)->watch([this] { review_way(); });
     if (device_.empty() && !local_address_)
         return 0;
-    Origins* socket = find_downstream<Origins>(this, 0).element;
     if (!socket)
         return errh->error("DEVICE and LOCAL_ADDRESS need a SurelinkSocket after output 0");
     origin_ = socket->name_origin(to_std(device_), local_address_);

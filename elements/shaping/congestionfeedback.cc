@@ -72,6 +72,10 @@ Rate CongestionFeedback::lowest_rate(Rate goal) const {
 
 Rate CongestionFeedback::rate_for(const CellPlan& plan, Time departure, Time cutoff, Rate goal) {
     has_shim_ = plan.has_shim;
+    if (plan.moved) {
+        feedback_->advance_to(cutoff);
+        feedback_->restart(departure);
+    }
     const Rate rate = feedback_->poll_rate(
         departure, cutoff, {min_rate_, goal, plan.packet_size, plan.peer_gap, plan.ecn});
     return has_shim_ ? rate : goal;

@@ -126,6 +126,7 @@ class CongestionFeedback : public surelink::BaseElement, private surelink::RateC
     surelink::Rate rate_for(const surelink::CellPlan& plan, surelink::Time departure,
                             surelink::Time cutoff, surelink::Rate goal) override;
     void expect_cutoff(surelink::Time cutoff) override { feedback_->advance_to(cutoff); }
+    void retract_cutoff(surelink::Time cutoff) override { feedback_->retract_to(cutoff); }
 
     int set_controller(const std::string& name, ErrorHandler* errh);
     void add_shim(surelink::PacketPtr packet);

@@ -81,6 +81,7 @@ int SlotScheduler::find_neighbours(ErrorHandler* errh) {
     if (!planner.element || planner.input != 0)
         return 0;
     planner_ = planner.element;
+    planner_->attach_turns(this);
     sources_ = find_upstream<CellSource>(this);
     if (control_ && control.hops > planner.hops)
         return errh->error(
@@ -164,7 +165,7 @@ void SlotScheduler::take_state(Element* old, ErrorHandler*) {
 }
 
 void SlotScheduler::fill_slot() {
-    const Time departure = next_departure();
+    const Time departure = last_departure_ = next_departure();
     if (departure >= request_due_) {
         // The peer's sampler would take longer gaps for silence, so a handshake tells it first.
         const bool unannounced = sampler_ && requested_rate_ < announced_rate_;
@@ -183,6 +184,13 @@ void SlotScheduler::fill_slot() {
 void SlotScheduler::promise_cutoff() {
     if (control_)
         control_->expect_cutoff(std::min(next_departure(), limit_.until) - lead_ - kArrivalGuard);
+}
+
+void SlotScheduler::bring_forward(Time event) {
+    schedule_->bring_forward(std::max(event + kArrivalGuard + lead_, last_departure_) + 1ns);
+    if (control_)
+        control_->retract_cutoff(next_departure() - lead_ - kArrivalGuard);
+    clock().wake_by(next_departure() - lead_);
 }
 
 void SlotScheduler::take_turn(Time departure) {

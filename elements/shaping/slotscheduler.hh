@@ -105,7 +105,8 @@ TFCPad, CongestionFeedback, StealthSampler, SurelinkESP, SurelinkSocket, ModeGov
 */
 class SlotScheduler : public surelink::BaseElement,
                       private surelink::Clock::Scheduler,
-                      private surelink::Limited {
+                      private surelink::Limited,
+                      private surelink::Turns {
   public:
     const char* class_name() const override { return "SlotScheduler"; }
     const char* port_count() const override { return "1/1"; }
@@ -141,6 +142,7 @@ class SlotScheduler : public surelink::BaseElement,
     surelink::Rate inner_rate(surelink::Rate rate, size_t packet_size) const;
     surelink::Rate goal() const { return capped(capped(rate_, peer_cap_), limit_.rate); }
     void promise_cutoff();
+    void bring_forward(surelink::Time event) override;
 
     int find_neighbours(ErrorHandler* errh);
     int check_way_out(int hops, ErrorHandler* errh);
@@ -172,7 +174,7 @@ class SlotScheduler : public surelink::BaseElement,
     std::vector<surelink::RateListener*> listeners_;
 
     std::optional<surelink::Schedule> schedule_;
-    surelink::Time start_;
+    surelink::Time start_, last_departure_;
     uint64_t slots_ = 0, missed_slots_ = 0;
     std::optional<surelink::Time> last_missed_;
 };

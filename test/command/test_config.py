@@ -100,7 +100,7 @@ def test_other_spellings_mean_the_same(load, text):
 @pytest.mark.parametrize(
     "line",
     [
-        *("Compress = true", "Persist = 1h", "Disperse = split"),
+        "Disperse = split",
         "[Path]\nTrusted = true",
     ],
 )
@@ -154,7 +154,7 @@ def test_a_feature_that_is_not_built_is_refused_by_name(load, line):
         ("10Mbps", second_peer(OTHER, "198.51.100.0/24"), 9, "through itself"),
         ("10Mbps", "10Mbps\n[Tunnel]", 11, "unknown section"),
         ("198.51.100.2:4500", "198.51.100.2", 9, "an address and a port"),
-        ("198.51.100.2", "vpn.example.org", 9, "looks up no names"),
+        ("198.51.100.2", "198.51.100.256", 9, "or a DNS name"),
         ("198.51.100.2", "10.2.0.7", 9, "through itself"),
         ("10.2.0.0/24", "10.2.0.1/24", 8, "write 10.2.0.0/24 or 10.2.0.1/32"),
         ("10.2.0.0/24", "10.2.0.0/24); Discard", 8, "entry 2 should look like"),

@@ -65,6 +65,24 @@ TEST(Feedback, WhenItStopsTheRateFallsAndWhenItReturnsSoDoesTheRate) {
         }
 }
 
+TEST(Feedback, AfterAMoveItStartsAtHalfItsLastGoodRate) {
+    for (const bool works : {true, false}) {
+        Bottleneck net(10ms);
+        Gateway& a = net.tunnel(8, 8);
+        net.run(5s);
+        net.out.loss = net.back.loss = 1;
+        net.run(3s);
+        net.out.loss = net.back.loss = !works;
+        for (Gateway* end : {&a, a.peer})
+            end->feedback.restart(net.now);
+        while (a.rate() < 1)
+            net.run(1ms);
+        EXPECT_EQ(a.rate(), 4);
+        net.run(1s);
+        EXPECT_EQ(a.rate(), works ? 8 : 0.204);
+    }
+}
+
 TEST(Feedback, SurvivesARestartOfThePeerWithAnotherClock) {
     for (uint64_t seed = 1; seed < 20; ++seed) {
         Bottleneck net(20ms);

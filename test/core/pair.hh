@@ -42,9 +42,13 @@ class End : Keying::Observer {
             return note(gatekeeper->handle_message(datagram.bytes, datagram.from, arrival));
         InboundSa* sa = keying->inbound(load32(datagram.bytes.data()));
         const Rejection rejection = sa ? sa->open(datagram.bytes).rejection : Drop::unknown_spi;
+        const uint32_t sequence = load32(&datagram.bytes[4]);
         note(rejection);
+        if (rejection == Drop::replayed)
+            keying->handle_copy(*sa, sequence, datagram.from, arrival);
         if (!rejection) {
-            keying->handle_authentic_cell(*sa, arrival);
+            keying->handle_authentic_cell(*sa, arrival, sequence, datagram.from,
+                                          datagram.bytes.size());
             ++cells_received;
         }
     }
@@ -80,6 +84,7 @@ class End : Keying::Observer {
 
   private:
     void on_session(const SaKeys&, const SaKeys&, const Endpoint&) override {}
+    void on_urgent(Time event) override { schedule_->bring_forward(event + kGuard + kLead + 1ns); }
     void on_rejection(Drop reason) override { ++drops[reason]; }
     void note(Rejection rejection) {
         if (rejection)

@@ -90,7 +90,7 @@ def insider(trial: DemandTrial) -> Figures:
     trial.settle()
     room = attempt.rule.instants - SHORTEST_BURST
     choices = [(s, e) for s in range(room) for e in range(s + SHORTEST_BURST, room + 1)]
-    first = attempt.soon() + attempt.rule.instants
+    first = attempt.soon() + 3 * attempt.rule.instants  # so that the policy never lacks a token
     frames = (first + n * attempt.rule.instants for n in range(0, attempt.tokens, 2))
     bursts = [[frame + offset for offset in attempt.draw.choice(choices)] for frame in frames]
     sender = trial.hosts[0].socket(socket.AF_INET, socket.SOCK_DGRAM)

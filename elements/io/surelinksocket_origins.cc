@@ -1,0 +1,113 @@
+// SurelinkSocket's devices and local addresses, and the news that they have changed.
+#include <click/config.h>
+
+#include "surelinksocket.hh"
+
+#include "elements/io/ways.hh"
+
+#include <net/if.h>
+
+CLICK_DECLS
+using namespace surelink;
+
+namespace {
+
+constexpr size_t kFirstOrigin = 128;
+constexpr Duration kLookUpDevicesEvery = 1s; // a modem's comes and goes
+
+// A LAN host can cause netlink messages, so the work for one must not hold up a slot.
+constexpr size_t kReviewsAtOnce = 4;
+constexpr Duration kBetweenReviews = 250us, kBetweenRounds = 2ms;
+
+} // namespace
+
+uint8_t SurelinkSocket::name_origin(const std::string& device,
+                                    const std::optional<Address>& address) {
+    for (size_t i = 0; kFirstOrigin + i <= UINT8_MAX; ++i) {
+        if (i == origins_.size())
+            origins_.push_back({device, address});
+        if (origins_[i].device == device && origins_[i].address == address)
+            return kFirstOrigin + i;
+    }
+    return 0;
+}
+
+// An annotation has no room for a second address. Beyond 127 of them, the kernel picks the source.
+uint8_t SurelinkSocket::name_local(const Address& address) {
+    auto found = std::find_if(locals_.begin(), locals_.end(),
+                              [&](const Local& local) { return local.address == address; });
+    if (found == locals_.end() && locals_.size() + 1 < kFirstOrigin)
+        found = locals_.insert(found, {address});
+    if (found == locals_.end())
+        found = std::find_if(locals_.begin(), locals_.end(), [](const Local& l) { return l.gone; });
+    if (found == locals_.end())
+        return 0;
+    if (!(found->address == address))
+        *found = {address};
+    return found - locals_.begin() + 1;
+}
+
+bool SurelinkSocket::set_origin(Datagrams& datagrams) {
+    const size_t name = datagrams.to.local;
+    if (name != 0 && name <= locals_.size() && !locals_[name - 1].gone &&
+        locals_[name - 1].address.is_v4() == datagrams.to.address.is_v4())
+        datagrams.from = locals_[name - 1].address;
+    if (name < kFirstOrigin || name - kFirstOrigin >= origins_.size())
+        return true;
+    Origin& origin = origins_[name - kFirstOrigin];
+    datagrams.from = origin.address;
+    if (origin.device.empty())
+        return true;
+    if (const Time now = Clock::now(); now - origin.looked_up >= kLookUpDevicesEvery) {
+        origin.index = static_cast<int>(if_nametoindex(origin.device.c_str()));
+        origin.looked_up = now;
+    }
+    return (datagrams.device = origin.index) != 0;
+}
+
+std::optional<Address> SurelinkSocket::source_for(const Endpoint& to) {
+    Datagrams way;
+    way.to = to;
+    if (!set_origin(way))
+        return std::nullopt;
+    return ways::source_for(to, way.from ? way.from : settings_.address, way.device,
+                            settings_.mark);
+}
+
+void SurelinkSocket::review_ways(Duration delay) {
+    review_again_ = true;
+    if (review_at_ == kNever)
+        clock().wake_by(review_at_ = std::max(Clock::now(), reviewed_at_ + delay));
+}
+
+void SurelinkSocket::on_netlink() {
+    ways::clear(netlink_);
+    review_ways(kBetweenRounds);
+    if (review_at_ > reviewed_at_ + kBetweenRounds) // a send error had asked for a later one
+        clock().wake_by(review_at_ = std::min(review_at_, Clock::now()));
+}
+
+// A round looks at each local address, and then tells each path.
+void SurelinkSocket::on_deadline(Time now) {
+    if (next_review_ == 0) {
+        review_again_ = false;
+        for (Origin& origin : origins_)
+            origin.looked_up = {};
+    }
+    const size_t all = locals_.size() + watchers_.size();
+    for (size_t i = 0; i < kReviewsAtOnce && next_review_ < all; ++i, ++next_review_) {
+        if (next_review_ < locals_.size())
+            locals_[next_review_].gone = !ways::is_local(locals_[next_review_].address);
+        else
+            watchers_[next_review_ - locals_.size()]();
+    }
+    reviewed_at_ = now;
+    if (next_review_ < all) {
+        review_at_ = now + kBetweenReviews;
+    } else {
+        next_review_ = 0;
+        review_at_ = review_again_ ? now + kBetweenRounds : kNever;
+    }
+}
+
+CLICK_ENDDECLS

@@ -1,0 +1,172 @@
+#include <click/config.h>
+
+#include "tcppersist.hh"
+
+#include "elements/common/neighbours.hh"
+
+#include <set>
+
+CLICK_DECLS
+using namespace surelink;
+
+namespace {
+
+constexpr Duration kRttSettles = 2s;
+
+} // namespace
+
+int TCPPersist::configure(Vector<String>& conf, ErrorHandler* errh) {
+    Timestamp limit;
+    unsigned buffer = 0, flows = settings_.flows;
+    if (Args(conf, this, errh)
+            .read_mp("LIMIT", limit)
+            .read("BUFFER", buffer)
+            .read("BY_RTT", settings_.by_rtt)
+            .read("FLOWS", flows)
+            .complete() < 0)
+        return -1;
+    settings_ = {to_duration(limit), flows, buffer, settings_.by_rtt};
+    if (settings_.limit < 1s || settings_.limit > 30 * 24h)
+        return errh->error("LIMIT must be from 1s to 2592000s");
+    if (buffer > 1'000'000'000)
+        return errh->error("BUFFER must be at most 1000000000 bytes");
+    if (flows < 1 || flows > 1'000'000)
+        return errh->error("FLOWS must be from 1 to 1000000");
+    table_ =
+        std::make_unique<tcp::Persistence>(Clock::simulated() ? 1 : random_number(system_random));
+    table_->configure(settings_, *this);
+    return 0;
+}
+
+int TCPPersist::initialize(ErrorHandler* errh) {
+    if (join_clock(errh) < 0)
+        return -1;
+    clock().add(this);
+    find_paths();
+    for (PathSensor* sensor : sensors_)
+        sensor->watch([this] { follow_paths(); });
+    measure_at_ = sensors_.empty() ? kNever : clock().origin() + kRttSettles;
+    return 0;
+}
+
+// Along every output of a split, and no further than each path's sampler or SurelinkESP.
+void TCPPersist::find_paths() {
+    std::set<Element*> seen{this};
+    for (std::vector<PortOf> open{{this, 0}}; !open.empty();) {
+        const auto [next, input] = successor(open.back().element, open.back().port);
+        open.pop_back();
+        if (!next || !seen.insert(next).second || cast_to<SaHolder>(next))
+            continue;
+        if (PathSensor* sensor = cast_to<PathSensor>(next)) {
+            if (input == 0)
+                sensors_.push_back(sensor);
+            continue;
+        }
+        RateControl* control = cast_to<RateControl>(next);
+        if (control)
+            controls_.push_back(control);
+        for (int port = 0; port < (control ? 1 : next->noutputs()); ++port)
+            open.push_back({next, port});
+    }
+}
+
+void TCPPersist::take_state(Element* old, ErrorHandler*) {
+    TCPPersist* before = inherit<TCPPersist>(old);
+    if (!before)
+        return;
+    table_.swap(before->table_);
+    table_->configure(settings_, *this);
+    before->table_->configure(before->settings_, *before);
+    measure_at_ = before->measure_at_;
+    clock().wake_by(deadline());
+}
+
+void TCPPersist::follow_paths() {
+    set_up(std::any_of(sensors_.begin(), sensors_.end(), [](const PathSensor* sensor) {
+        return sensor->liveness().health() != Health::silent;
+    }));
+}
+
+void TCPPersist::set_up(bool up) {
+    if (up == table_->up())
+        return;
+    table_->handle_tunnel(up, Clock::now());
+    measure_at_ = up ? Clock::now() + kRttSettles : kNever;
+    clock().wake_by(deadline());
+}
+
+Time TCPPersist::deadline() const {
+    return std::min(table_->deadline(), measure_at_);
+}
+
+void TCPPersist::on_deadline(Time now) {
+    if (now >= measure_at_) {
+        measure_at_ = kNever;
+        Duration least = Duration::max();
+        for (const RateControl* control : controls_)
+            if (control->round_trip() > 0s)
+                least = std::min(least, control->round_trip());
+        if (least != Duration::max())
+            table_->handle_network(least);
+    }
+    table_->handle_time(now);
+    emit();
+}
+
+void TCPPersist::on_push(int port, PacketPtr packet) {
+    ByteView inner;
+    if (const Rejection rejection = find_ip(*packet, inner))
+        return count_drop(*rejection);
+    const Time now = Clock::now();
+    const bool passes =
+        port == 0 ? table_->handle_local(inner, now) : table_->handle_remote(inner, now);
+    clock().wake_by(deadline());
+    emit();
+    if (!passes)
+        return count_drop(Drop::held);
+    ++count_;
+    output(port).push(packet.release());
+}
+
+void TCPPersist::emit() {
+    while (!made_.empty()) {
+        auto [port, packet] = std::move(made_.front());
+        made_.pop_front();
+        if (!packet) {
+            count_drop(Drop::no_memory);
+            continue;
+        }
+        mark_ip_header(*packet);
+        anno::set_time(*packet, Clock::now());
+        output(port).push(packet.release());
+    }
+}
+
+void TCPPersist::add_handlers() {
+    expose_counters();
+    expose("up", [this] { return table_->up(); });
+    accept_value<bool>("up", [this](bool up, ErrorHandler* errh) {
+        if (!sensors_.empty())
+            return errh->error("the StealthSamplers say whether the tunnel is up");
+        set_up(up);
+        return 0;
+    });
+    expose("state", [this] {
+        return table_->up() ? "watching" : table_->expired() ? "expired" : "holding";
+    });
+    expose("flows", [this] { return table_->flows(); });
+    expose("held", [this] { return table_->held(); });
+    expose("untracked", [this] { return table_->untracked(); });
+    expose("buffering", [this] { return table_->pool().buffering; });
+    expose("buffered", [this] { return table_->pool().used; });
+    expose("outages", [this] { return table_->outages(); });
+    expose("answers", [this] { return table_->pool().answers; });
+    expose("promised_bytes", [this] { return table_->pool().promised_bytes; });
+    expose("restarts", [this] { return table_->pool().restarts; });
+    expose("resent", [this] { return table_->pool().resent; });
+    expose("resets", [this] { return table_->pool().resets; });
+}
+
+CLICK_ENDDECLS
+ELEMENT_REQUIRES(userlevel)
+EXPORT_ELEMENT(TCPPersist)

@@ -1,0 +1,1 @@
+"""A laptop that changes networks and loses them, under our tunnel or another."""
