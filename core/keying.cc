@@ -333,7 +333,9 @@ std::optional<Endpoint> Keying::initiation_target() const {
         return sending_->remote;
     std::vector<Endpoint> targets = settings_.endpoints();
     if (last_remote_ && (!learned(*last_remote_) || cutoff_ - proof_of_life_ <= kGiveUpAfter)) {
-        targets.erase(std::remove(targets.begin(), targets.end(), *last_remote_), targets.end());
+        if (last_remote_->local == 0) // otherwise the host's own choice of source gets its turn
+            targets.erase(std::remove(targets.begin(), targets.end(), *last_remote_),
+                          targets.end());
         targets.insert(targets.begin(), *last_remote_);
     }
     // Two tries each, so that all addresses see both sizes.

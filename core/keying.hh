@@ -21,6 +21,7 @@ struct KeyingSettings {
     uint16_t path = 0;
     std::optional<Endpoint> endpoint; // none where the peer calls in
     std::vector<Endpoint> fallbacks;  // its other addresses
+    bool looked_up = false;           // then whoever forges DNS answers can choose those
     size_t packet_size = 1400;
     size_t min_packet_size = MtuLimits().smallest;
     Duration mtu_interval = MtuLimits().interval;

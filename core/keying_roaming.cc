@@ -5,7 +5,7 @@ namespace surelink {
 namespace {
 
 constexpr uint32_t kRecentCells = 8192; // the replay window
-constexpr Duration kQuiet = 75ms; // arrivals are noted every 50 ms
+constexpr Duration kQuiet = 75ms;       // arrivals are noted every 50 ms
 
 // Turns out of schedule are extra cells, which copies from the WAN could ask for again and again.
 constexpr int kUrgentBurst = 8;
@@ -31,8 +31,8 @@ void Keying::hurry(Time event) {
 void Keying::handle_copy(const InboundSa& sa, uint32_t sequence, const Endpoint& source,
                          Time arrival) {
     const SessionPointer newest = newest_used_.lock();
-    if (newest && &newest->in == &sa && newest->highest - sequence < kRecentCells &&
-        !same_way(source, last_source_) && !copy_noted_)
+    if (newest && &newest->in == &sa && newest->highest - sequence < kRecentCells && sending_ &&
+        same_way(source, sending_->remote) && !same_way(source, last_source_) && !copy_noted_)
         copy_noted_ = !enqueue(Copied{source}, arrival);
 }
 
@@ -84,6 +84,8 @@ void Keying::apply(Addressed& addressed, Time arrival) {
 
 // A configured endpoint needs no proof.
 void Keying::apply(NewWay& way, Time when) {
+    if (way.instead && sending_ && settings_.looked_up && !(*way.instead == sending_->remote))
+        return roaming_.try_address(*way.instead, when);
     if (way.instead && sending_)
         roaming_.leave(sending_->remote, when);
     if (way.instead)

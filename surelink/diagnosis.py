@@ -35,6 +35,11 @@ NO_MONITOR = Finding(
     "The monitor does not report, so traffic follows its last decisions. See the gateway's output.",
     Health.DEGRADED,
 )
+CANNOT_EXPAND = Finding(
+    "cannot_expand",
+    "The peer's version drops compressed packets. Upgrade it, or turn Compress off.",
+    Health.DEGRADED,
+)
 VERDICTS = {
     "lossy": "It loses more of our cells than LossThreshold allows",
     "slow": "Its round trip is above DelayThreshold, which a long path may need raised",
@@ -59,6 +64,8 @@ def examine(snapshot: Snapshot) -> list[Finding]:
         findings += [replace(f, message=whose + f.message) for f in _limit_warnings(peer.limits)]
         for path in peer.paths:
             found = list(_path_warnings(path))
+            if peer.compression and not path.peer_expands:
+                found.append(CANNOT_EXPAND)
             if path.state != "up":
                 level = Health.DEGRADED if any_up else Health.DOWN
                 found.insert(0, Finding(*_why_down(snapshot, path), level))

@@ -48,6 +48,8 @@ def _hop(handlers: ControlSocket, target: values.Endpoint, number: int | None) -
         if kind == "SurelinkESP" and has(name, "state", "up") and has(name, "relayed", "false")
         if number is None or has(name, "path", number)
     ]
+    if not paths:
+        raise SurelinkError("no such path is up, so there is nobody to tell")
     told = []
     for esp in paths:
         try:

@@ -166,6 +166,11 @@ def _lan(config: Config) -> list[str]:
                     "Isolate needs the LAN and the WAN on different devices"
                 )
         return list(config.lan_devices)
+    if any(path.has_names and not path.device for peer in config.peers for path in peer.paths):
+        raise SurelinkError(
+            "Isolate cannot tell which device leads to a name in Endpoint; name the LAN's devices "
+            "with LanDevices in [Interface]"
+        )
     if not wan:
         raise SurelinkError(
             "Isolate finds no default route and no route to a peer, so it cannot tell the WAN from "

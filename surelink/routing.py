@@ -16,7 +16,7 @@ from typing import Any
 
 from surelink.config import Config
 from surelink.errors import SurelinkError
-from surelink.values import Network
+from surelink.values import Endpoint, Network
 
 PROTOCOL = "83"  # marks our routes and rules, so that they can be listed and removed together
 RULE_PRIORITY = 32000
@@ -55,7 +55,8 @@ def wan_devices(config: Config) -> set[str]:
     for link in _links():
         if local & {address.get("local") for address in link["addr_info"]}:
             found.add(link["ifname"])
-    for address in {path.endpoint.address for path in paths if path.endpoint}:
+    targets = (target for path in paths for target in path.targets)
+    for address in {target.address for target in targets if isinstance(target, Endpoint)}:
         get = ["-json", "route", "get", str(address), "mark", str(_table(config.name))]
         found |= _devices(json.loads(_ip(get, check=False) or "[]"))
     return found | default_devices()

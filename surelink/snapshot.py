@@ -6,7 +6,7 @@ import base64
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ppm.handlers import Handlers
+from ppm.handlers import HandlerError, Handlers
 from surelink import limit_states
 from surelink.errors import SurelinkError
 
@@ -19,6 +19,7 @@ class DropCount:
 
 Drops = dict[str, DropCount]
 Report = dict[str, Any]  # the monitor's, on one path
+_EXPANDS = 128  # the option bit that came with FlowExpand
 PARTS = ("queue", "pad", "scheduler", "feedback", "sampler", "esp", "pace", "unpad", "expand")
 
 
@@ -70,6 +71,7 @@ class PathState:
     moves: int = 0
     source: str | None = None  # the address from which its cells leave
     named: bool = False  # its endpoint is looked up
+    peer_expands: bool = True
     send_loss: float | None = None  # of our cells, as the peer reports
     # The rest is of padded paths only.
     congestion: str = "off"  # or the controller
@@ -132,6 +134,10 @@ class Snapshot:
     last_bad_source: str | None
 
 
+def _rate(text: str) -> int:
+    return int(text.removesuffix("bps") or 0)
+
+
 class _Element:
     def __init__(self, handlers: Handlers, name: str) -> None:
         self._handlers = handlers
@@ -139,6 +145,13 @@ class _Element:
 
     def text(self, handler: str) -> str:
         return self._handlers.read(f"{self._name}.{handler}")
+
+    def newer(self, handler: str) -> str:
+        """Empty where the gateway was started before an upgrade, and lacks the handler."""
+        try:
+            return self.text(handler)
+        except HandlerError:
+            return ""
 
     def count(self, handler: str) -> int:
         return int(self.text(handler))
@@ -148,7 +161,7 @@ class _Element:
         return float(text) if text else None
 
     def rate(self, handler: str) -> int:
-        return int(self.text(handler).removesuffix("bps") or 0)
+        return _rate(self.text(handler))
 
     def drops(self) -> Drops:
         rows = (line.split() for line in self.text("drop_details").splitlines())
@@ -278,9 +291,10 @@ def _path(parts: dict[str, _Element], share: float, monitor: Report | None) -> P
         initiations_received=esp.count("initiations_received"),
         responses_sent=esp.count("responses_sent"),
         responses_received=esp.count("responses_received"),
-        moves=esp.count("moves"),
-        source=esp.text("source") or None,
-        named=bool(esp.text("endpoint_file")),
+        moves=int(esp.newer("moves") or 0),
+        source=esp.newer("source") or None,
+        named=bool(esp.newer("endpoint_file")),
+        peer_expands=bool(int(esp.newer("peer_options") or _EXPANDS) & _EXPANDS),
         key_logging=esp.text("key_logging") == "true",
         drops=_merge(*(part.drops() for name, part in parts.items() if name != "scheduler")),
     )
@@ -312,15 +326,17 @@ def _with_shaping(path: PathState, parts: dict[str, _Element]) -> PathState:
     return replace(
         path,
         goal_rate_bps=scheduler.rate("rate"),
-        limit_bps=scheduler.rate("goal_rate"),
+        limit_bps=_rate(scheduler.newer("goal_rate") or scheduler.text("rate")),
         rate_bps=rate,
         peer_rate_bps=peer_rate or None,
         cells_lost=lost,
         loss=lost / (path.cells_received + lost) if path.cells_received else None,
         cover_share=padding / (data + padding) if data + padding else None,
         bytes_per_day=0 if path.relayed else (rate + peer_rate) * 86400 // 8,
-        mean_bytes_per_day=0 if path.relayed else parts["esp"].rate("mean_wire_rate") * 86400 // 8,
-        fitting_packet_size=parts["esp"].count("fitting_packet_size"),
+        mean_bytes_per_day=0
+        if path.relayed
+        else _rate(parts["esp"].newer("mean_wire_rate")) * 86400 // 8,
+        fitting_packet_size=int(parts["esp"].newer("fitting_packet_size") or path.packet_size),
         slots=scheduler.count("slots"),
         missed_slots=scheduler.count("missed_slots"),
         missed_age=scheduler.seconds("missed_age"),

@@ -51,12 +51,16 @@ std::optional<Endpoint> Roaming::handle_message(const AddressMessage& message,
     case AddressMessage::Kind::announcement:
         handle_source(source, size, remote, arrival);
         if (message.next.port != 0 && remote.port != 0 && !(message.next == remote))
-            candidate_for(message.next, arrival).announced = true;
+            try_address(message.next, arrival);
         break;
     case AddressMessage::Kind::challenge:
         if (answers_.size() == kMaxAnswers)
             answers_.pop_front();
         answers_.push_back({{AddressMessage::Kind::answer, message.challenge, {}}, source, size});
+        // The peer has come to our next address, which the host would not choose by itself.
+        if (arrival < announced_until_ && source == remote && remote.local == 0 &&
+            source.local != 0)
+            return source;
         break;
     case AddressMessage::Kind::answer:
         for (const Candidate& candidate : candidates_)
@@ -76,6 +80,14 @@ void Roaming::announce(const std::optional<Endpoint>& next, Time now) {
     next_ = next.value_or(Endpoint());
     announcements_ = next ? kAnnouncements : 1; // the cells that follow say "here I am" too
     next_announcement_ = now;
+    announced_until_ = next ? now + kAnnouncedFor : announced_until_;
+}
+
+void Roaming::try_address(const Endpoint& where, Time now) {
+    Candidate& candidate = candidate_for(where, now);
+    if (now - candidate.since > 3 * kAnnouncedFor)
+        candidate = {where, false, 0, now, now};
+    candidate.announced = true;
 }
 
 void Roaming::leave(const Endpoint& old, Time now) {

@@ -34,6 +34,9 @@ class Roaming {
     // This end has a new address, or is about to have that one.
     void announce(const std::optional<Endpoint>& next, Time now);
 
+    // The peer may be there, and need not have sent from there first.
+    void try_address(const Endpoint& where, Time now);
+
     // This end has chosen to leave `old`, from which cells may go on coming for a while.
     void leave(const Endpoint& old, Time now);
 
@@ -63,7 +66,7 @@ class Roaming {
 
     Endpoint next_; // its port is zero to say just "here I am"
     unsigned announcements_ = 0;
-    Time next_announcement_;
+    Time next_announcement_, announced_until_;
 };
 
 // Whether a datagram from `source` came the way that cells to `remote` go.

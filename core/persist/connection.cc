@@ -6,6 +6,7 @@ namespace {
 
 constexpr size_t kBookkeeping = 100;      // bytes for each held segment, so that tiny ones count
 constexpr uint32_t kResetSlack = 1 << 16; // beyond the numbers seen, where a reset may lie
+constexpr uint32_t kOldest = 1 << 28;     // bytes before the ack, of a segment that is sent again
 constexpr Duration kHalfOpen = 10s, kIdle = 1h; // before a full table may give its place away
 
 } // namespace
@@ -20,7 +21,7 @@ bool Connection::is_replaced_by(const Segment& segment) const {
 }
 
 void Connection::note(Host& host, const Segment& segment) {
-    signed_ |= segment.signed_;
+    signed_ |= segment.signed_ && !established();
     plain_ &= !segment.multipath && !segment.has(kUrgent);
     const bool newest = !host.seen || !before(segment.end(), host.next);
     host.next = host.seen ? later(host.next, segment.end()) : segment.end();
@@ -50,13 +51,28 @@ bool Connection::note_reset(const Segment& segment, bool local) {
     if (established() &&
         (before(segment.sequence, to.ack - 1) || before(from.next + kResetSlack, segment.sequence)))
         return true; // the other host will not believe it either
+    // A host that has closed forgets the connection once all is acknowledged, and answers with this.
+    if (local && owes()) {
+        gone_ = true;
+        return false;
+    }
     // The far host takes a reset only at the very number that it expects.
-    if (local && established() && (!up_ || owes()))
+    if (local && established() && !up_)
         reset_at_ = remote_.ack;
-    if (reset_at_ && up_)
-        resume(last_active_);
     closed_ |= !reset_at_;
     return !reset_at_;
+}
+
+// What the receiving host would discard must not change what we know, nor get a new checksum.
+bool Connection::is_believable(const Segment& segment, bool local) const {
+    if (!established())
+        return true;
+    const Host &from = local ? local_ : remote_, &to = local ? remote_ : local_;
+    const unsigned scale = !to.opened || !from.opened ? 14 : from.scale ? to.scale.value_or(0) : 0;
+    const uint32_t edge = later(to.ack + (uint32_t{to.window} << scale), from.next) + kResetSlack;
+    const bool handled = !up_ || zero_window_ || stale_until_ || owes();
+    return !before(edge, segment.sequence) && !before(segment.end(), to.ack - kOldest) &&
+           (!handled || segment.checksum_is_right());
 }
 
 void Connection::time_flight(const Segment& segment, Time now) {
@@ -70,6 +86,8 @@ bool Connection::handle_local(const Segment& segment, Time now) {
     last_active_ = now;
     if (segment.has(kRst))
         return note_reset(segment, true);
+    if (!is_believable(segment, true))
+        return true;
     const bool probe = local_.seen && before(segment.sequence, local_.next);
     const uint32_t acked = local_.ack;
     time_flight(segment, now);
@@ -106,8 +124,9 @@ bool Connection::handle_remote(const Segment& segment, Time now) {
     last_active_ = now;
     if (segment.has(kRst))
         return note_reset(segment, false);
-    if (established() && segment.has(kAck) && before(local_.next, segment.ack))
-        return true; // for data that never passed here
+    if (!is_believable(segment, false) ||
+        (established() && segment.has(kAck) && before(local_.next, segment.ack)))
+        return true;
     const Host was = remote_;
     note(remote_, segment);
     if (timed_ && remote_.acks && !before(remote_.ack, timed_->first)) {
@@ -120,7 +139,14 @@ bool Connection::handle_remote(const Segment& segment, Time now) {
     if (resending_) {
         const bool bare = segment.end() == segment.sequence;
         duplicates_ = remote_.ack != was.ack ? 0 : duplicates_ + bare;
-        handle_progress(remote_.ack - was.ack, now);
+        if (bare || remote_.ack != was.ack)
+            handle_progress(remote_.ack - was.ack, now);
+    }
+    if (gone_ && !owes()) {
+        if (local_.fin != remote_.ack)
+            output_.to_tunnel(make(flow_, {highest_sent_, 0, kRst, 0, {}}));
+        closed_ = true;
+        return false;
     }
     closed_ = local_.fin == remote_.ack && remote_.fin == local_.ack;
 
@@ -258,6 +284,8 @@ void Connection::answer() {
 }
 
 void Connection::tell_local(uint16_t window) {
+    if (gone_)
+        return;
     Header header{remote_.next, owes() ? *promised_ : remote_.ack, kAck, window, {}};
     // The far host's clock must not seem to run on, or its next segments would look old.
     if (remote_.timestamp && local_.timestamp)

@@ -75,6 +75,7 @@ class Connection {
 
     void note(Host& host, const Segment& segment);
     bool note_reset(const Segment& segment, bool local);
+    bool is_believable(const Segment& segment, bool local) const;
     void time_flight(const Segment& segment, Time now);
     bool established() const { return local_.acks && remote_.acks && !signed_; }
     unsigned remote_scale() const { return local_.scale ? remote_.scale.value_or(0) : 0; }
@@ -115,6 +116,7 @@ class Connection {
     bool zero_window_ = false;            // the local host has our window, not the far one's
     bool unheard_ = false;                // it has said something that the far one has not got
     std::optional<uint32_t> reset_at_;    // the local host's own, to pass on
+    bool gone_ = false;                   // it has reset, after what we promised it
     std::optional<uint32_t> stale_until_; // timestamps up to this one have waited here
     std::deque<Held> held_;               // without gaps
     size_t held_bytes_ = 0;

@@ -34,7 +34,8 @@ void Connection::resume(Time now) {
     }
     unheard_ = false;
     if (owes()) {
-        tell_local(0);
+        if (local_.fin != promised_)
+            tell_local(0);
     } else if (std::exchange(zero_window_, false)) {
         tell_local(remote_.window);
     }

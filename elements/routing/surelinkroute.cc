@@ -51,6 +51,8 @@ void SurelinkRoute::on_push(int port, PacketPtr packet) {
     if (const Rejection rejection = find_ip(*packet, inner))
         return count_drop(*rejection);
     const bool outbound = port == 0;
+    if (outbound && ip::is_compressed(inner))
+        return count_drop(Drop::forged);
     const ByteView address = outbound ? ip::destination(inner) : ip::source(inner);
     const int peer = table_.lookup(address);
     if (outbound ? peer != PrefixTable::kNoMatch : peer == port) {

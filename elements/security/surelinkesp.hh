@@ -229,6 +229,10 @@ The lowest rate at which the peer sends, as it announced in the handshake.
 
 The peer's PADDING, as it announced in the handshake.
 
+=h peer_options read-only
+
+The option bits of its handshake, as a number.
+
 =h key_logging read-only
 
 Whether there is a KEYLOG.
@@ -349,7 +353,8 @@ class SurelinkESP : public surelink::BaseElement,
     String endpoint_file_;
     surelink::Time next_file_read_;
     surelink::Endpoint reviewed_remote_;
-    std::optional<surelink::Address> source_; // from which the host sends there
+    std::optional<surelink::Address> source_;     // from which the host sends there
+    std::optional<surelink::Address> own_choice_; // the same, had the peer not called another
 
     bool padding_ = true, halted_ = false;
     surelink::Time next_tick_ = surelink::kNever, last_sealed_;

@@ -52,7 +52,13 @@ void SurelinkESP::review_way() {
     const Endpoint to = remote();
     const bool same_remote = std::exchange(reviewed_remote_, to) == to;
     const std::optional<Address> before = std::exchange(source_, source_for(to));
-    if (source_ && same_remote && !(source_ == before))
+    // An end that calls follows its routes, even where the peer began the last handshake.
+    const Endpoint unpinned{to.address, to.port};
+    const bool pinned = to.local != 0 && settings_.endpoint && !origin_;
+    const auto chosen = std::exchange(own_choice_, pinned ? source_for(unpinned) : source_);
+    if (pinned && own_choice_ && same_remote && !(own_choice_ == chosen))
+        keying_->handle_new_way(unpinned, Clock::now());
+    else if (source_ && same_remote && !(source_ == before))
         keying_->handle_new_way(std::nullopt, Clock::now());
     if (source_ || to.port == 0)
         return;
@@ -80,6 +86,10 @@ void SurelinkESP::on_urgent(Time event) {
 
 void SurelinkESP::add_roaming_handlers() {
     expose("moves", [this] { return keying_ ? keying_->statistics().moves : 0; });
+    expose("peer_options", [this] {
+        const Hello* hello = keying_ ? keying_->peer_hello() : nullptr;
+        return hello ? std::optional(hello->options) : std::nullopt;
+    });
     expose("source", [this] { return source_ ? source_->text() : ""; });
     expose("endpoint_file", [this] { return to_std(endpoint_file_); });
     accept("announce", [this](const String& text, ErrorHandler* errh) {

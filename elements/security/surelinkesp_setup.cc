@@ -49,6 +49,7 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
         return errh->error("ENDPOINT must look like 192.0.2.1:4500 or [2001:db8::1]:4500");
     if (!has_peer_ && (!settings_.fallbacks.empty() || !endpoint_file_.empty()))
         return errh->error("a second ENDPOINT, and ENDPOINT_FILE, need a PEER");
+    settings_.looked_up = !endpoint_file_.empty();
     read_endpoint_file(Time());
     max_receive_rate_ = settings_.max_receive_rate;
     settings_.packet_size = packet_size;

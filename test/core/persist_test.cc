@@ -180,6 +180,36 @@ TEST(Persist, WhatWasPromisedArrivesWholeOrTheConnectionIsReset) {
     }
 }
 
+TEST(Persist, WhatWasPromisedArrivesThoughItsSenderIsGone) {
+    Gateway g(100'000);
+    g.open();
+    g.set_tunnel(false);
+    g.local(0, kMss, kAck | kFin);
+    g.run(1s);
+    EXPECT_FALSE(g.local(kMss + 1, 0, kRst));
+    g.set_tunnel(true);
+    g.remote(kMss + 1);
+    ASSERT_EQ(g.tunnel.size(), 1U);
+    EXPECT_EQ(g.tunnel[0].end(), g.first + kMss + 1);
+    EXPECT_EQ(g.table.flows(), 0U);
+}
+
+TEST(Persist, AStrayOrDamagedSegmentPassesAndChangesNothing) {
+    Gateway g;
+    g.open();
+    g.local(0, kMss);
+    const ip::Flow back = reversed(g.flow);
+    EXPECT_TRUE(g.table.handle_remote(
+        make(back, {kFar + 9'000'000, g.first, kAck, 1, Timestamps{9999, 0}}), g.now));
+    g.set_tunnel(false);
+    Bytes damaged = make(back, {kFar, g.first + kMss, kAck, 1, {}}, Bytes(10));
+    ++damaged.back();
+    EXPECT_TRUE(g.table.handle_remote(damaged, g.now));
+    g.local(0, kMss);
+    EXPECT_EQ(std::tuple(g.lan.back().sequence, g.lan.back().timestamps->value, g.told()),
+              std::tuple(kFar, 77U, Told(0, 0)));
+}
+
 TEST(Persist, ResetsAfterItsLimitAndThenStandsAside) {
     Gateway g;
     g.open();

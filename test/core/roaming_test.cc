@@ -111,6 +111,8 @@ TEST_F(Roam, CopiesFromAnotherAddressNeitherTakeTheStreamNorAmplify) {
             d.from = elsewhere;
             copied += d.bytes.size();
             inject(d);
+            ++d.from.port; // a second copy, to hide the real one
+            inject(d);
         } else if (d.to == elsewhere) {
             d.to = a.address;
             inject(d);
@@ -140,6 +142,16 @@ TEST_F(Roam, AnAddressThatDoesNotAnswerGetsLessThanItSent) {
     EXPECT_GT(bytes_to(elsewhere), 0U);
     EXPECT_LE(bytes_to(elsewhere), spoofed);
     EXPECT_EQ(b.keying->remote(), a.address);
+}
+
+TEST_F(Roam, AnAddressFromDnsGetsOnlyChallengesUntilItAnswers) {
+    a.settings.looked_up = true;
+    start();
+    run(1s);
+    a.keying->handle_new_way(elsewhere, now);
+    run(20s);
+    EXPECT_EQ(a.keying->remote(), b.address);
+    EXPECT_LE(bytes_to(elsewhere), 64 * 1400U);
 }
 
 TEST_F(Roam, APeerBehindANatFollowsAHubThatHasAnnouncedItsAddress) {

@@ -121,7 +121,7 @@ def test_more_text_gets_through_and_the_wan_is_the_same(driver, tmp_path):
     write_pcap(tmp_path / "a.pcap", [Frame(1 + n / 600, p, len(p)) for n, p in enumerate(packets)])
     write_pcap(tmp_path / "b.pcap", [])
     views, carried = [], []
-    for stage in ("", "-> FlowCompress"):
+    for stage in ("-> Null", "-> FlowCompress"):
         graph = pair("wait 3s", extra="CONGESTION delay, MIN_RATE 1Mbps, PROBES 2%, REKEY 2s")
         simulate(driver, tmp_path, graph.replace("TIMING true)", f"TIMING true) {stage}"))
         views.append([observed(tmp_path / f"{site}-wan.pcap") for site in "ab"])
