@@ -85,6 +85,33 @@ elementclass SurelinkPath {
         -> expand :: FlowExpand -> [1]output;
 }
 
+// A path behind a PathDisperse, with the arguments of a SurelinkPath that has PROBES. It has no queue
+// of its own, so input 0 pulls; output 1 has shares for a PathGather.
+elementclass SurelinkDispersedPath {
+    RATE $rate, SLOT $slot, LEAD $lead, CONGESTION $controller, MIN_RATE $min, PROBES $share,
+    PACE $pace, REORDER $reorder, __REST__ $esp |
+
+    feedback :: CongestionFeedback($controller, MIN_RATE $min);
+    sampler :: StealthSampler($share);
+    esp :: SurelinkESP(/**/ $esp);
+
+    input[0] -> pad :: TFCPad -> scheduler :: SlotScheduler(RATE $rate, SLOT $slot, LEAD $lead)
+        -> [0]feedback[0] -> [0]sampler[0] -> [0]esp[0] -> [0]output;
+    input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1] -> pace :: TFCPace($pace)
+        -> unpad :: TFCUnpad(TIMEOUT $reorder) -> [1]output;
+
+||  RATE $rate, SLOT $slot, LEAD $lead, CONGESTION $controller, MIN_RATE $min, PROBES $share,
+    __REST__ $esp |
+
+    feedback :: CongestionFeedback($controller, MIN_RATE $min);
+    sampler :: StealthSampler($share);
+    esp :: SurelinkESP(/**/ $esp);
+
+    input[0] -> pad :: TFCPad -> scheduler :: SlotScheduler(RATE $rate, SLOT $slot, LEAD $lead)
+        -> [0]feedback[0] -> [0]sampler[0] -> [0]esp[0] -> [0]output;
+    input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1] -> unpad :: TFCUnpad -> [1]output;
+}
+
 // A path that is monitored but NOT padded: the size and time of every packet show on the WAN. It has
 // the same ports. PROBES is StealthSampler's share, and all other arguments are SurelinkESP's.
 elementclass SurelinkUnpaddedPath {

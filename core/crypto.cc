@@ -136,6 +136,20 @@ bool AesGcm::open(const Nonce& nonce, ByteView associated, MutableBytes text_and
            EVP_CipherFinal_ex(context_.get(), tag, &n) > 0;
 }
 
+AesCtr::AesCtr() : context_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
+    require(context_ &&
+                EVP_EncryptInit_ex(context_.get(), EVP_aes_256_ctr(), nullptr, nullptr, nullptr),
+            "AES-256-CTR");
+}
+
+void AesCtr::apply(const Key& key, MutableBytes text) {
+    const std::array<uint8_t, Aes::kBlock> counter{};
+    int n = 0;
+    require(EVP_EncryptInit_ex(context_.get(), nullptr, nullptr, key.data(), counter.data()) &&
+                EVP_EncryptUpdate(context_.get(), text.data(), &n, text.data(), text.size()),
+            "AES-256-CTR");
+}
+
 Aes::Aes(const Key& key) : context_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
     require(context_ &&
                 EVP_EncryptInit_ex(context_.get(), EVP_aes_256_ecb(), nullptr, key.data(), nullptr),

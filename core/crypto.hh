@@ -77,6 +77,17 @@ class AesGcm {
     std::unique_ptr<evp_cipher_ctx_st, void (*)(evp_cipher_ctx_st*)> context_;
 };
 
+// AES-256-CTR from a counter of zero, in place, for keys that are used once.
+class AesCtr {
+  public:
+    AesCtr();
+
+    void apply(const Key& key, MutableBytes text);
+
+  private:
+    std::unique_ptr<evp_cipher_ctx_st, void (*)(evp_cipher_ctx_st*)> context_;
+};
+
 // The AES-256 block function, for use as a PRF.
 class Aes {
   public:

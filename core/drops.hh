@@ -13,6 +13,7 @@ namespace surelink {
     X(empty) X(truncated) X(not_ip) X(bad_length) X(too_long) X(no_memory) \
     X(no_route) X(link_local) X(source_not_allowed) \
     X(overflow) X(codel) X(red) X(held) X(forged) X(bad_compression) \
+    X(too_few_paths) X(bad_share) X(not_dispersed) \
     X(unknown_subtype) X(bad_offset) X(incomplete) X(late) X(duplicate) X(rounded) \
     X(no_key) X(unknown_spi) X(replayed) X(reflected) X(too_old) X(bad_icv) X(bad_trailer) \
     X(wrong_next_header) X(dummy) X(keepalive) \

@@ -23,7 +23,7 @@ log = logging.getLogger("ppm")
 
 @dataclass(frozen=True)
 class Group:
-    """The paths to one peer: a ConsistentHashSplit's, or a sampler that has none before it."""
+    """The paths to one peer: a ConsistentHashSplit's, a PathDisperse's, or a sampler by itself."""
 
     split: str | None
     outputs: list[str | None]  # the sampler at each; an output without one keeps its weight
@@ -47,6 +47,9 @@ def discover(handlers: Handlers, classes: dict[str, str] | None = None) -> list[
             groups.append(
                 Group(name, outputs, _numbers(handlers.read(f"{name}.configured_weights")))
             )
+    for name in (name for name, kind in classes.items() if kind == "PathDisperse"):
+        samplers = [word for word in handlers.read(f"{name}.paths").split() if word != "-"]
+        groups += [Group(None, [*samplers], [1] * len(samplers))] if samplers else []
     grouped = {name for group in groups for name in group.samplers}
     alone = [n for n, kind in classes.items() if kind == "StealthSampler" and n not in grouped]
     return groups + [Group(None, [name], [1]) for name in alone]
@@ -150,7 +153,11 @@ class Monitor:
 
     def _steer(self, group: Group) -> dict[str, int]:
         """Writes the weights, and returns the rates to ask for."""
-        text = self._handlers.read(f"{group.split}.weights") if group.split else "1"
+        text = (
+            self._handlers.read(f"{group.split}.weights")
+            if group.split
+            else "1 " * len(group.outputs)
+        )
         old = _numbers(text)
         if not len(old) == len(group.outputs) == len(group.configured_weights):
             self._discovered = 0  # after a hot swap

@@ -191,6 +191,8 @@ def _check_relayed(config: Config, peer: Peer, path: PathConfig) -> None:
     relay = next((p for p in config.peers if p.public_key == path.via and p is not peer), None)
     if not relay:
         raise path.section.error("Via", "Via must be the PublicKey of another [Peer] in this file")
+    if relay.dispersion:
+        raise path.section.error("Via", "the peer in Via has Disperse, so it cannot relay")
     if all(hop.via for hop in relay.paths):
         raise path.section.error("Via", "the peer in Via has no path without Via; give it one")
     versions = [a.version for a in config.addresses]

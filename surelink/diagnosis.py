@@ -9,7 +9,7 @@ from enum import IntEnum
 
 from ppm.units import format_rate
 from surelink import cpus, isolation, limit_states
-from surelink.snapshot import Drops, PathState, Snapshot
+from surelink.snapshot import Drops, PathState, PeerState, Snapshot
 
 RECENT = 10.0  # seconds for which a drop counts as going on
 MISSED_SHARE = 0.05  # of slots, from which a path is degraded
@@ -61,7 +61,8 @@ def examine(snapshot: Snapshot) -> list[Finding]:
     any_up = any(path.state == "up" for path in _paths(snapshot))
     for peer in snapshot.peers:
         whose = f"Peer {peer.public_key[:8]}: " if len(snapshot.peers) > 1 else ""
-        findings += [replace(f, message=whose + f.message) for f in _limit_warnings(peer.limits)]
+        own = (*_dispersion_warnings(peer, len(snapshot.peers) == 1), *_limit_warnings(peer.limits))
+        findings += [replace(finding, message=whose + finding.message) for finding in own]
         for path in peer.paths:
             found = list(_path_warnings(path))
             if peer.compression and not path.peer_expands:
@@ -210,6 +211,24 @@ def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
 
 def _is_narrow(path: PathState) -> bool:
     return (path.fitting_packet_size or path.packet_size) < path.configured_packet_size
+
+
+def _dispersion_warnings(peer: PeerState, alone: bool) -> Iterator[Finding]:
+    if not (spread := peer.dispersion):
+        return
+    if spread.state != "dispersing":
+        few = f"fewer than MinPaths, {spread.min_paths}, of the paths work"
+        why = few if spread.state == "too_few_paths" else "no trusted path works"
+        message = f"Dispersion has stopped, and nothing is sent: {why}."
+        yield Finding(spread.state, message, Health.DOWN if alone else Health.DEGRADED)
+    if _recent(spread.drops, "not_dispersed"):
+        message = "The peer does not disperse as this end does. Make Disperse the same at both."
+        yield Finding("disperse_differs", message, Health.DEGRADED)
+    if _recent(spread.drops, "bad_share"):
+        message = "Shares arrive that do not fit together. Someone may have one path's keys."
+        yield Finding("bad_shares", message, Health.DEGRADED)
+    if spread.scheme == "scramble":
+        yield Finding("scramble", "Disperse = scramble is weak. Use split.")
 
 
 def _limit_warnings(limits: limit_states.Limits) -> Iterator[Finding]:

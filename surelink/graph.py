@@ -66,7 +66,10 @@ def render(config: Config) -> str:
                 f"{sorter}[{outputs[sorter]}] -> [1]{name}[1] -> {inward};",
             ]
             outputs[sorter] += 1
-        lines += _split(onward, f"{peer_name(peer)}_split", paths)
+        if peer.dispersion:
+            lines += [f"{onward}[{n}] -> [0]{name};" for n, name in enumerate(paths)]
+        else:
+            lines += _split(onward, f"{peer_name(peer)}_split", paths)
         lines += _limits(config, peer, paths)
         if relay:
             # Relayed cells keep to the direct paths, so they cannot go in circles.
@@ -109,6 +112,22 @@ def _stages(peer: Peer, port: int) -> tuple[list[str], str, str]:
         name = f"{peer_name(peer)}_compress"
         lines.append(f"{onward} -> {name} :: FlowCompress({peer.compress});")
         onward = name
+    if dispersion := peer.dispersion:
+        name, scrambled = peer_name(peer), dispersion.scheme == "scramble"
+        key = _quote(peer.preshared_key_file) if scrambled and peer.preshared_key_file else None
+        lines += [
+            _declare(
+                f"{name}_disperse :: PathDisperse",
+                dispersion.scheme,
+                MIN_PATHS=dispersion.min_paths,
+                TRUSTED=_list(dispersion.trusted),
+                KEY_FILE=key,
+            ),
+            _declare(f"{name}_gather :: PathGather", dispersion.scheme, KEY_FILE=key),
+            f"{onward} -> {name}_queue :: TFCQueue -> {name}_disperse;",
+            f"{name}_gather -> {name}_expand :: FlowExpand -> {back};",
+        ]
+        onward, back = f"{name}_disperse", f"{name}_gather"
     return lines, onward, back
 
 
@@ -184,8 +203,9 @@ def _path(name: str, number: int, config: Config, peer: Peer) -> str:
         "MIN_RATE": format_rate(path.min_rate),
     }
     inbound = {"PACE": format_duration(peer.pace), "REORDER": format_duration(peer.reorder_time)}
+    kind = "Dispersed" if peer.dispersion else "" if peer.padding else "Unpadded"
     return _declare(
-        f"{name} :: {'SurelinkPath' if peer.padding else 'SurelinkUnpaddedPath'}",
+        f"{name} :: Surelink{kind}Path",
         **(shaping if peer.padding else {}),
         PROBES=peer.probe_share and f"{peer.probe_share * 100:g}%",
         **(inbound if peer.pace or peer.reorder_time != DEFAULT_REORDER_TIME else {}),

@@ -7,7 +7,8 @@ from pathlib import Path
 from ppm import units
 from ppm.settings import LONGEST_GAP, Settings
 from ppm.units import format_rate
-from surelink import files, keys, limits, mobility, values
+from surelink import dispersion, files, keys, limits, mobility, values
+from surelink.dispersion import Dispersion
 from surelink.errors import ConfigError
 from surelink.limits import Budget, Cap, Span, Timetable
 from surelink.schema import Fields
@@ -81,6 +82,7 @@ class Peer:
     cap: Cap | None = None
     compress: str | None = None
     persist: mobility.Persist | None = None
+    dispersion: Dispersion | None = None
 
     @property
     def spans(self) -> list[Span]:
@@ -143,6 +145,7 @@ def read_peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Pe
         budget=budget,
         compress=fields.optional("Compress", mobility.compression, None),
         persist=persist,
+        dispersion=dispersion.read(fields, [path.section for path in paths], padding),
         timetable=limits.read_timetable(fields, spans),
         cap=limits.read_cap(fields, [path.span for path in paths if not path.via]),
     )

@@ -1,9 +1,7 @@
 """Which keys each section of a .conf file has, and the reading of one section."""
 
 import difflib
-import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,6 +19,7 @@ KEYS = {
     "Peer": (
         *("PublicKey", "PresharedKeyFile", "AllowedIPs", "Endpoint", "Fallback"),
         *("Compress", "Persist", "PersistBuffer", "PersistByRtt", "PersistFlows"),
+        *("Disperse", "MinPaths"),
         *("Rate", "MinRate", "MaxReceiveRate", "PacketSize", "Slot", "Congestion", "ECN"),
         *("Padding", "ProbeShare", "LossThreshold", "DelayThreshold", "FalseAlarmRate"),
         *("ThrottleThreshold", "StandbyRate", "Policy"),
@@ -29,29 +28,12 @@ KEYS = {
         *("Timetable", "DataCap", "CapDay", "UsageFile"),
     ),
     "Path": (
-        *("Endpoint", "Fallback", "Device", "LocalAddress", "Via"),
+        *("Endpoint", "Fallback", "Device", "LocalAddress", "Via", "Trusted"),
         *("Rate", "MinRate", "MaxReceiveRate", "PacketSize", "MinPacketSize"),
         *("Timetable", "DataCap", "CapDay", "UsageFile"),
     ),
 }
 
-
-@dataclass(frozen=True)
-class Unbuilt:
-    """A key of a feature that this version lacks. It may only say that the feature is off."""
-
-    feature: str
-    off: str  # as the message spells it
-    pattern: str = r"off|false|no|0"
-
-
-UNBUILT: dict[str, dict[str, Unbuilt]] = {
-    "Interface": {},
-    "Peer": {
-        "Disperse": Unbuilt("path dispersion", "off"),
-    },
-    "Path": {"Trusted": Unbuilt("path dispersion", "false")},
-}
 
 # Keys that people bring from WireGuard.
 ADVICE = {
@@ -112,17 +94,12 @@ class Fields:
         return value
 
     def _recognise(self, entry: ini.Entry) -> str:
-        own = {key.lower(): key for key in (*KEYS[self.name], *UNBUILT[self.name])}
+        own = {key.lower(): key for key in KEYS[self.name]}
         key = own.get(entry.key.lower())
         if key is None:
             problem = (
                 f"[{self.name}] has no key {entry.key}; {self._advice(entry.key.lower(), own)}"
             )
-            raise ConfigError(self.path, entry.line, problem)
-        unbuilt = UNBUILT[self.name].get(key)
-        if unbuilt and entry.value and not re.fullmatch(unbuilt.pattern, entry.value, re.I):
-            fix = f"remove the line, or write {key} = {unbuilt.off}"
-            problem = f"{key}: {unbuilt.feature} is not in this version; {fix}"
             raise ConfigError(self.path, entry.line, problem)
         return key
 
@@ -131,7 +108,7 @@ class Fields:
         if key in ADVICE:
             return ADVICE[key]
         for section, keys in KEYS.items():
-            if key in (known.lower() for known in (*keys, *UNBUILT[section])):
+            if key in (known.lower() for known in keys):
                 return f"move it to [{section}]"
         close = difflib.get_close_matches(key, own, n=1)
         return f"did you mean {own[close[0]]}?" if close else "remove the line"

@@ -113,6 +113,14 @@ class CompressionState:
 
 
 @dataclass(frozen=True)
+class DispersionState:
+    scheme: str
+    state: str
+    min_paths: int
+    drops: Drops
+
+
+@dataclass(frozen=True)
 class PeerState:
     public_key: str
     allowed_ips: list[str]
@@ -120,6 +128,7 @@ class PeerState:
     limits: limit_states.Limits = field(default_factory=lambda: limit_states.Limits([], [], []))
     persist: PersistState | None = None
     compression: CompressionState | None = None
+    dispersion: DispersionState | None = None
 
 
 @dataclass(frozen=True)
@@ -221,6 +230,7 @@ def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
                 found,
                 limit_states.read(handlers, classes, numbers[key]),
                 *_stages(handlers, classes, key),
+                _dispersion(handlers, classes, key),
             )
             for (key, found), line in zip(paths.items(), prefixes, strict=False)
         ],
@@ -232,11 +242,24 @@ def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
     )
 
 
+def _prefix(key: str) -> str:
+    """Of the names that `surelink graph` gives a peer's elements."""
+    return f"peer_{base64.b64decode(key)[:8].hex()}"
+
+
+def _dispersion(handlers: Handlers, classes: dict[str, str], key: str) -> DispersionState | None:
+    names = [f"{_prefix(key)}_{part}" for part in ("disperse", "gather", "queue", "expand")]
+    if not all(name in classes for name in names):
+        return None
+    own, *others = (_Element(handlers, name) for name in names)
+    drops = _merge(*(element.drops() for element in (own, *others)))
+    return DispersionState(own.text("scheme"), own.text("state"), own.count("min_paths"), drops)
+
+
 def _stages(
     handlers: Handlers, classes: dict[str, str], key: str
 ) -> tuple[PersistState | None, CompressionState | None]:
-    """By the names that `surelink graph` gives them."""
-    prefix = f"peer_{base64.b64decode(key)[:8].hex()}"
+    prefix = _prefix(key)
     persist, compress = (
         _Element(handlers, name) if name in classes else None
         for name in (f"{prefix}_persist", f"{prefix}_compress")
@@ -252,7 +275,11 @@ def _stages(
 
 def _shares(handlers: Handlers, classes: dict[str, str]) -> dict[str, float]:
     """Of the flows, by sampler. Where a path is in several splits, the widest is its peer's."""
-    splits = [_Element(handlers, n) for n, kind in classes.items() if kind == "ConsistentHashSplit"]
+    splits = [
+        _Element(handlers, n)
+        for n, kind in classes.items()
+        if kind in ("ConsistentHashSplit", "PathDisperse")
+    ]
     columns = [(split.text("paths").split(), split.text("shares").split()) for split in splits]
     return {
         sampler: float(share)
@@ -340,7 +367,7 @@ def _with_shaping(path: PathState, parts: dict[str, _Element]) -> PathState:
         slots=scheduler.count("slots"),
         missed_slots=scheduler.count("missed_slots"),
         missed_age=scheduler.seconds("missed_age"),
-        queued_packets=parts["queue"].count("length"),
+        queued_packets=parts["queue"].count("length") if "queue" in parts else 0,
     )
 
 

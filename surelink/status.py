@@ -125,6 +125,9 @@ def _stages(peer: PeerState) -> list[tuple[str, str]]:
     if packed := peer.compression:
         saved = _share(packed.saved_bytes / max(packed.bytes, 1), "of the bytes saved")
         rows.append(("compression", f"{packed.mode}; {saved}"))
+    if spread := peer.dispersion:
+        state = spread.state.replace("_", " ")
+        rows.append(("dispersion", f"{spread.scheme}; {state}; drops {_drops(spread.drops)}"))
     return rows
 
 

@@ -23,6 +23,9 @@ def lines(config: Config) -> Iterator[str]:
             way = path.device or path.local_address or (path.via and keys.encode(path.via)[:8])
             to = " or ".join(map(str, path.targets)) or "a peer that calls in"
             yield f"to {to}{f' via {way}' if way else ''}: {_stream(peer, path)}"
+        if spread := peer.dispersion:
+            trusted = ", a trusted one among them" if spread.trusted else ""
+            yield f"  dispersed by {spread.scheme} over at least {spread.min_paths} paths{trusted}"
         if peer.padding:
             yield from (f"  {line}" for line in (*_budget(peer, config.monitor), *_cost(peer)))
 
@@ -35,6 +38,11 @@ def warnings(config: Config) -> Iterator[str]:
                 f"all IPv{covered} goes through the tunnel, but IPv{missing} leaves beside it in "
                 f"the clear; add {prefix} to AllowedIPs"
             )
+    if any(peer.dispersion and peer.dispersion.scheme == "scramble" for peer in config.peers):
+        yield (
+            "scramble is weak: 65 known bytes reveal the rest of what a path carries of a packet; "
+            "write Disperse = split"
+        )
     if any(peer.compress and not peer.padding for peer in config.peers):
         yield (
             "with Compress and Padding = off, the sizes on the WAN can reveal secrets that share a "

@@ -62,9 +62,9 @@ class BaseElement : public Element {
         Element::push_batch(port, batch);
     }
 #endif
-    Packet* pull(int) final {
+    Packet* pull(int port) final {
         const Exclusive lock(kPullPatience);
-        return lock ? on_pull().release() : nullptr;
+        return lock ? on_pull_from(port).release() : nullptr;
     }
     bool run_task(Task*) final;
     void run_timer(Timer*) final;
@@ -74,6 +74,9 @@ class BaseElement : public Element {
     virtual void on_push(int, PacketPtr) {}
     virtual PacketPtr on_pull() {
         return nullptr;
+    }
+    virtual PacketPtr on_pull_from(int) {
+        return on_pull();
     }
     virtual void on_task() {}
     // Called when a descriptor that the element has selected can be read.

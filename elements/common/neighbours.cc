@@ -35,6 +35,38 @@ std::vector<PortOf> feeders(Element* to, int input) {
     return found;
 }
 
+Element* find_sampler(Element* from, int port) {
+    for (int hop = 0; hop < kMaxHops && port < from->noutputs(); ++hop, port = 0) {
+        const auto [next, input] = successor(from, port);
+        if (!next || cast_to<SaHolder>(next) || next->cast("ConsistentHashSplit"))
+            break;
+        if (cast_to<PathSensor>(next))
+            return input == 0 ? next : nullptr;
+        from = next;
+    }
+    return nullptr;
+}
+
+std::vector<RateListener*> find_listeners(Element* from) {
+    std::vector<RateListener*> found;
+    std::vector<Element*> reached{from};
+    for (size_t i = 0; i < reached.size(); ++i)
+        for (int port = 0; port < reached[i]->ninputs(); ++port) {
+            const Element::Port& input = reached[i]->input(port);
+            Element* next = reached[i]->input_is_pull(port) ? input.element() : nullptr;
+            if (!next || std::count(reached.begin(), reached.end(), next))
+                continue;
+            if (Fanout* fanout = cast_to<Fanout>(next)) {
+                found.push_back(fanout->listener_for(input.port()));
+                continue;
+            }
+            reached.push_back(next);
+            if (RateListener* listener = cast_to<RateListener>(next))
+                found.push_back(listener);
+        }
+    return found;
+}
+
 bool resizes(const Element* element) {
     for (const char* part : {"Encap", "Decap", "Strip", "Unstrip", "Truncate", "Fragmenter"})
         if (strstr(element->class_name(), part))

@@ -20,6 +20,13 @@ PortOf successor(Element* from, int output);
 // The outputs that push to this input, apart from Idle's.
 std::vector<PortOf> feeders(Element* to, int input);
 
+// The sampler of the path that starts there. One beyond the SurelinkESP would be another path's.
+Element* find_sampler(Element* from, int port);
+
+// The queues that `from` pulls from, or what stands for them.
+struct RateListener;
+std::vector<RateListener*> find_listeners(Element* from);
+
 // Whether it is one of the stock elements that add or remove bytes.
 bool resizes(const Element* element);
 

@@ -154,6 +154,7 @@ struct PathSensor {
 
     virtual const Liveness& liveness() const = 0;
     virtual void watch(std::function<void()> on_change) = 0; // of its health
+    virtual bool found_bad() const { return false; }         // by the monitor
 };
 
 // Downstream of a SurelinkESP: SurelinkSocket.
@@ -189,6 +190,15 @@ struct RateListener {
     virtual void on_rate(Rate rate, Duration slot, Duration rtt) = 0; // rtt is zero if unknown
     virtual void expect_more(bool) {}                                 // the rate may soon rise
     virtual Load load() const { return {}; }
+};
+
+// Upstream of several schedulers: PathDisperse. It speaks for them to the queue before it.
+struct Fanout {
+    static constexpr const char* kName = "surelink::Fanout";
+    virtual ~Fanout() = default;
+
+    virtual RateListener* listener_for(int output) = 0;
+    virtual bool passes() const = 0; // whether enough of the paths work
 };
 
 // Schedulers and key holders introduce themselves to their neighbours before those initialize.

@@ -36,8 +36,9 @@ Element* find_plaintext(Element* socket) {
                  to->input_is_pull(input) ? std::vector{pulled} : feeders(to, input)) {
                 if (from.port == 0 && cast_to<SaHolder>(from.element))
                     continue;
-                for (const char* kind : {"SurelinkESP", "SurelinkTun", "SurelinkRoute", "TFCPad",
-                                         "TFCUnpad", "TCPPersist", "FlowCompress", "FlowExpand"})
+                for (const char* kind :
+                     {"SurelinkESP", "SurelinkTun", "SurelinkRoute", "TFCPad", "TFCUnpad",
+                      "TCPPersist", "FlowCompress", "FlowExpand", "PathDisperse", "PathGather"})
                     if (from.element->cast(kind))
                         return from.element;
                 if (seen.insert(from.element).second)

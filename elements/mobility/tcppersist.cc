@@ -62,6 +62,7 @@ void TCPPersist::find_paths() {
                 sensors_.push_back(sensor);
             continue;
         }
+        fanout_ = fanout_ ? fanout_ : cast_to<Fanout>(next);
         RateControl* control = cast_to<RateControl>(next);
         if (control)
             controls_.push_back(control);
@@ -82,6 +83,8 @@ void TCPPersist::take_state(Element* old, ErrorHandler*) {
 }
 
 void TCPPersist::follow_paths() {
+    if (fanout_)
+        return set_up(fanout_->passes());
     set_up(std::any_of(sensors_.begin(), sensors_.end(), [](const PathSensor* sensor) {
         return sensor->liveness().health() != Health::silent;
     }));

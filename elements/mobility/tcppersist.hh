@@ -19,7 +19,7 @@ keeps TCP connections alive while the tunnel is down
 
 Port 0 takes IP packets for one peer, and port 1 that peer's. It is its own inverse, and is needed at
 both ends. While the tunnel is up, it only watches. The tunnel is down while all StealthSamplers after
-output 0 find their paths silent; without any, write the C<up> handler.
+output 0 find their paths silent, or a PathDisperse has too few; without any, write the C<up> handler.
 
 In an outage, it answers the local hosts' segments, probes and keepalives on output 1, in the far
 hosts' names and with a zero window, and keeps each connection's oldest segment. When the tunnel is
@@ -128,6 +128,7 @@ class TCPPersist : public surelink::BaseElement, surelink::Clock::Alarm, surelin
     surelink::tcp::PersistSettings settings_;
     std::unique_ptr<surelink::tcp::Persistence> table_;
     std::vector<surelink::PathSensor*> sensors_;
+    surelink::Fanout* fanout_ = nullptr;
     std::vector<surelink::RateControl*> controls_;
     surelink::Time measure_at_ = surelink::kNever;
 

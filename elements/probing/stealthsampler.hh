@@ -152,6 +152,7 @@ class StealthSampler : public surelink::BaseElement,
     void prepare(surelink::Time cutoff, surelink::Rate rate, surelink::Rate goal) override;
 
     const surelink::Liveness& liveness() const override { return state_->liveness; }
+    bool found_bad() const override { return state_->next_verdict > surelink::kVerdictGood; }
     void watch(std::function<void()> on_change) override {
         watchers_.push_back(std::move(on_change));
     }

@@ -14,19 +14,6 @@ using namespace surelink;
 
 namespace {
 
-// The sampler of the path that starts there. One beyond the SurelinkESP would be another path's.
-Element* find_sampler(Element* from, int port) {
-    for (int hop = 0; hop < kMaxHops && port < from->noutputs(); ++hop, port = 0) {
-        const auto [next, input] = successor(from, port);
-        if (!next || cast_to<SaHolder>(next) || next->cast("ConsistentHashSplit"))
-            break;
-        if (cast_to<PathSensor>(next))
-            return input == 0 ? next : nullptr;
-        from = next;
-    }
-    return nullptr;
-}
-
 template <class Items, class Show>
 std::string joined(const Items& items, Show show) {
     std::ostringstream text;

@@ -72,7 +72,7 @@ int SlotScheduler::initialize(ErrorHandler* errh) {
 }
 
 int SlotScheduler::find_neighbours(ErrorHandler* errh) {
-    listeners_ = find_upstream<RateListener>(this);
+    listeners_ = find_listeners(this);
     const Downstream<RateControl> control = find_downstream<RateControl>(this, 0);
     if (control.element && control.input == 0 &&
         (control_ = control.element)->attach_scheduler(errh) < 0)

@@ -98,19 +98,6 @@ def test_other_spellings_mean_the_same(load, text):
 
 
 @pytest.mark.parametrize(
-    "line",
-    [
-        "Disperse = split",
-        "[Path]\nTrusted = true",
-    ],
-)
-def test_a_feature_that_is_not_built_is_refused_by_name(load, line):
-    key = line.split("\n")[-1].split()[0]
-    with pytest.raises(ConfigError, match=f": {key}: .* is not in this version; remove the line"):
-        load(GOOD + line)
-
-
-@pytest.mark.parametrize(
     ("old", "new", "line", "message"),
     [
         ("Rate = 10Mbps", "", 6, "needs Rate"),

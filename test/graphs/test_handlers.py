@@ -48,6 +48,8 @@ def test_every_element_has_count_drops_and_reset(driver, tmp_path):
     others = """r :: SurelinkRoute(10.0.0.0/8); y :: SurelinkRelay(10.9.0.1);
         Idle => [0,1]r, [0,1]y; r[0,1], y[0-2] -> Discard;
         Idle -> FlowCompress -> t :: TCPPersist(9s) -> Discard; Idle -> [1]t[1] -> Discard;
+        Idle -> XorScramble -> XorDescramble -> PathGather -> TFCQueue -> d :: PathDisperse;
+        d[0] -> SlotScheduler(1Mbps) -> Discard; d[1] -> SlotScheduler(1Mbps) -> Discard;
         ModeGovernor(a0, 1bps); RateTimetable(a0, "08:00 1Mbps"); DataCap(a0, 1TB, usage);
         Idle -> TFCPace(10ms) -> SurelinkSocket(TIMING relaxed, ADDRESS 127.0.0.1) -> Discard;"""
     ours = {
