@@ -3,9 +3,10 @@
 // site-to-site.click says how to set up. As root, at site A:
 //
 //   click configs/dispersed.click KEY=a.key PEER="$(cat b.pub)" \
-//       ENDPOINT_0=198.19.0.2:4500 ENDPOINT_1=198.19.1.2:4500
+//       ENDPOINT_0=198.19.0.2:4500 ENDPOINT_1=198.19.1.2:4500 WAN_0=eth0 WAN_1=wwan0
 //
-// While either path is down, nothing passes.
+// While either path is down, nothing passes. Each names its device, or the host could route both over
+// the one link that is left.
 
 require(library surelink.click);
 
@@ -21,9 +22,9 @@ keys :: SurelinkKeys("$KEY");
 socket :: SurelinkSocket($PORT, TIMING $TIMING, LAN_DEVICES $DEVICE);
 
 path0 :: SurelinkDispersedPath(RATE $RATE_0, SLOT 1ms, LEAD 2ms, CONGESTION $CONGESTION,
-    MIN_RATE $MIN_RATE, PROBES 2%, PEER "$PEER", PATH 0, ENDPOINT $ENDPOINT_0);
+    MIN_RATE $MIN_RATE, PROBES 2%, PEER "$PEER", PATH 0, ENDPOINT $ENDPOINT_0, DEVICE $WAN_0);
 path1 :: SurelinkDispersedPath(RATE $RATE_1, SLOT 1ms, LEAD 2ms, CONGESTION $CONGESTION,
-    MIN_RATE $MIN_RATE, PROBES 2%, PEER "$PEER", PATH 1, ENDPOINT $ENDPOINT_1);
+    MIN_RATE $MIN_RATE, PROBES 2%, PEER "$PEER", PATH 1, ENDPOINT $ENDPOINT_1, DEVICE $WAN_1);
 
 // One queue for both, so that it drops whole packets.
 tun -> [0]route[1] -> TFCQueue -> disperse;

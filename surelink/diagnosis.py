@@ -221,6 +221,8 @@ def _dispersion_warnings(peer: PeerState, alone: bool) -> Iterator[Finding]:
         why = few if spread.state == "too_few_paths" else "no trusted path works"
         message = f"Dispersion has stopped, and nothing is sent: {why}."
         yield Finding(spread.state, message, Health.DOWN if alone else Health.DEGRADED)
+    elif idle := [str(path.number) for path in peer.paths if not path.flow_share]:
+        yield Finding("path_left_out", f"Path {', '.join(idle)} gets no shares now.")
     if _recent(spread.drops, "not_dispersed"):
         message = "The peer does not disperse as this end does. Make Disperse the same at both."
         yield Finding("disperse_differs", message, Health.DEGRADED)

@@ -29,8 +29,14 @@ def read(fields: Fields, sections: Sequence[Fields], padding: bool) -> Dispersio
         n for n, own in enumerate(sections) if own.optional("Trusted", values.boolean, False)
     ]
     least = fields.optional("MinPaths", units.integer(2, MAX_PATHS), 2)
+    if scheme == "off" and (trusted or fields.has("MinPaths")):
+        section, key = (sections[trusted[0]], "Trusted") if trusted else (fields, "MinPaths")
+        raise section.error(key, f"{key} needs Disperse = split; add that, or remove this")
     if scheme == "off":
         return None
+    if fields.optional("StandbyRate", units.rate, 0):
+        problem = "StandbyRate would slow a path that every packet may still need; remove it"
+        raise fields.error("StandbyRate", problem)
     if not padding:
         raise fields.error("Disperse", "Disperse needs Padding = on; remove one of the two")
     if not 2 <= len(sections) <= MAX_PATHS:

@@ -123,12 +123,24 @@ def _stages(peer: Peer, port: int) -> tuple[list[str], str, str]:
                 TRUSTED=_list(dispersion.trusted),
                 KEY_FILE=key,
             ),
-            _declare(f"{name}_gather :: PathGather", dispersion.scheme, KEY_FILE=key),
+            _declare(
+                f"{name}_gather :: PathGather",
+                dispersion.scheme,
+                TIMEOUT=f"{_share_wait(peer)}s",
+                KEY_FILE=key,
+            ),
             f"{onward} -> {name}_queue :: TFCQueue -> {name}_disperse;",
             f"{name}_gather -> {name}_expand :: FlowExpand -> {back};",
         ]
         onward, back = f"{name}_disperse", f"{name}_gather"
     return lines, onward, back
+
+
+def _share_wait(peer: Peer) -> int:
+    """The seconds that the slowest path may take over a share."""
+    gap = max(8 * path.packet_size / path.min_rate for path in peer.paths)
+    held = (peer.pace + peer.reorder_time) / 1e6
+    return min(5 + round(gap * (2 * peer.loss_window + 8) + held), 60)
 
 
 def _relay_name(public_key: bytes) -> str:

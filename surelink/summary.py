@@ -43,6 +43,18 @@ def warnings(config: Config) -> Iterator[str]:
             "scramble is weak: 65 known bytes reveal the rest of what a path carries of a packet; "
             "write Disperse = split"
         )
+    for peer in (peer for peer in config.peers if peer.dispersion):
+        devices = [path.device or path.via for path in peer.paths]
+        if None in devices or len(set(devices)) < len(devices):
+            yield (
+                "with Disperse, the host's routes could take all shares over one link, as when "
+                "another is jammed; give each [Path] a Device of its own"
+            )
+        if peer.compress:
+            yield (
+                "with Compress, whoever has one path's keys sees how well each packet compressed, "
+                "which can reveal secrets; turn Compress off"
+            )
     if any(peer.compress and not peer.padding for peer in config.peers):
         yield (
             "with Compress and Padding = off, the sizes on the WAN can reveal secrets that share a "

@@ -97,6 +97,7 @@ class Connection {
     void resume(Time now);
     void handle_progress(uint32_t bytes, Time now);
     void resend(Time now);
+    void send(const Held& held);
     void back_off(Time now);
     Duration timeout() const;
     void schedule();
@@ -125,6 +126,7 @@ class Connection {
 
     bool resending_ = false, blocked_ = false; // it waits for an ack, not for the pace
     uint32_t sent_ = 0, highest_sent_ = 0;     // ends of what has been resent
+    std::optional<uint32_t> recovering_;       // from a loss, until this is acknowledged
     double window_ = 0;                        // bytes
     size_t largest_ = 1;                       // segment
     unsigned timeouts_ = 0, duplicates_ = 0;

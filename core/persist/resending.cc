@@ -27,6 +27,7 @@ void Connection::resume(Time now) {
         // Half of what was in flight, since this may be another network.
         window_ = std::max<double>(window_ / 2, kFirstWindow * static_cast<double>(largest_));
         timeouts_ = duplicates_ = 0;
+        recovering_.reset();
         next_send_ = now;
         give_up_at_ = now + timeout();
     } else if (unheard_) {
@@ -60,10 +61,16 @@ void Connection::handle_progress(uint32_t bytes, Time now) {
         resending_ = owes() || (promised_ && !held_.empty()); // otherwise the host runs again
     } else if (remote_.window == 0) {
         timeouts_ = std::min(timeouts_, kRestartTries - 1); // it is there, but has no room
-    } else if (duplicates_ == kDuplicatesForLoss) {
+    } else if (duplicates_ == kDuplicatesForLoss && !recovering_ && !held_.empty()) {
         window_ = std::max(window_ / 2, kLeastWindow * segment);
-        sent_ = remote_.ack;
+        recovering_ = highest_sent_;
+        send(held_.front());
     }
+    // As in NewReno, an ack that falls short points to the next hole.
+    if (recovering_ && !before(remote_.ack, *recovering_))
+        recovering_.reset();
+    else if (recovering_ && bytes != 0 && resending_ && sent_ != remote_.ack)
+        send(held_.front());
     if (resending_)
         resend(now);
     schedule();
@@ -82,14 +89,18 @@ void Connection::resend(Time now) {
         }
         if (now < next_send_)
             break;
-        Header header = local_header(held->sequence);
-        header.flags |= kPush | (held->fin ? kFin : 0);
-        output_.to_tunnel(make(flow_, header, held->data));
-        ++pool_.resent;
+        send(*held);
         highest_sent_ = later(highest_sent_, sent_ = held->end());
         next_send_ += gap;
     }
     blocked_ = held == held_.end();
+}
+
+void Connection::send(const Held& held) {
+    Header header = local_header(held.sequence);
+    header.flags |= kPush | (held.fin ? kFin : 0);
+    output_.to_tunnel(make(flow_, header, held.data));
+    ++pool_.resent;
 }
 
 void Connection::back_off(Time now) {
@@ -99,7 +110,7 @@ void Connection::back_off(Time now) {
     }
     window_ = std::max(window_ / 2, kLeastWindow * static_cast<double>(largest_));
     sent_ = remote_.ack;
-    duplicates_ = 0;
+    recovering_ = highest_sent_; // what is sent twice now causes duplicates
     give_up_at_ = now + timeout();
 }
 

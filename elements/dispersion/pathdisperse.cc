@@ -57,15 +57,12 @@ int PathDisperse::initialize(ErrorHandler* errh) {
     return 0;
 }
 
+// Shares that wait are given up: their outputs may lead over other links now.
 void PathDisperse::take_state(Element* old, ErrorHandler*) {
     PathDisperse* before = inherit<PathDisperse>(old);
     if (!before)
         return;
     next_number_ = before->next_number_;
-    for (size_t port = 0; port < paths_.size() && paths_.size() == before->paths_.size(); ++port) {
-        paths_[port].shares.swap(before->paths_[port].shares);
-        std::swap(paths_[port].bytes, before->paths_[port].bytes);
-    }
 }
 
 // ---- The paths' rates, as one for the queue ----
@@ -169,8 +166,9 @@ PacketPtr PathDisperse::on_pull_from(int port) {
         use(candidates_);
         const bool waits = std::any_of(chosen_.begin(), chosen_.end(),
                                        [this](size_t other) { return paths_[other].is_full(); });
-        const PacketPtr packet((path.used && !waits) || chosen_.empty() ? input(0).pull()
-                                                                        : nullptr);
+        const PacketPtr packet((path.used && !waits && work_.take(Clock::now())) || chosen_.empty()
+                                   ? input(0).pull()
+                                   : nullptr);
         ByteView inner;
         if (!packet)
             return nullptr;

@@ -2,6 +2,7 @@
 
 #include "core/dispersion/scrambler.hh"
 #include "core/dispersion/shares.hh"
+#include "core/token_bucket.hh"
 #include "elements/common/element.hh"
 #include "elements/common/stack.hh"
 
@@ -26,7 +27,8 @@ rates. PathGather is the inverse.
 A path works unless its StealthSampler finds it silent. One that is recovering, or has a bad verdict,
 is left out as long as enough others remain. With too few, all packets are dropped as
 C<too_few_paths>, so that jamming some paths cannot bring everything onto the rest. An output holds
-20 ms of shares at its rate, or two slots; beyond that, the others wait for it.
+20 ms of shares at its rate, or two slots; beyond that, the others wait for it. At most 100,000 packets
+a second are dispersed, and 200 at once, so that the work cannot hold up a slot.
 
 =over 8
 
@@ -138,6 +140,8 @@ class PathDisperse : public surelink::BaseElement, private surelink::Fanout {
     std::optional<std::vector<surelink::RateListener*>> queues_;
 
     Ports chosen_, candidates_; // a trusted one first
+    // A packet takes some 3 us while a slot is being filled, so a flood must not choose how many.
+    surelink::TokenBucket work_{std::chrono::microseconds(10), 200};
     uint32_t next_number_ = 0;
     surelink::Bytes whole_;
     surelink::Packager packager_;

@@ -18,7 +18,8 @@ puts the shares of PathDisperse together again
 Takes the packets of all of one peer's paths, and emits each packet when its last share has come. One
 whose share is lost is given up as C<incomplete>, and holds up no other. With C<split>, a wrong or
 altered share is found, and costs its packet as C<bad_share>. Packets that are no shares of this SCHEME
-are dropped as C<not_dispersed>.
+are dropped as C<not_dispersed>. It does not authenticate: whoever can seal cells for one path can send
+all the shares of a packet of their own.
 
 =over 8
 

@@ -76,8 +76,9 @@ def save(stem: Path, results: Results, arguments: argparse.Namespace) -> None:
         papers = {case: f["paper"] for case, f in figures.items() if f["paper"] is not None}
         ours = {case: figure["runs"] for case, figure in figures.items()}
         plots.bars(Path(f"{stem}-bars{index + 1 if index else ''}.png"), label, ours, papers)
-    traces = {case: result["last_run"] for case, result in results.items()}
-    plots.over_time(Path(f"{stem}-time.png"), traces)
+    traces = {case: r["last_run"] for case, r in results.items() if any(r["last_run"].values())}
+    if traces:
+        plots.over_time(Path(f"{stem}-time.png"), traces)
 
 
 def run_all(arguments: argparse.Namespace) -> None:

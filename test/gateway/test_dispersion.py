@@ -34,6 +34,7 @@ def test_the_graph_in_configs(network, driver):
     gateways = three_paths.gateways(network, driver.name, "dispersed.click")
     for gateway in gateways:
         gateway.monitor_options = None
+        gateway.variables |= {"WAN_0": "router_0", "WAN_1": "router_1"}
         del gateway.variables["ENDPOINT_2"]
     start_all(*gateways)
     assert crosses(network)

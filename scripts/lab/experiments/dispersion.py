@@ -44,7 +44,7 @@ class DispersionTrial(BaseTrial):
         start_all(*self.pair)
 
     def traces(self) -> Traces:
-        return {"": {}}
+        return {}
 
 
 def observed(scheme: str) -> Case[DispersionTrial]:
