@@ -137,7 +137,7 @@ bool Connection::handle_remote(const Segment& segment, Time now) {
         return true;
     release();
     if (resending_) {
-        const bool bare = segment.end() == segment.sequence;
+        const bool bare = segment.end() == segment.sequence && !segment.got_twice;
         duplicates_ = remote_.ack != was.ack ? 0 : duplicates_ + bare;
         if (bare || remote_.ack != was.ack)
             handle_progress(remote_.ack - was.ack, now);

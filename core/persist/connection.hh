@@ -127,6 +127,7 @@ class Connection {
     bool resending_ = false, blocked_ = false; // it waits for an ack, not for the pace
     uint32_t sent_ = 0, highest_sent_ = 0;     // ends of what has been resent
     std::optional<uint32_t> recovering_;       // from a loss, until this is acknowledged
+    uint32_t doubled_ = 0;                     // up to here, the far host may get segments twice
     double window_ = 0;                        // bytes
     size_t largest_ = 1;                       // segment
     unsigned timeouts_ = 0, duplicates_ = 0;

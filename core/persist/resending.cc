@@ -23,7 +23,7 @@ void Connection::resume(Time now) {
     if (resending_) {
         ++pool_.restarts;
         stale_until_ = local_.timestamp;
-        sent_ = highest_sent_ = remote_.ack;
+        sent_ = highest_sent_ = doubled_ = remote_.ack;
         // Half of what was in flight, since this may be another network.
         window_ = std::max<double>(window_ / 2, kFirstWindow * static_cast<double>(largest_));
         timeouts_ = duplicates_ = 0;
@@ -54,6 +54,8 @@ void Connection::handle_progress(uint32_t bytes, Time now) {
     const auto segment = static_cast<double>(largest_);
     if (bytes != 0) {
         window_ += segment * bytes / window_;
+        if (before(highest_sent_, remote_.ack)) // it had these before the outage
+            doubled_ = remote_.ack;
         sent_ = later(sent_, remote_.ack);
         highest_sent_ = later(highest_sent_, sent_);
         timeouts_ = 0;
@@ -61,9 +63,10 @@ void Connection::handle_progress(uint32_t bytes, Time now) {
         resending_ = owes() || (promised_ && !held_.empty()); // otherwise the host runs again
     } else if (remote_.window == 0) {
         timeouts_ = std::min(timeouts_, kRestartTries - 1); // it is there, but has no room
-    } else if (duplicates_ == kDuplicatesForLoss && !recovering_ && !held_.empty()) {
+    } else if (duplicates_ == kDuplicatesForLoss && before(doubled_, remote_.ack) &&
+               !held_.empty()) {
         window_ = std::max(window_ / 2, kLeastWindow * segment);
-        recovering_ = highest_sent_;
+        recovering_ = doubled_ = highest_sent_;
         send(held_.front());
     }
     // As in NewReno, an ack that falls short points to the next hole.
@@ -110,7 +113,8 @@ void Connection::back_off(Time now) {
     }
     window_ = std::max(window_ / 2, kLeastWindow * static_cast<double>(largest_));
     sent_ = remote_.ack;
-    recovering_ = highest_sent_; // what is sent twice now causes duplicates
+    recovering_.reset();
+    doubled_ = highest_sent_;
     give_up_at_ = now + timeout();
 }
 

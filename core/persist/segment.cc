@@ -64,6 +64,8 @@ std::optional<Segment> Segment::read(ByteView packet) {
             segment.timestamps = {load32(&option[2]), load32(&option[6])};
         if (option[0] == kScale && option.size() == 3)
             segment.scale = std::min(option[2], kLargestScale);
+        if (option[0] == kSack && option.size() >= 10)
+            segment.got_twice = before(load32(&option[2]), segment.ack);
         segment.signed_ |= option[0] == kMd5 || option[0] == kAuthentication;
         segment.multipath |= option[0] == kMultipath;
     };

@@ -31,6 +31,7 @@ struct Header {
 struct Segment : Header {
     ByteView packet, bytes, payload; // the IP packet, its TCP part, and the data
     std::optional<uint8_t> scale;
+    bool got_twice = false; // its SACK says that a segment came twice, not that one is missing
     bool signed_ = false;   // with TCP-MD5 or TCP-AO, so that none can be made up
     bool multipath = false; // its data means nothing without its options
 

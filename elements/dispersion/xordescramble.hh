@@ -15,8 +15,20 @@ undoes XorScramble
 
 =d
 
-It has the same argument and handlers, and sets the network header where the result is an IP packet.
+It has the same argument, and sets the network header where the result is an IP packet.
 It cannot tell whether the bytes were changed on the way.
+
+=h count read-only
+
+Packets passed.
+
+=h drops read-only
+
+Packets dropped for lack of memory.
+
+=h reset write-only
+
+Zeroes the counters.
 
 =a
 

@@ -98,6 +98,7 @@ class DataCap : public surelink::Limiter {
   public:
     const char* class_name() const override { return "DataCap"; }
     const char* port_count() const override { return "0/0"; }
+    const char* processing() const override { return AGNOSTIC; }
     // After the ModeGovernors, since it asks whether there is one.
     int configure_phase() const override { return CONFIGURE_PHASE_DEFAULT + 1; }
 

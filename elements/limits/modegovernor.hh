@@ -122,6 +122,7 @@ class ModeGovernor : public surelink::Limiter {
   public:
     const char* class_name() const override { return "ModeGovernor"; }
     const char* port_count() const override { return "0/0"; }
+    const char* processing() const override { return AGNOSTIC; }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;

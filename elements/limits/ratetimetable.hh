@@ -65,6 +65,7 @@ class RateTimetable : public surelink::Limiter {
   public:
     const char* class_name() const override { return "RateTimetable"; }
     const char* port_count() const override { return "0/0"; }
+    const char* processing() const override { return AGNOSTIC; }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;

@@ -180,6 +180,21 @@ TEST(Persist, WhatWasPromisedArrivesWholeOrTheConnectionIsReset) {
     }
 }
 
+TEST(Persist, SegmentsThatTheFarHostHadAlreadyAreNotTakenForLoss) {
+    Gateway g(1'000'000);
+    g.open();
+    g.set_tunnel(false);
+    for (uint32_t n = 0; n < 200; ++n)
+        g.local(n * kMss, kMss);
+    g.run(1s);
+    g.set_tunnel(true);
+    uint32_t got = 10 * kMss;
+    for (size_t next = 0; g.table.pool().used != 0; g.run(20ms))
+        for (const size_t sent = g.tunnel.size(); next < sent; ++next)
+            g.remote(got = std::max(got, g.tunnel[next].end() - g.first));
+    EXPECT_LE(g.tunnel.size(), 200U);
+}
+
 TEST(Persist, WhatWasPromisedArrivesThoughItsSenderIsGone) {
     Gateway g(100'000);
     g.open();
