@@ -50,7 +50,7 @@ class Schedule {
     Time ideal_;
     uint64_t remainder_ = 0; // of ideal_, in nanoseconds times bit/s
     Time next_slot_;
-    size_t cell_ = 0; // size of the last cell; zero after a pass
+    size_t cell_ = 0;          // size of the last cell; zero after a pass
     std::vector<Time> urgent_; // its caller limits how often they come
 };
 
