@@ -64,7 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
     if any(path.timetable or path.cap for path in peer.paths) or peer.timetable or peer.cap:
         process.say("the prediction leaves out Timetable and DataCap")
     if (seconds := max(way.time.max(initial=0) for way in offered)) > 3600:
-        process.say(f"replaying {seconds / 3600:.1f} hours, at a few seconds an hour and budget")
+        process.say(f"replaying {seconds / 3600:.1f} hours for each budget, which takes a while")
     found = {bps: tunnel.predict(peer, bps, offered) for bps in sorted(set(budgets))}
 
     if arguments.json:
