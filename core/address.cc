@@ -24,12 +24,6 @@ Address Address::v4(const uint8_t* four) {
     return address;
 }
 
-Address Address::v6(const uint8_t* sixteen) {
-    Address address;
-    std::memcpy(address.bytes.data(), sixteen, 16);
-    return address;
-}
-
 std::optional<Address> Address::parse(const std::string& text) {
     uint8_t raw[16];
     if (inet_pton(AF_INET, text.c_str(), raw) == 1)

@@ -15,7 +15,11 @@ struct Address {
     std::array<uint8_t, 16> bytes{};
 
     static Address v4(const uint8_t* four);
-    static Address v6(const uint8_t* sixteen);
+    static Address v6(const uint8_t* sixteen) {
+        Address address;
+        std::memcpy(address.bytes.data(), sixteen, 16);
+        return address;
+    }
     static Address of(ByteView four_or_sixteen) {
         return (four_or_sixteen.size() == 4 ? v4 : v6)(four_or_sixteen.data());
     }
@@ -25,7 +29,9 @@ struct Address {
     const uint8_t* v4_bytes() const { return &bytes[12]; }
     std::string text() const;
 
-    friend bool operator==(const Address& a, const Address& b) { return a.bytes == b.bytes; }
+    friend bool operator==(const Address& a, const Address& b) {
+        return std::memcmp(a.bytes.data(), b.bytes.data(), 16) == 0;
+    }
 };
 
 struct Endpoint {

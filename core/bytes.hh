@@ -52,6 +52,12 @@ inline void copy_bytes(ByteView from, uint8_t* to) {
     std::copy(from.begin(), from.end(), to);
 }
 
+// Starts loading bytes that have waited in a queue, and so have left the nearest caches.
+inline void prefetch(ByteView bytes) {
+    for (size_t at = 0; at < bytes.size(); at += 64)
+        __builtin_prefetch(&bytes[at]);
+}
+
 inline uint16_t load16(const uint8_t* p) {
     return static_cast<uint16_t>(p[0] << 8 | p[1]);
 }

@@ -102,40 +102,6 @@ std::optional<Key> KeyPair::agree(const PublicKey& other) const {
     return std::nullopt;
 }
 
-AesGcm::AesGcm(const Key& key) : context_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
-    require(context_ &&
-                EVP_EncryptInit_ex(context_.get(), EVP_aes_256_gcm(), nullptr, key.data(), nullptr),
-            "AES-256-GCM");
-}
-
-void AesGcm::transform(const Nonce& nonce, ByteView associated, MutableBytes text, bool encrypt) {
-    EVP_CIPHER_CTX* c = context_.get();
-    int n = 0;
-    require(EVP_CipherInit_ex(c, nullptr, nullptr, nullptr, nonce.data(), encrypt) &&
-                EVP_CipherUpdate(c, nullptr, &n, associated.data(), associated.size()) &&
-                (text.empty() || EVP_CipherUpdate(c, text.data(), &n, text.data(), text.size())),
-            "AES-256-GCM");
-}
-
-void AesGcm::seal(const Nonce& nonce, ByteView associated, MutableBytes text_and_tag) {
-    uint8_t* tag = text_and_tag.last(kTag).data();
-    transform(nonce, associated, text_and_tag.first(text_and_tag.size() - kTag), true);
-    int n = 0;
-    require(EVP_CipherFinal_ex(context_.get(), tag, &n) &&
-                EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_GCM_GET_TAG, kTag, tag),
-            "AES-256-GCM");
-}
-
-bool AesGcm::open(const Nonce& nonce, ByteView associated, MutableBytes text_and_tag) {
-    if (text_and_tag.size() < kTag)
-        return false;
-    uint8_t* tag = text_and_tag.last(kTag).data();
-    transform(nonce, associated, text_and_tag.first(text_and_tag.size() - kTag), false);
-    int n = 0;
-    return EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_GCM_SET_TAG, kTag, tag) &&
-           EVP_CipherFinal_ex(context_.get(), tag, &n) > 0;
-}
-
 AesCtr::AesCtr() : context_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
     require(context_ &&
                 EVP_EncryptInit_ex(context_.get(), EVP_aes_256_ctr(), nullptr, nullptr, nullptr),

@@ -72,9 +72,7 @@ class AesGcm {
     bool open(const Nonce& nonce, ByteView associated, MutableBytes text_and_tag);
 
   private:
-    void transform(const Nonce& nonce, ByteView associated, MutableBytes text, bool encrypt);
-
-    std::unique_ptr<evp_cipher_ctx_st, void (*)(evp_cipher_ctx_st*)> context_;
+    std::unique_ptr<void, void (*)(void*)> context_; // of OpenSSL's provider
 };
 
 // AES-256-CTR from a counter of zero, in place, for keys that are used once.

@@ -6,6 +6,7 @@ namespace surelink {
 namespace {
 
 constexpr size_t kCachedFlows = 4096; // a miss costs only time
+constexpr size_t kWays = 4;
 
 // The n-th output of the SplitMix64 generator from that seed, in (0, 1).
 double uniform(uint64_t seed, uint64_t n) {
@@ -28,10 +29,13 @@ void FlowSplit::set_weights(const std::vector<double>& weights) {
 }
 
 size_t FlowSplit::path_for(const ip::Flow& flow) {
-    Cached& cached = cache_[ip::flow_hash(flow, cache_seed_) % kCachedFlows];
-    if (cached.generation != generation_ || cached.flow != flow)
-        cached = {flow, static_cast<uint32_t>(draw(flow)), generation_};
-    return cached.path;
+    Cached* set = &cache_[ip::flow_hash(flow, cache_seed_) % (kCachedFlows / kWays) * kWays];
+    for (const Cached& cached : Span<Cached>(set, kWays))
+        if (cached.flow == flow && cached.generation == generation_)
+            return cached.path;
+    std::move_backward(set, set + kWays - 1, set + kWays);
+    *set = {flow, static_cast<uint32_t>(draw(flow)), generation_};
+    return set->path;
 }
 
 // CBC-MAC, which is a PRF for inputs of one length.

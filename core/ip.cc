@@ -9,10 +9,6 @@ constexpr uint8_t kHopByHop = 0, kDccp = 33, kRouting = 43, kFragment = 44, kAut
                   kOptions = 60, kShim6 = 140, kSctp = 132, kUdpLite = 136;
 constexpr int kMaxExtensionHeaders = 8;
 
-size_t v4_header_length(ByteView packet) {
-    return (packet[0] & 0x0f) * size_t{4};
-}
-
 void set_v4_checksum(MutableBytes packet) {
     store16(&packet[10], 0);
     store16(&packet[10], ~fold(sum(packet.first(v4_header_length(packet)))));
@@ -39,39 +35,30 @@ uint64_t mix(uint64_t state, uint32_t word) {
     return state ^ state >> 29;
 }
 
+uint32_t word_at(const uint8_t* bytes) {
+    uint32_t word;
+    std::memcpy(&word, bytes, 4);
+    return word;
+}
+
+// Adds whole blocks as words of 32 bits, in the halves of eight counters that do not depend on each
+// other, so that the compiler can use vectors of any width.
+constexpr size_t kSumBlock = 64;
+uint64_t sum_blocks(const uint8_t* bytes, size_t blocks) {
+    uint64_t low[8] = {}, high[8] = {}, total = 0;
+    for (; blocks != 0; --blocks, bytes += kSumBlock)
+        for (size_t i = 0; i < 8; ++i) {
+            uint64_t pair;
+            std::memcpy(&pair, bytes + 8 * i, 8);
+            low[i] += pair & 0xffffffff;
+            high[i] += pair >> 32;
+        }
+    for (size_t i = 0; i < 8; ++i)
+        total += low[i] + high[i];
+    return total;
+}
+
 } // namespace
-
-Length declared_length(ByteView start) {
-    size_t bytes = 0;
-    if (start.empty())
-        return {};
-    if (version(start) == 4) {
-        if (start.size() < 4)
-            return {};
-        bytes = load16(&start[2]);
-        if (v4_header_length(start) < kIpv4Header || bytes < v4_header_length(start))
-            return {0, Drop::bad_length};
-    } else if (version(start) == 6) {
-        if (start.size() < 6)
-            return {};
-        bytes = kIpv6Header + load16(&start[4]);
-    } else {
-        return {0, Drop::not_ip};
-    }
-    if (bytes > kMaxInnerPacket)
-        return {0, Drop::too_long};
-    return {bytes, {}};
-}
-
-Rejection trim(ByteView& data) {
-    const Length length = declared_length(data);
-    if (length.rejection)
-        return length.rejection;
-    if (length.bytes == 0 || length.bytes > data.size())
-        return Drop::truncated;
-    data = data.first(length.bytes);
-    return {};
-}
 
 Transport find_transport(ByteView packet) {
     if (version(packet) == 4) {
@@ -98,17 +85,18 @@ Flow flow_of(ByteView packet) {
     Transport transport = find_transport(packet);
     if (is_compressed(packet) && !transport.header.empty())
         transport = {transport.header[0], transport.header.from(kWrapperHeader)};
-    copy_bytes(source(packet), &flow[0]);
-    copy_bytes(destination(packet), &flow[16]);
+    copy_address(source(packet), &flow[0]);
+    copy_address(destination(packet), &flow[16]);
     if (has_ports(transport.protocol) && transport.header.size() >= 4)
-        copy_bytes(transport.header.first(4), &flow[32]);
+        std::memcpy(&flow[32], transport.header.data(), 4);
     flow[36] = transport.protocol;
     flow[37] = v;
     return flow;
 }
 
 uint32_t flow_hash(const Flow& flow, uint64_t seed) {
-    for (size_t i = 0; i < flow.size(); i += 4)
+    const size_t step = flow[37] == 4 ? 16 : 4; // the rest of an IPv4 flow's addresses is zero
+    for (size_t i = 0; i < flow.size(); i += i < 32 ? step : 4)
         seed = mix(seed, load32(&flow[i]));
     return seed >> 32;
 }
@@ -132,15 +120,15 @@ void mark_congestion(MutableBytes packet) {
 
 // Words are added in the machine's byte order, which fold() corrects (RFC 1071, section 2).
 uint64_t sum(ByteView bytes, uint64_t start) {
-    const size_t words = bytes.size() / 4;
-    for (size_t i = 0; i < words; ++i) {
-        uint32_t word;
-        std::memcpy(&word, bytes.data() + i * 4, 4);
-        start += word;
-    }
-    uint32_t tail = 0;
-    copy_bytes(bytes.from(words * 4), reinterpret_cast<uint8_t*>(&tail));
-    return start + tail;
+    size_t at = bytes.size() / kSumBlock * kSumBlock;
+    if (at != 0)
+        start += sum_blocks(bytes.data(), at / kSumBlock);
+    for (; at + 4 <= bytes.size(); at += 4)
+        start += word_at(&bytes[at]);
+    uint8_t tail[4] = {};
+    for (size_t i = 0; i < 3 && at + i < bytes.size(); ++i)
+        tail[i] = bytes[at + i];
+    return at == bytes.size() ? start : start + word_at(tail);
 }
 
 uint16_t fold(uint64_t sum) {

@@ -16,22 +16,62 @@ inline unsigned version(ByteView packet) {
     return packet[0] >> 4;
 }
 
+inline size_t v4_header_length(ByteView packet) {
+    return (packet[0] & 0x0f) * size_t{4};
+}
+
 // What the first bytes of a packet say about its length.
 struct Length {
     size_t bytes = 0; // zero if rejected, or if the length field has not come yet
     Rejection rejection;
 };
-Length declared_length(ByteView start);
+inline Length declared_length(ByteView start) {
+    size_t bytes = 0;
+    if (start.empty())
+        return {};
+    if (version(start) == 4) {
+        if (start.size() < 4)
+            return {};
+        bytes = load16(&start[2]);
+        if (v4_header_length(start) < kIpv4Header || bytes < v4_header_length(start))
+            return {0, Drop::bad_length};
+    } else if (version(start) == 6) {
+        if (start.size() < 6)
+            return {};
+        bytes = kIpv6Header + load16(&start[4]);
+    } else {
+        return {0, Drop::not_ip};
+    }
+    if (bytes > kMaxInnerPacket)
+        return {0, Drop::too_long};
+    return {bytes, {}};
+}
 
 // Checks that `data` starts with a whole IP packet that the tunnel can carry, and cuts off what
 // follows it. The functions below take only packets that have passed.
-Rejection trim(ByteView& data);
+inline Rejection trim(ByteView& data) {
+    const Length length = declared_length(data);
+    if (length.rejection)
+        return length.rejection;
+    if (length.bytes == 0 || length.bytes > data.size())
+        return Drop::truncated;
+    data = data.first(length.bytes);
+    return {};
+}
 
 inline ByteView source(ByteView packet) {
     return version(packet) == 4 ? packet.slice(12, 4) : packet.slice(8, 16);
 }
 inline ByteView destination(ByteView packet) {
     return version(packet) == 4 ? packet.slice(16, 4) : packet.slice(24, 16);
+}
+
+// The same as copy_bytes(), and several times as fast.
+inline void copy_address(ByteView four_or_sixteen, uint8_t* to) {
+    if (four_or_sixteen.size() == 4)
+        std::memcpy(to, four_or_sixteen.data(), 4);
+    else if (four_or_sixteen.size() == 16)
+        std::memcpy(to, four_or_sixteen.data(), 16);
 }
 
 // No router forwards a packet that has no hops left, so no LAN host can send one of these.

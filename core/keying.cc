@@ -90,25 +90,26 @@ Rejection Keying::enqueue(Event event, Time arrival) {
     return {};
 }
 
-Keying::SessionPointer Keying::session_of(uint32_t spi) const {
+const Keying::SessionPointer& Keying::session_of(uint32_t spi) const {
+    static const SessionPointer none;
     const auto found = std::find_if(sessions_.rbegin(), sessions_.rend(),
                                     [spi](const SessionPointer& s) { return *s->spi == spi; });
-    return found == sessions_.rend() ? nullptr : *found;
+    return found == sessions_.rend() ? none : *found;
 }
 
 InboundSa* Keying::inbound(uint32_t spi) {
-    const SessionPointer session = session_of(spi);
+    const SessionPointer& session = session_of(spi);
     return session ? &session->in : nullptr;
 }
 
 void Keying::handle_authentic_cell(const InboundSa& sa, Time arrival, uint32_t sequence,
                                    const Endpoint& source, size_t size) {
     statistics_.last_cell = arrival;
-    const SessionPointer session = session_of(sa.keys().spi);
+    Session* session = session_of(sa.keys().spi).get();
     if (!session->used)
-        note_use(session, arrival);
+        note_use(SessionPointer(session_of(sa.keys().spi)), arrival);
     // A cell that has been overtaken says nothing of where the peer is now.
-    const bool newest = sequence > session->highest && session == newest_used_.lock();
+    const bool newest = sequence > session->highest && session == newest_used_.lock().get();
     if (!newest)
         handle_copy(sa, sequence, source, arrival);
     session->highest = std::max(session->highest, sequence);

@@ -172,8 +172,8 @@ class Keying {
     using Event =
         std::variant<Heard, Initiation, Bytes, SizeAsked, SizeMessage, Copied, Addressed, NewWay>;
 
-    SessionPointer session_of(uint32_t spi) const;
-    void note_use(const SessionPointer& session, Time arrival);
+    const SessionPointer& session_of(uint32_t spi) const;       // until sessions_ changes
+    void note_use(const SessionPointer& session, Time arrival); // not one in sessions_
     void hurry(Time event);
     Rejection enqueue(Event event, Time arrival);
     void apply(Heard& heard, Time arrival);

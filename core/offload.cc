@@ -6,6 +6,8 @@ namespace surelink {
 namespace {
 
 constexpr size_t kTcpHeader = 20, kTcpSequence = 4, kTcpFlags = 13, kTcpChecksum = 16;
+constexpr size_t kUdpLength = 4, kUdpChecksum = 6;
+constexpr size_t kMaxDatagrams = 64; // in one write; the kernel's limit
 constexpr uint8_t kFin = 0x01, kPush = 0x08, kAck = 0x10, kEce = 0x40, kCwr = 0x80;
 
 size_t tcp_header_length(ByteView tcp) {
@@ -14,6 +16,10 @@ size_t tcp_header_length(ByteView tcp) {
 
 size_t plain_ip_header(ByteView packet) {
     return ip::version(packet) == 4 ? kIpv4Header : kIpv6Header;
+}
+
+uint8_t plain_protocol(ByteView packet) {
+    return packet[ip::version(packet) == 4 ? 9 : 6];
 }
 
 // The checksum field holds the pseudo-header's sum; adds the rest.
@@ -30,29 +36,41 @@ uint16_t add(uint32_t a, uint32_t b) {
 }
 
 bool same(ByteView a, ByteView b, size_t from, size_t to) {
-    return std::memcmp(&a[from], &b[from], to - from) == 0;
+    return std::memcmp(a.data() + from, b.data() + from, to - from) == 0;
 }
 
 bool same_hosts(ByteView a, ByteView b) {
     return ip::version(a) == ip::version(b) &&
-           same(a, b, ip::version(a) == 4 ? 12 : 8, plain_ip_header(a));
+           (ip::version(a) == 4 ? same(a, b, 12, kIpv4Header) : same(a, b, 8, kIpv6Header));
 }
 
-// The length of all headers of an intact, ordinary TCP data segment; zero for any other packet.
-size_t joinable_headers(ByteView packet) {
-    const bool plain = ip::version(packet) == 4
-                           ? packet[0] == 0x45 && packet[9] == ip::kTcp &&
-                                 (load16(&packet[6]) & 0x3fff) == 0 &&
-                                 ip::fold(ip::sum(packet.first(kIpv4Header))) == 0xffff
-                           : packet[6] == ip::kTcp;
-    const ByteView tcp = packet.from(plain_ip_header(packet));
-    if (!plain || tcp.size() <= kTcpHeader || tcp_header_length(tcp) < kTcpHeader ||
-        tcp_header_length(tcp) >= tcp.size() || (tcp[kTcpFlags] & ~(kPush | kEce)) != kAck)
+// Zero unless it is an ordinary segment or datagram with data.
+size_t transport_header_length(uint8_t protocol, ByteView transport) {
+    if (protocol == ip::kUdp)
+        return transport.size() > kUdpHeader && load16(&transport[kUdpChecksum]) != 0 &&
+                       load16(&transport[kUdpLength]) == transport.size()
+                   ? kUdpHeader
+                   : 0;
+    const bool usual = protocol == ip::kTcp && transport.size() > kTcpHeader &&
+                       tcp_header_length(transport) >= kTcpHeader &&
+                       tcp_header_length(transport) < transport.size() &&
+                       (transport[kTcpFlags] & ~(kPush | kEce)) == kAck;
+    return usual ? tcp_header_length(transport) : 0;
+}
+
+// Of a packet that is to be cut up; zero if it does not fit its header.
+size_t length_of_headers(const OffloadHeader& header, ByteView packet) {
+    const bool udp = header.type == OffloadHeader::kUdp;
+    const size_t start = header.checksum_start, least = udp ? kUdpHeader : kTcpHeader;
+    if (!(header.flags & OffloadHeader::kNeedsChecksum) || header.segment_size == 0 ||
+        start + least > packet.size() || start < plain_ip_header(packet))
         return 0;
-    // The kernel trusts the checksum of a joined packet, so a damaged segment must stay apart.
-    if (ip::fold(ip::sum(tcp, ip::pseudo_header_sum(packet, ip::kTcp, tcp.size()))) != 0xffff)
+    const bool v4 = ip::version(packet) == 4;
+    if ((!v4 && ip::version(packet) != 6) || (v4 && start != ip::v4_header_length(packet)) ||
+        (!udp && header.type != (v4 ? OffloadHeader::kTcp4 : OffloadHeader::kTcp6)))
         return 0;
-    return plain_ip_header(packet) + tcp_header_length(tcp);
+    const size_t transport = udp ? kUdpHeader : tcp_header_length(packet.from(start));
+    return transport >= least && start + transport < packet.size() ? start + transport : 0;
 }
 
 } // namespace
@@ -76,19 +94,15 @@ Rejection segment(const OffloadHeader& header, ByteView packet,
         return {};
     }
 
-    const bool v4 = header.type == OffloadHeader::kTcp4;
-    if ((!v4 && header.type != OffloadHeader::kTcp6) || !needs_checksum ||
-        header.segment_size == 0 || start + kTcpHeader > packet.size() ||
-        ip::version(packet) != (v4 ? 4 : 6) || start < plain_ip_header(packet) ||
-        (v4 && start != (packet[0] & 0x0f) * size_t{4}))
+    const ByteView headers = packet.first(length_of_headers(header, packet));
+    if (headers.empty())
         return Drop::bad_offload;
-    const ByteView tcp = packet.from(start);
-    if (tcp_header_length(tcp) < kTcpHeader || tcp_header_length(tcp) >= tcp.size())
-        return Drop::bad_offload;
-    const ByteView headers = packet.first(start + tcp_header_length(tcp));
+    const bool udp = header.type == OffloadHeader::kUdp;
+    const size_t field = udp ? kUdpChecksum : kTcpChecksum;
+    const ByteView transport = packet.from(start);
     const ByteView data = packet.from(headers.size());
     // Taken from the kernel's sum, which is right also where a routing header names the destination.
-    const uint16_t lengthless_sum = add(load16(&tcp[kTcpChecksum]), uint16_t(~tcp.size()));
+    const uint16_t lengthless_sum = add(load16(&transport[field]), uint16_t(~transport.size()));
 
     for (size_t offset = 0, index = 0; offset < data.size();
          offset += header.segment_size, ++index) {
@@ -98,18 +112,22 @@ Rejection segment(const OffloadHeader& header, ByteView packet,
             return Drop::no_memory;
         copy_bytes(headers, out.data());
         copy_bytes(piece, &out[headers.size()]);
-        if (v4)
+        if (ip::version(packet) == 4)
             store16(&out[4], load16(&packet[4]) + index);
         ip::set_length(out);
 
-        const MutableBytes out_tcp = out.from(start);
-        store32(&out_tcp[kTcpSequence], load32(&tcp[kTcpSequence]) + offset);
-        if (offset != 0)
-            out_tcp[kTcpFlags] &= ~kCwr;
-        if (offset + piece.size() != data.size())
-            out_tcp[kTcpFlags] &= ~(kFin | kPush);
-        store16(&out_tcp[kTcpChecksum], add(lengthless_sum, out_tcp.size()));
-        complete_checksum(out_tcp, kTcpChecksum);
+        const MutableBytes own = out.from(start);
+        if (udp) {
+            store16(&own[kUdpLength], own.size());
+        } else {
+            store32(&own[kTcpSequence], load32(&transport[kTcpSequence]) + offset);
+            if (offset != 0)
+                own[kTcpFlags] &= ~kCwr;
+            if (offset + piece.size() != data.size())
+                own[kTcpFlags] &= ~(kFin | kPush);
+        }
+        store16(&own[field], add(lengthless_sum, own.size()));
+        complete_checksum(own, field);
         finish();
     }
     return {};
@@ -120,16 +138,35 @@ Coalescer::Coalescer() {
         run.packet.reserve(kMaxOffloadPacket);
 }
 
+// The length of all headers of an intact packet that could be joined; zero for any other.
+size_t Coalescer::joinable_headers(ByteView packet) const {
+    const bool plain =
+        ip::version(packet) == 6 || (packet[0] == 0x45 && (load16(&packet[6]) & 0x3fff) == 0 &&
+                                     ip::fold(ip::sum(packet.first(kIpv4Header))) == 0xffff);
+    const uint8_t protocol = plain_protocol(packet);
+    const ByteView transport = packet.from(plain_ip_header(packet));
+    const size_t length = plain && (joins_udp || protocol != ip::kUdp)
+                              ? transport_header_length(protocol, transport)
+                              : 0;
+    // The kernel trusts the checksum of a joined packet, so a damaged one must stay apart.
+    if (length == 0 ||
+        ip::fold(ip::sum(transport, ip::pseudo_header_sum(packet, protocol, transport.size()))) !=
+            0xffff)
+        return 0;
+    return plain_ip_header(packet) + length;
+}
+
 void Coalescer::handle_packet(ByteView packet, const Sink& sink) {
     const size_t headers = joinable_headers(packet);
-    const size_t tcp = plain_ip_header(packet);
+    const size_t ports = plain_ip_header(packet);
     Run* unused = nullptr;
     for (Run& run : runs_) {
         if (!run.packet.empty() && same_hosts(run.packet, packet) &&
-            (headers == 0 || same(run.packet, packet, tcp, tcp + 4))) {
+            (headers == 0 || same(run.packet, packet, ports, ports + 4))) {
             if (headers != 0 && continues(run, packet, headers)) {
                 run.packet.insert(run.packet.end(), packet.begin() + headers, packet.end());
-                run.packet[tcp + kTcpFlags] |= packet[tcp + kTcpFlags];
+                if (plain_protocol(packet) == ip::kTcp)
+                    run.packet[ports + kTcpFlags] |= packet[ports + kTcpFlags];
                 ++run.segments;
                 return;
             }
@@ -161,6 +198,8 @@ bool Coalescer::continues(const Run& run, ByteView packet, size_t header_length)
                              ? same(first, packet, 0, 2) && same(first, packet, 6, 10) &&
                                    load16(&packet[4]) == uint16_t(load16(&first[4]) + run.segments)
                              : same(first, packet, 0, 4) && same(first, packet, 6, 8);
+    if (plain_protocol(packet) == ip::kUdp)
+        return same_ip && run.segments < kMaxDatagrams;
     return same_ip &&
            load32(&packet[tcp + kTcpSequence]) ==
                uint32_t(load32(&first[tcp + kTcpSequence]) + held) &&
@@ -180,16 +219,21 @@ void Coalescer::flush(Run& run, const Sink& sink) {
     OffloadHeader header;
     if (run.segments > 1) {
         const MutableBytes packet = run.packet;
-        const size_t tcp = plain_ip_header(packet);
+        const MutableBytes transport = packet.from(plain_ip_header(packet));
+        const uint8_t protocol = plain_protocol(packet);
         header.flags = OffloadHeader::kNeedsChecksum;
-        header.type = ip::version(packet) == 4 ? OffloadHeader::kTcp4 : OffloadHeader::kTcp6;
+        header.type = protocol == ip::kUdp       ? OffloadHeader::kUdp
+                      : ip::version(packet) == 4 ? OffloadHeader::kTcp4
+                                                 : OffloadHeader::kTcp6;
         header.header_length = run.header_length;
         header.segment_size = run.segment_size;
-        header.checksum_start = tcp;
-        header.checksum_offset = kTcpChecksum;
+        header.checksum_start = plain_ip_header(packet);
+        header.checksum_offset = protocol == ip::kUdp ? kUdpChecksum : kTcpChecksum;
         ip::set_length(packet);
-        store16(&packet[tcp + kTcpChecksum],
-                ip::fold(ip::pseudo_header_sum(packet, ip::kTcp, packet.size() - tcp)));
+        if (protocol == ip::kUdp)
+            store16(&transport[kUdpLength], transport.size());
+        store16(&transport[header.checksum_offset],
+                ip::fold(ip::pseudo_header_sum(packet, protocol, transport.size())));
     }
     sink(header, run.packet, run.segments);
     run.packet.clear();

@@ -1,4 +1,4 @@
-// TCP segmentation and coalescing, so that one system call on a TUN device moves many packets.
+// Segmentation and coalescing of TCP and UDP, so that one system call on a TUN device moves many packets.
 #pragma once
 
 #include "core/bytes.hh"
@@ -11,7 +11,7 @@ namespace surelink {
 // The header before each packet on such a device: Linux's virtio_net_hdr, in host byte order.
 struct OffloadHeader {
     static constexpr uint8_t kNeedsChecksum = 1;
-    static constexpr uint8_t kWhole = 0, kTcp4 = 1, kTcp6 = 4;
+    static constexpr uint8_t kWhole = 0, kTcp4 = 1, kTcp6 = 4, kUdp = 5;
 
     uint8_t flags = 0;
     uint8_t type = kWhole;
@@ -30,13 +30,15 @@ Rejection segment(const OffloadHeader& header, ByteView packet,
                   const std::function<MutableBytes(size_t)>& allocate,
                   const std::function<void()>& finish);
 
-// Joins consecutive segments of TCP flows. Segmenting the result gives the same packets again.
+// Joins consecutive packets of a flow. Segmenting the result gives the same packets again.
 class Coalescer {
   public:
     // `segments` says how many packets were joined.
     using Sink = std::function<void(const OffloadHeader&, ByteView packet, size_t segments)>;
 
     Coalescer();
+
+    bool joins_udp = false; // Linux takes that from 6.2 on
 
     // Takes a packet that has passed ip::trim. The packets of a flow keep their order.
     void handle_packet(ByteView packet, const Sink& sink);
@@ -54,6 +56,7 @@ class Coalescer {
         size_t header_length = 0, segment_size = 0, segments = 0;
     };
 
+    size_t joinable_headers(ByteView packet) const;
     static bool continues(const Run& run, ByteView packet, size_t header_length);
     static void flush(Run& run, const Sink& sink);
 

@@ -60,7 +60,7 @@ class PacketQueue {
         if (!fair() && exceeds(packets_ + 1, bytes_ + size))
             return policy.drop(std::move(item), Drop::overflow);
 
-        const uint32_t index = flow_hash % flows_.size();
+        const uint32_t index = fair() ? flow_hash % kFlows : 0;
         append(index, Node{std::move(item), now, size, kNone});
         while (fair() && exceeds(packets_, bytes_))
             policy.drop(pop(fattest()).item, Drop::overflow);
@@ -86,6 +86,15 @@ class PacketQueue {
             }
         }
         return Item();
+    }
+
+    // The packet that is likely to come after `skip` others, or null.
+    const Item* upcoming(unsigned skip) const {
+        const uint32_t flow = fresh_.head != kNone ? fresh_.head : old_.head;
+        uint32_t at = flow == kNone ? kNone : flows_[flow].head;
+        for (; at != kNone && skip != 0; --skip)
+            at = nodes_[at].next;
+        return at == kNone ? nullptr : &nodes_[at].item;
     }
 
     // Hands every packet to `receive(item)`, each flow's in order.

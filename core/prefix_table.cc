@@ -1,44 +1,41 @@
 #include "core/prefix_table.hh"
 
 namespace surelink {
-namespace {
-
-unsigned bit_at(const uint8_t* bytes, size_t index) {
-    return bytes[index / 8] >> (7 - index % 8) & 1;
-}
-
-} // namespace
 
 bool PrefixTable::insert(const Prefix& prefix, int value) {
-    const bool v4 = prefix.address.is_v4();
-    const uint8_t* bytes = v4 ? prefix.address.v4_bytes() : prefix.address.bytes.data();
-    uint32_t node = v4 ? 0 : 1;
-    for (unsigned i = 0; i < prefix.length; ++i) {
-        const unsigned bit = bit_at(bytes, i);
-        if (nodes_[node].child[bit] == 0) {
-            nodes_[node].child[bit] = nodes_.size();
-            nodes_.emplace_back();
-        }
-        node = nodes_[node].child[bit];
-    }
-    if (nodes_[node].value != kNoMatch)
-        return false;
-    nodes_[node].value = value;
-    return true;
+    const Address& address = prefix.address;
+    if (address.is_v4())
+        return v4_.prefixes.try_emplace({load32(address.v4_bytes()), prefix.length}, value).second;
+    return v6_.prefixes.try_emplace({wide(address.bytes.data()), prefix.length}, value).second;
 }
 
-int PrefixTable::lookup(ByteView address) const {
-    const Node* node = &nodes_[address.size() == 4 ? 0 : 1];
-    int best = node->value;
-    for (size_t i = 0; i < address.size() * 8; ++i) {
-        const uint32_t child = node->child[bit_at(address.data(), i)];
-        if (child == 0)
-            break;
-        node = &nodes_[child];
-        if (node->value != kNoMatch)
-            best = node->value;
+// A prefix comes after those that contain it. Of two ranges with one start, the later counts.
+template <class Number>
+void PrefixTable::Ranges<Number>::build() {
+    constexpr Number kLast = ~Number{0};
+    starts = {0};
+    values = {kNoMatch};
+    std::vector<std::pair<Number, int>> around{{kLast, kNoMatch}}; // their last addresses
+    const auto close_before = [&](Number address) {
+        while (around.back().first < address) {
+            starts.push_back(around.back().first + 1);
+            around.pop_back();
+            values.push_back(around.back().second);
+        }
+    };
+    for (const auto& [prefix, value] : prefixes) {
+        const auto [first, length] = prefix;
+        close_before(first);
+        starts.push_back(first);
+        values.push_back(value);
+        around.emplace_back(length == 8 * sizeof first ? first : first | kLast >> length, value);
     }
-    return best;
+    close_before(kLast);
+}
+
+void PrefixTable::build() {
+    v4_.build();
+    v6_.build();
 }
 
 } // namespace surelink

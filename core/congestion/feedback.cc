@@ -81,8 +81,8 @@ bool Feedback::note_cell(const Arrival& arrival) {
 
 void Feedback::use_report(const Shim& shim, Time arrival) {
     const uint64_t newest = next_sequence_ + Count::difference(shim.newest, next_sequence_);
-    const std::optional<Time> sent_at = departure_of(newest);
-    if (!sent_at || newest <= newest_reported_)
+    const auto sent_at = newest > newest_reported_ ? departure_of(newest) : std::nullopt;
+    if (!sent_at)
         return; // also a peer that hears nothing new repeats its last report
     const uint64_t before = std::exchange(newest_reported_, newest);
     while (departures_.size() > 1 && departures_[1].first <= newest)

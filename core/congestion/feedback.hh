@@ -6,8 +6,8 @@
 
 #include "core/congestion/controller.hh"
 #include "core/congestion/shim.hh"
+#include "core/fifo.hh"
 
-#include <deque>
 #include <vector>
 
 namespace surelink {
@@ -82,7 +82,7 @@ class Feedback {
     void follow_goal(double goal, Time departure);
     Duration timeout() const;
 
-    std::deque<Arrival> waiting_;
+    Fifo<Arrival> waiting_;
     Time safe_before_;
 
     // What we report.
@@ -95,7 +95,7 @@ class Feedback {
 
     // What we send, and what has come of it.
     uint64_t next_sequence_, newest_reported_ = 0;
-    std::deque<Departure> departures_;
+    Fifo<Departure> departures_;
     Duration own_gap_{};
     std::optional<Baseline> baseline_;
     ControllerFactory factory_;

@@ -1,6 +1,7 @@
 // The receiving half of stealth probing: it picks the peer's probes again, and counts them.
 #pragma once
 
+#include "core/fifo.hh"
 #include "core/probing/picker.hh"
 
 #include <deque>
@@ -35,7 +36,7 @@ class Acker {
     };
     struct Sa {
         ProbePicker picker;
-        std::deque<Progress> recent{};
+        Fifo<Progress> recent{};
         uint32_t highest = 0, newest_probe = 0;
         uint16_t received = 0;
         Time newest_arrival{};
@@ -54,7 +55,7 @@ class Acker {
     std::deque<Sa> sas_; // the newest first
     uint8_t socket_overflows_ = 0;
     bool overflowed_ = false;
-    std::deque<State> waiting_;
+    Fifo<State> waiting_;
     std::optional<State> current_;
     uint8_t era_ = 0;
 };

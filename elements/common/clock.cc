@@ -43,14 +43,16 @@ bool Clock::simulated() {
 #endif
 }
 
-std::shared_ptr<Clock> Clock::of(Element* element) {
-    static std::map<const Router*, std::weak_ptr<Clock>> clocks; // two during a hot swap
+std::shared_ptr<Clock> Clock::of(Element* element, int thread) {
+    // There are two routers during a hot swap.
+    static std::map<std::pair<const Router*, int>, std::weak_ptr<Clock>> clocks;
     for (auto entry = clocks.begin(); entry != clocks.end();)
         entry = entry->second.expired() ? clocks.erase(entry) : std::next(entry);
 
-    std::shared_ptr<Clock> clock = clocks[element->router()].lock();
+    std::weak_ptr<Clock>& known = clocks[{element->router(), thread}];
+    std::shared_ptr<Clock> clock = known.lock();
     if (!clock)
-        clocks[element->router()] = clock = std::make_shared<Clock>(element);
+        known = clock = std::make_shared<Clock>(element);
     return simulated() || clock->timerfd_ ? clock : nullptr;
 }
 
@@ -65,9 +67,17 @@ Clock::Clock(Element* host)
         host->add_select(timerfd_.get(), Element::SELECT_READ);
 }
 
-void Clock::wake_by(Time deadline) {
-    if (running_ || deadline >= armed_)
-        return;
+void Clock::add(Alarm* alarm) {
+    alarms_.add(*alarm);
+    wake(*alarm);
+}
+
+void Clock::add(Scheduler* scheduler) {
+    schedulers_.add(*scheduler);
+    wake(*scheduler);
+}
+
+void Clock::arm(Time deadline) {
     armed_ = deadline;
     const int64_t at = to_monotonic(deadline).count();
     if (simulated())
@@ -79,14 +89,8 @@ void Clock::wake_by(Time deadline) {
 void Clock::run() {
     running_ = true;
     fill_slots();
-    Time next = kNever;
-    for (Alarm* alarm : alarms_)
-        if (const Time now = Clock::now(); alarm->deadline() <= now)
-            alarm->on_deadline(now);
-    for (const Alarm* alarm : alarms_)
-        next = std::min(next, alarm->deadline());
-    if (const Scheduler* scheduler = next_scheduler())
-        next = std::min(next, scheduler->next_departure() - scheduler->lead());
+    ring_alarms();
+    const Time next = std::min(alarms_.first_deadline(), schedulers_.first_deadline());
     running_ = false;
 
     // Setting the timer also clears its expiry, so it is never read.
@@ -98,12 +102,18 @@ void Clock::run() {
         timerfd_settime(timerfd_.get(), 0, &off, nullptr);
 }
 
-Clock::Scheduler* Clock::next_scheduler() const {
-    Scheduler* first = nullptr;
-    for (Scheduler* s : schedulers_)
-        if (!first || s->next_departure() - s->lead() < first->next_departure() - first->lead())
-            first = s;
-    return first;
+// Each rings once at most, and yields to a slot that has fallen due.
+void Clock::ring_alarms() {
+    for (const Time start = now(); alarms_.first_deadline() <= start;)
+        alarms_.set_aside(*ringing_.emplace_back(alarms_.first()));
+    for (Alarm* alarm : ringing_) {
+        if (alarm != ringing_.front() && !simulated())
+            fill_slots();
+        if (const Time now = Clock::now(); alarm->deadline() <= now)
+            alarm->on_deadline(now);
+        alarms_.note(*alarm);
+    }
+    ringing_.clear();
 }
 
 void Clock::drain() {
@@ -114,8 +124,7 @@ void Clock::drain() {
 void Clock::fill_slots() {
     const Time start = now();
     const auto next_due = [&] {
-        Scheduler* s = next_scheduler();
-        return s && s->next_departure() - s->lead() <= start ? s : nullptr;
+        return schedulers_.first_deadline() <= start ? schedulers_.first() : nullptr;
     };
     if (!next_due())
         return;
@@ -127,7 +136,8 @@ void Clock::fill_slots() {
 
     while (Scheduler* scheduler = next_due()) {
         const Time departure = scheduler->next_departure();
-        const Duration late = now() - departure;
+        const Batch batch(now());
+        const Duration late = recent() - departure;
         if (late > tolerance(scheduler->slot()) && !simulated()) {
             give_up(departure, departure + round_up(late, scheduler->slot()));
             continue;
@@ -138,12 +148,12 @@ void Clock::fill_slots() {
         filling_ = nullptr;
         filled_until_ = std::max(filled_until_, departure + scheduler->slot());
         for (Wan* wan : wans_)
-            wan->flush(next_scheduler()->next_departure());
+            wan->flush(schedulers_.first()->next_departure());
     }
 }
 
 void Clock::give_up(Time from, Time until) {
-    for (Scheduler* scheduler : schedulers_)
+    for (Scheduler* scheduler : schedulers_.items())
         scheduler->skip_until(until);
     filled_until_ = std::max(filled_until_, until);
     if (!wans_.empty())

@@ -1,4 +1,4 @@
-// A router's one timer, which runs its schedulers and everything else of ours that has a deadline.
+// A lane's one timer, which runs its schedulers and everything else of ours that has a deadline.
 //
 // It is a timerfd, because Click spins through the last millisecond before one of its own timers.
 // In simulated time, which a timerfd does not follow, it is one of those.
@@ -7,10 +7,11 @@
 #include <click/element.hh>
 #include <click/timer.hh>
 
-#include "core/units.hh"
+#include "core/agenda.hh"
 #include "elements/common/descriptor.hh"
 
 #include <memory>
+#include <utility>
 #include <vector>
 
 namespace surelink {
@@ -25,14 +26,12 @@ constexpr Duration kArrivalGuard = 500us;
 
 class Clock {
   public:
-    struct Alarm {
-        virtual ~Alarm() = default;
-        virtual Time deadline() const = 0;
+    struct Alarm : Appointment {
         virtual void on_deadline(Time now) = 0;
     };
 
-    struct Scheduler {
-        virtual ~Scheduler() = default;
+    struct Scheduler : Appointment {
+        Time deadline() const final { return next_departure() - lead(); }
         virtual Time next_departure() const = 0;
         virtual Duration lead() const = 0;
         virtual Duration slot() const = 0;
@@ -50,8 +49,8 @@ class Clock {
         virtual void note_given_up(Duration time) = 0;
     };
 
-    // The clock of `element`'s router; null, with errno set, if it cannot be made.
-    static std::shared_ptr<Clock> of(Element* element);
+    // The clock of `element`'s lane; null, with errno set, if it cannot be made.
+    static std::shared_ptr<Clock> of(Element* element, int thread);
 
     // Monotonic time, offset once so that it read as the wall clock when the process started.
     // Timestamps then suit stock elements, and setting the wall clock disturbs nothing.
@@ -60,13 +59,27 @@ class Clock {
     static Time from_monotonic(Duration time);
     static bool simulated();
 
+    // Reading the clock at each step would cost a packet as much as copying it does. So the source
+    // of a batch reads it once, and recent() gives that time for as long as the Batch lives.
+    class Batch {
+      public:
+        explicit Batch(Time now) : outer_(std::exchange(batch_time_, now)) {}
+        ~Batch() { batch_time_ = outer_; }
+        Batch(const Batch&) = delete;
+        Batch& operator=(const Batch&) = delete;
+
+      private:
+        Time outer_;
+    };
+    static Time recent() { return batch_time_ == Time() ? now() : batch_time_; }
+
     explicit Clock(Element* host);
 
-    void add(Alarm* alarm) { alarms_.push_back(alarm); }
-    void add(Scheduler* scheduler) { schedulers_.push_back(scheduler); }
+    void add(Alarm* alarm);
+    void add(Scheduler* scheduler);
     void add(Wan* wan) { wans_.push_back(wan); }
 
-    const std::vector<Scheduler*>& schedulers() const { return schedulers_; }
+    const std::vector<Scheduler*>& schedulers() const { return schedulers_.items(); }
 
     // The scheduler that is filling the slot with this departure time, if any is.
     const Scheduler* filling(Time departure) const {
@@ -76,8 +89,9 @@ class Clock {
     // The instant from which slots are counted.
     Time origin() const { return origin_; }
 
-    // Call this when a deadline has become earlier.
-    void wake_by(Time deadline);
+    // Call these when a deadline may have become earlier.
+    void wake(Alarm& alarm) { wake_by(alarms_.note(alarm)); }
+    void wake(Scheduler& scheduler) { wake_by(schedulers_.note(scheduler)); }
 
     // Takes in what has come from the WAN.
     void drain();
@@ -90,7 +104,14 @@ class Clock {
     void run();
 
   private:
-    Scheduler* next_scheduler() const;
+    static inline thread_local Time batch_time_{};
+
+    void wake_by(Time deadline) {
+        if (!running_ && deadline < armed_)
+            arm(deadline);
+    }
+    void arm(Time deadline);
+    void ring_alarms();
     void fill_slots();
     void give_up(Time from, Time until);
 
@@ -102,8 +123,9 @@ class Clock {
     const Scheduler* filling_ = nullptr;
     Time filling_at_;
     bool running_ = false;
-    std::vector<Alarm*> alarms_;
-    std::vector<Scheduler*> schedulers_;
+    Agenda<Alarm> alarms_;
+    Agenda<Scheduler> schedulers_;
+    std::vector<Alarm*> ringing_;
     std::vector<Wan*> wans_;
 };
 

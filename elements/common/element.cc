@@ -2,12 +2,16 @@
 
 #include "elements/common/element.hh"
 
+#include <click/router.hh>
+
 #include "elements/common/descriptor.hh"
+#include "elements/common/neighbours.hh"
 
 #include <cctype>
 #include <cerrno>
 #include <fcntl.h>
 #include <sstream>
+#include <sys/prctl.h>
 
 namespace surelink {
 
@@ -33,9 +37,14 @@ bool read_endpoint(const char* keyword, const String& text, std::optional<Endpoi
     return out.has_value();
 }
 
+void forbid_core_dumps() {
+    prctl(PR_SET_DUMPABLE, 0);
+}
+
 bool read_key_file(const char* keyword, const String& path, Key& out, ErrorHandler* errh) {
     if (path.empty())
         return true;
+    forbid_core_dumps();
     // The messages leave the path out: a common mistake is to give the key itself.
     const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     Secret<256> buffer;
@@ -71,36 +80,74 @@ std::vector<std::string> words_of(const String& text) {
     return words;
 }
 
+BaseElement::~BaseElement() {
+    Lane::forget(router());
+    forget_neighbours(router());
+}
+
+Lane& BaseElement::find_lane() {
+    if (!lane_)
+        lane_ = &Lane::of(this);
+    return *lane_;
+}
+
+void BaseElement::push_in_lane(int port, Packet* packet) {
+    Lane& own = find_lane();
+    if (own.foreign()) {
+        if (!own.push_later(this, port, packet)) {
+            packet->kill();
+            own.note_overflow(this);
+        }
+    } else if (const Lane::Lock lock{&own, kPushPatience}) {
+        on_push(port, PacketPtr(packet));
+    } else if (!own.push_later(this, port, packet)) {
+        const Lane::Lock however_long(&own);
+        on_push(port, PacketPtr(packet));
+    }
+}
+
+void BaseElement::call_in_lane(std::function<void()> call) {
+    if (lane() && lane()->foreign())
+        return lane()->call_later(std::move(call));
+    const Lane::Lock lock(lane());
+    call();
+}
+
 bool BaseElement::run_task(Task*) {
-    const Exclusive lock;
+    const Lane::Lock lock(lane());
     on_task();
     return true;
 }
 
 void BaseElement::run_timer(Timer* timer) {
-    if (const Exclusive lock{kPullPatience})
+    if (const Lane::Lock lock{lane(), kPullPatience})
         clock_->run();
     else
         timer->schedule_after(to_timestamp(1us));
 }
 
 void BaseElement::selected(int fd, int) {
-    const Exclusive lock;
+    const bool for_messages = lane() && lane()->is_alarm(fd); // which locking delivers
+    const Lane::Lock lock(lane());
     if (clock_ && fd == clock_->descriptor())
         clock_->run();
-    else
+    else if (!for_messages)
         on_readable(fd);
 }
 
 int BaseElement::join_clock(ErrorHandler* errh) {
-    clock_ = Clock::of(this);
+    if (lane()) {
+        router()->set_home_thread_id(this, lane()->thread());
+        lane()->wake_through(this);
+    }
+    clock_ = Clock::of(this, home_thread_number());
     return clock_ ? 0 : errh->error("cannot create a timer: %s", strerror(errno));
 }
 
 void BaseElement::count_drop(Drop reason, uint64_t n) {
     DropCount& drop = drops_[static_cast<size_t>(reason)];
     drop.count += n;
-    drop.last = Clock::now();
+    drop.last = Clock::recent();
 }
 
 void BaseElement::reject(PacketPtr packet, Drop reason, int port) {
@@ -110,22 +157,22 @@ void BaseElement::reject(PacketPtr packet, Drop reason, int port) {
 }
 
 void BaseElement::add_reader(const char* name, std::function<std::string()> read, uint32_t flags) {
-    const auto call = [](Element*, void* reader) {
-        const Exclusive lock(kHandlerPatience);
+    const auto call = [](Element* self, void* reader) {
+        const Lane::Lock lock(static_cast<BaseElement*>(self)->lane(), kHandlerPatience);
         const std::string text =
             !lock ? "" : (*static_cast<std::function<std::string()>*>(reader))();
         return String(text.data(), static_cast<int>(text.size()));
     };
-    add_read_handler(name, +call, &readers_.emplace_back(std::move(read)), flags);
+    add_read_handler(name, +call, &readers_.emplace_front(std::move(read)), flags);
 }
 
 void BaseElement::accept(const char* name, Writer write, uint32_t flags) {
-    const auto call = [](const String& value, Element*, void* writer, ErrorHandler* errh) {
-        const Exclusive lock(kHandlerPatience);
+    const auto call = [](const String& value, Element* self, void* writer, ErrorHandler* errh) {
+        const Lane::Lock lock(static_cast<BaseElement*>(self)->lane(), kHandlerPatience);
         return lock ? (*static_cast<Writer*>(writer))(value, errh)
                     : errh->error("the element is busy");
     };
-    add_write_handler(name, +call, &writers_.emplace_back(std::move(write)), flags);
+    add_write_handler(name, +call, &writers_.emplace_front(std::move(write)), flags);
 }
 
 void BaseElement::expose_counters(const std::function<void()>& reset_more) {

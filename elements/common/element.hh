@@ -1,4 +1,4 @@
-// What all our elements have in common: drop counters, handlers, arguments, the clock and the lock.
+// What all our elements have in common: drop counters, handlers, arguments, the clock and the lane.
 #pragma once
 
 #include <click/args.hh>
@@ -7,10 +7,12 @@
 
 #include "core/crypto.hh"
 #include "elements/common/clock.hh"
-#include "elements/common/exclusive.hh"
+#include "elements/common/lane.hh"
+#include "elements/common/lane_plan.hh"
 #include "elements/common/packets.hh"
 
 #include <deque>
+#include <forward_list>
 #include <functional>
 #include <string>
 
@@ -27,6 +29,9 @@ bool read_endpoint(const char* keyword, const String& text, std::optional<Endpoi
                    ErrorHandler* errh);
 bool read_key_file(const char* keyword, const String& path, Key& out, ErrorHandler* errh);
 
+// For a process that is about to hold a secret. Only root can then trace it or read its memory.
+void forbid_core_dumps();
+
 inline Duration to_duration(const Timestamp& time) {
     return Duration(time.nsecval());
 }
@@ -42,28 +47,28 @@ std::vector<std::string> words_of(const String& text);
 
 class BaseElement : public Element {
   public:
-    ~BaseElement() override { Exclusive::forget(this); }
+    ~BaseElement() override;
 
-    // Every way into an element takes the lock, handlers too.
+    // Every way into an element locks its lane, handlers too.
     void push(int port, Packet* packet) final {
 #if HAVE_BATCH
         // FastClick leaves it linked to the rest of its batch, which a new batch would take along.
         packet->set_next(nullptr);
 #endif
-        if (const Exclusive lock{kPushPatience})
-            on_push(port, PacketPtr(packet));
+        if (Lane::needed())
+            push_in_lane(port, packet);
         else
-            Exclusive::push_later(this, port, packet);
+            on_push(port, PacketPtr(packet));
     }
 #if HAVE_BATCH
     // What we push meanwhile is passed on at the end, and that should be under the lock too.
     void push_batch(int port, PacketBatch* batch) final {
-        const Exclusive lock(kPushPatience);
+        const Lane::Lock lock(lane() && !lane()->foreign() ? lane() : nullptr, kPushPatience);
         Element::push_batch(port, batch);
     }
 #endif
     Packet* pull(int port) final {
-        const Exclusive lock(kPullPatience);
+        const Lane::Lock lock(lane(), kPullPatience);
         return lock ? on_pull_from(port).release() : nullptr;
     }
     bool run_task(Task*) final;
@@ -82,7 +87,13 @@ class BaseElement : public Element {
     // Called when a descriptor that the element has selected can be read.
     virtual void on_readable(int) {}
 
-    // Joins the router's clock. Call it in initialize().
+    // Makes the call inside this element's lane: at once, unless this thread is inside another.
+    void call_in_lane(std::function<void()> call);
+    int home_thread_number() {
+        return lane() ? lane()->thread() : 0;
+    }
+
+    // Joins the lane's clock. Call it in initialize(), before selecting or starting a task.
     int join_clock(ErrorHandler* errh);
     Clock& clock() const {
         return *clock_;
@@ -143,6 +154,7 @@ class BaseElement : public Element {
     uint64_t count_ = 0;
 
   private:
+    friend class Lane;
     static constexpr Duration kPushPatience = 200us, kPullPatience = 20ms, kHandlerPatience = 2s;
 
     struct DropCount {
@@ -174,13 +186,20 @@ class BaseElement : public Element {
         return value ? text_of(*value) : "";
     }
 
+    Lane* lane() {
+        return Lane::needed() ? &find_lane() : nullptr;
+    }
+    Lane& find_lane();
+    void push_in_lane(int port, Packet* packet);
+
     void add_reader(const char* name, std::function<std::string()> read, uint32_t flags = 0);
     std::string drop_details() const;
 
+    std::atomic<Lane*> lane_{nullptr};
     std::shared_ptr<Clock> clock_;
     std::array<DropCount, kDropNames.size()> drops_{};
-    std::deque<std::function<std::string()>> readers_;
-    std::deque<Writer> writers_;
+    std::forward_list<std::function<std::string()>> readers_;
+    std::forward_list<Writer> writers_;
 };
 
 } // namespace surelink

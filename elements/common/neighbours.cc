@@ -7,32 +7,54 @@
 #include "elements/common/stack.hh"
 
 #include <cstring>
+#include <map>
+#include <mutex>
 
 namespace surelink {
+namespace {
+
+struct PassivePorts {
+    using Ends = std::map<std::pair<const Element*, int>, std::vector<PortOf>>;
+    Ends inputs, outputs;
+
+    explicit PassivePorts(const Router* router) {
+        for (int i = 0; i < router->nelements(); ++i) {
+            Element* element = router->element(i);
+            for (int port = 0; port < element->ninputs(); ++port)
+                if (const Element::Port& far = element->input(port); element->input_is_pull(port))
+                    outputs[{far.element(), far.port()}].push_back({element, port});
+            for (int port = 0; port < element->noutputs() && !element->cast("Idle"); ++port)
+                if (const Element::Port& far = element->output(port); element->output_is_push(port))
+                    inputs[{far.element(), far.port()}].push_back({element, port});
+        }
+    }
+};
+
+std::mutex routers_mutex;
+std::map<const Router*, PassivePorts> routers;
+
+std::vector<PortOf> far_ends(PassivePorts::Ends PassivePorts::*side, Element* element, int port) {
+    const std::lock_guard guard(routers_mutex);
+    PassivePorts& ports = routers.try_emplace(element->router(), element->router()).first->second;
+    return (ports.*side)[{element, port}];
+}
+
+} // namespace
+
+void forget_neighbours(const Router* router) {
+    const std::lock_guard guard(routers_mutex);
+    routers.erase(router);
+}
 
 PortOf successor(Element* from, int output) {
     if (from->output_is_push(output))
         return {from->output(output).element(), from->output(output).port()};
-    for (int i = 0; i < from->router()->nelements(); ++i) {
-        Element* other = from->router()->element(i);
-        for (int input = 0; input < other->ninputs(); ++input)
-            if (other->input_is_pull(input) && other->input(input).element() == from &&
-                other->input(input).port() == output)
-                return {other, input};
-    }
-    return {};
+    const std::vector<PortOf> pullers = far_ends(&PassivePorts::outputs, from, output);
+    return pullers.empty() ? PortOf() : pullers[0];
 }
 
 std::vector<PortOf> feeders(Element* to, int input) {
-    std::vector<PortOf> found;
-    for (int i = 0; i < to->router()->nelements(); ++i) {
-        Element* other = to->router()->element(i);
-        for (int output = 0; output < other->noutputs(); ++output)
-            if (other->output_is_push(output) && other->output(output).element() == to &&
-                other->output(output).port() == input && !other->cast("Idle"))
-                found.push_back({other, output});
-    }
-    return found;
+    return far_ends(&PassivePorts::inputs, to, input);
 }
 
 Element* find_sampler(Element* from, int port) {

@@ -1,5 +1,5 @@
-// The far ends of an element's passive ports, which Click does not record. Each call looks through
-// the whole graph, so these are for initialize() only.
+// The far ends of an element's passive ports, which Click does not record. These are for
+// initialize() only.
 #pragma once
 
 #include <click/element.hh>
@@ -19,6 +19,9 @@ PortOf successor(Element* from, int output);
 
 // The outputs that push to this input, apart from Idle's.
 std::vector<PortOf> feeders(Element* to, int input);
+
+// Drops the index that those two have made of a router.
+void forget_neighbours(const Router* router);
 
 // The sampler of the path that starts there. One beyond the SurelinkESP would be another path's.
 Element* find_sampler(Element* from, int port);

@@ -85,8 +85,7 @@ inline uint8_t next_header_for(ByteView ip_packet) {
 inline void mark_ip_header(Packet& packet) {
     const bool v4 = ip::version(bytes_of(packet)) == 4;
     packet.set_network_header(packet.data(), v4 ? (packet.data()[0] & 0x0f) * 4 : kIpv6Header);
-    const ByteView destination = ip::destination(bytes_of(packet));
-    copy_bytes(destination, packet.anno_u8());
+    ip::copy_address(ip::destination(bytes_of(packet)), packet.anno_u8());
 }
 
 // For a packet that has just lost a header of ours, and may be anything.
@@ -126,7 +125,7 @@ inline void clear(Packet& packet) {
 // `role` is kTo or kFrom.
 inline void set_endpoint(Packet& packet, const Endpoint& endpoint, uint8_t role) {
     packet.set_anno_u8(kRole, endpoint.port ? role : 0);
-    copy_bytes(endpoint.address.bytes, packet.anno_u8() + kAddress);
+    ip::copy_address(endpoint.address.bytes, packet.anno_u8() + kAddress);
     packet.set_anno_u16(kPort, endpoint.port);
     packet.set_anno_u8(kLocal, endpoint.local);
 }

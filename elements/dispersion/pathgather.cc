@@ -38,7 +38,7 @@ void PathGather::take_state(Element* old, ErrorHandler*) {
         return;
     std::swap(gatherer_, before->gatherer_);
     gatherer_.set_limits(timeout_, capacity_);
-    clock().wake_by(deadline());
+    clock().wake(*this);
 }
 
 void PathGather::on_push(int, PacketPtr share) {
@@ -52,7 +52,7 @@ void PathGather::on_push(int, PacketPtr share) {
             gatherer_.handle_share(*header, bytes.from(kShareHeader), Clock::now(), whole_))
         count_drop(*rejection);
     count_given_up();
-    clock().wake_by(deadline());
+    clock().wake(*this);
     if (!whole_.empty())
         restore();
 }

@@ -2,6 +2,7 @@
 
 #include "elements/io/naps.hh"
 
+#include <map>
 #include <pthread.h>
 #include <system_error>
 
@@ -32,8 +33,9 @@ int last_cpu(const cpu_set_t& cpus) {
 
 } // namespace
 
-std::shared_ptr<Sender> Sender::shared() {
-    static std::weak_ptr<Sender> instance;
+std::shared_ptr<Sender> Sender::shared(int lane) {
+    static std::map<int, std::weak_ptr<Sender>> instances;
+    std::weak_ptr<Sender>& instance = instances[lane];
     std::shared_ptr<Sender> sender = instance.lock();
     if (!sender)
         instance = sender = std::make_shared<Sender>();

@@ -1,4 +1,4 @@
-// The process's one sender thread, which sends sealed bytes at their departure times.
+// A lane's one sender thread, which sends sealed bytes at their departure times.
 //
 // The thread never calls Click, allocates, or waits for a lock: the graph feeds it through a
 // single-producer, single-consumer ring.
@@ -39,8 +39,8 @@ class Sender {
         Duration slot{}, tolerance{};
     };
 
-    // Starts the thread if it is not running. Throws std::system_error if it cannot.
-    static std::shared_ptr<Sender> shared();
+    // Starts the lane's thread if it is not running. Throws std::system_error if it cannot.
+    static std::shared_ptr<Sender> shared(int lane);
 
     Sender();
     ~Sender();

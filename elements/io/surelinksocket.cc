@@ -103,10 +103,13 @@ int SurelinkSocket::initialize(ErrorHandler* errh) {
         if (lan_devices_.back() == 0)
             return errh->error("LAN_DEVICES: there is no device %s", device.c_str());
     }
+    if (timing_.strict && home_thread_number() != 0)
+        return errh->error("strict timing keeps this element and its paths on thread 0; move them "
+                           "there, or give TIMING relaxed");
     if (join_clock(errh) < 0 || open_channel(errh) < 0)
         return -1;
     try {
-        sender_ = Sender::shared();
+        sender_ = Sender::shared(home_thread_number());
     } catch (const std::system_error& error) {
         return errh->error("cannot start the sender thread: %s", error.what());
     }
@@ -208,6 +211,7 @@ void SurelinkSocket::drain() {
 }
 
 bool SurelinkSocket::receive() {
+    const Clock::Batch batch(Clock::now());
     return channel_->receive([&](const Received& received) { deliver(received); });
 }
 

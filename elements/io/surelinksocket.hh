@@ -20,7 +20,8 @@ sends UDP datagrams at their departure times, and receives them
 =d
 
 One UDP socket for IPv4 and IPv6. Packets on the input are UDP payloads with the
-destination-address annotation that SurelinkESP sets; all others are dropped. A thread of its own, shared by all sockets,
+destination-address annotation that SurelinkESP sets; all others are dropped. A thread of its own, shared by all
+sockets of one Click thread,
 sends each at the departure time that a SlotScheduler gave it; packets that come from elsewhere, or
 through a queue, go at once. Its ring holds 8 MB. If that thread is held up, the cells keep their
 order and spacing, and the schedulers skip slots to make up for it.

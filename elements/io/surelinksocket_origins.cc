@@ -58,7 +58,7 @@ bool SurelinkSocket::set_origin(Datagrams& datagrams) {
     datagrams.from = origin.address;
     if (origin.device.empty())
         return true;
-    if (const Time now = Clock::now(); now - origin.looked_up >= kLookUpDevicesEvery) {
+    if (const Time now = Clock::recent(); now - origin.looked_up >= kLookUpDevicesEvery) {
         origin.index = static_cast<int>(if_nametoindex(origin.device.c_str()));
         origin.looked_up = now;
     }
@@ -77,14 +77,16 @@ std::optional<Address> SurelinkSocket::source_for(const Endpoint& to) {
 void SurelinkSocket::review_ways(Duration delay) {
     review_again_ = true;
     if (review_at_ == kNever)
-        clock().wake_by(review_at_ = std::max(Clock::now(), reviewed_at_ + delay));
+        review_at_ = std::max(Clock::now(), reviewed_at_ + delay);
+    clock().wake(*this);
 }
 
 void SurelinkSocket::on_netlink() {
     ways::clear(netlink_);
     review_ways(kBetweenRounds);
     if (review_at_ > reviewed_at_ + kBetweenRounds) // a send error had asked for a later one
-        clock().wake_by(review_at_ = std::min(review_at_, Clock::now()));
+        review_at_ = std::min(review_at_, Clock::now());
+    clock().wake(*this);
 }
 
 // A round looks at each local address, and then tells each path.

@@ -4,11 +4,10 @@
 
 #include <click/router.hh>
 
-#include "elements/io/tun_device.hh"
-
 #include <cerrno>
 #include <fcntl.h>
 #include <net/if.h>
+#include <set>
 #include <system_error>
 #include <sched.h>
 #include <sys/uio.h>
@@ -19,6 +18,7 @@ using namespace surelink;
 namespace {
 
 constexpr size_t kMaxToWrite = 8192; // packets; 30 ms at 3 Gbit/s
+constexpr size_t kJoinedAtOnce = 32;
 constexpr Duration kBudgetPeriod = 1ms;
 constexpr Duration kLongestTurn = 100us; // then the WAN and the handlers get theirs
 
@@ -39,8 +39,11 @@ bool read_prefixes(const char* keyword, const String& text, bool host_bits,
 // Calls `change` for each of `these` that is not among `those`.
 void for_difference(const std::vector<Prefix>& these, const std::vector<Prefix>& those,
                     const std::string& device, void (*change)(const std::string&, const Prefix&)) {
+    std::set<std::pair<std::array<uint8_t, 16>, unsigned>> known;
+    for (const Prefix& prefix : those)
+        known.emplace(prefix.address.bytes, prefix.length);
     for (const Prefix& prefix : these)
-        if (std::find(those.begin(), those.end(), prefix) == those.end())
+        if (!known.count({prefix.address.bytes, prefix.length}))
             change(device, prefix);
 }
 
@@ -108,7 +111,7 @@ int SurelinkTun::set_up(const SurelinkTun* before, ErrorHandler* errh) {
     try {
         if (!before)
             device_ = tun::open(device_name_);
-        offload_ = tun::set_offloads(device_, offload_);
+        use_offloads(offload_ ? tun::Offloads::tcp_and_udp : tun::Offloads::none);
         tun::bring_up(device_name_, mtu_);
         // In this order, since an address takes its subnet's other addresses and routes with it.
         for_difference(old_routes, routes_, device_name_, tun::remove_route);
@@ -121,6 +124,12 @@ int SurelinkTun::set_up(const SurelinkTun* before, ErrorHandler* errh) {
         return errh->error("%s", error.what());
     }
     return 0;
+}
+
+void SurelinkTun::use_offloads(tun::Offloads wanted) {
+    const tun::Offloads granted = tun::set_offloads(device_, wanted);
+    offload_ = granted != tun::Offloads::none;
+    coalescer_.joins_udp = granted == tun::Offloads::tcp_and_udp;
 }
 
 void SurelinkTun::take_state(Element* old, ErrorHandler* errh) {
@@ -159,8 +168,10 @@ bool SurelinkTun::work(Direction direction, const Step& step) {
         more = step(now);
     spent_[direction] += now - start;
     const bool spent = left() <= 0s;
-    if (spent)
-        clock().wake_by(resume_at_ = period_end_);
+    if (spent) {
+        resume_at_ = period_end_;
+        clock().wake(*this);
+    }
     // Click may run a task many times over before it looks at the clock's descriptor.
     if (clock().due(now))
         clock().run();
@@ -182,6 +193,16 @@ void SurelinkTun::on_deadline(Time) {
         task_.reschedule();
 }
 
+// The buffers that come back from a queue have left the cache, so each is fetched a packet ahead.
+WritablePtr SurelinkTun::take_packet(size_t length) {
+    if (!spare_ || spare_->length() != length)
+        spare_ = make_packet(length);
+    WritablePtr packet = std::exchange(spare_, make_packet(length));
+    if (spare_)
+        prefetch(bytes_of(*spare_));
+    return packet;
+}
+
 bool SurelinkTun::read_one(Time now) {
     const ssize_t size = read(device_.get(), buffer_.data(), buffer_.size());
     if (size < 0 && errno == EBADFD) {
@@ -192,6 +213,7 @@ bool SurelinkTun::read_one(Time now) {
     if (size <= static_cast<ssize_t>(sizeof(OffloadHeader)))
         return false;
     ++reads_;
+    const Clock::Batch batch(now);
     OffloadHeader header;
     std::memcpy(&header, buffer_.data(), sizeof header);
 
@@ -199,8 +221,8 @@ bool SurelinkTun::read_one(Time now) {
         WritablePtr packet;
         Time now;
     } next{nullptr, now};
-    const auto allocate = [&next](size_t length) {
-        next.packet = make_packet(length);
+    const auto allocate = [this, &next](size_t length) {
+        next.packet = take_packet(length);
         return next.packet ? writable_bytes_of(*next.packet) : MutableBytes();
     };
     const auto emit = [this, &next] {
@@ -229,15 +251,27 @@ void SurelinkTun::on_push(int, PacketPtr packet) {
 }
 
 void SurelinkTun::on_task() {
-    writing_ = work(kWriting, [this](Time) { return write_next(); });
+    writing_ = work(kWriting, [this](Time) { return write_some(); });
     if (writing_ && (!to_write_.empty() || !coalescer_.empty()))
         task_.reschedule();
 }
 
-bool SurelinkTun::write_next() {
+// Up to one system call, or what takes about as long.
+bool SurelinkTun::write_some() {
     if (to_write_.empty()) {
         coalescer_.flush(writer_);
         return false;
+    }
+    const uint64_t before = writes_;
+    for (size_t left = std::min(to_write_.size(), kJoinedAtOnce); left && writes_ == before; --left)
+        write_next();
+    return true;
+}
+
+void SurelinkTun::write_next() {
+    if (to_write_.size() > 2) {
+        __builtin_prefetch(to_write_[2].get());
+        prefetch(bytes_of(*to_write_[1]));
     }
     ByteView inner;
     if (const Rejection rejection = find_ip(*to_write_.front(), inner))
@@ -247,7 +281,6 @@ bool SurelinkTun::write_next() {
     else
         write_one(OffloadHeader(), inner, 1);
     to_write_.pop_front();
-    return true;
 }
 
 void SurelinkTun::write_one(const OffloadHeader& header, ByteView packet, size_t segments) {
@@ -262,7 +295,7 @@ void SurelinkTun::write_one(const OffloadHeader& header, ByteView packet, size_t
         return count_drop(Drop::write_error, segments);
 
     // This kernel takes no joined packets after all.
-    offload_ = tun::set_offloads(device_, false);
+    use_offloads(header.type == OffloadHeader::kUdp ? tun::Offloads::tcp : tun::Offloads::none);
     Bytes single;
     const auto allocate = [&](size_t length) {
         single.resize(length);
@@ -277,7 +310,7 @@ void SurelinkTun::add_handlers() {
     expose("writes", [this] { return writes_; });
     expose("written", [this] { return written_; });
     expose("devname", [this] { return device_name_; });
-    expose("offloads", [this] { return offload_ ? "tso" : ""; });
+    expose("offloads", [this] { return coalescer_.joins_udp ? "tso uso" : offload_ ? "tso" : ""; });
 }
 
 CLICK_ENDDECLS

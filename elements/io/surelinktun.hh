@@ -2,9 +2,11 @@
 
 #include <click/task.hh>
 
+#include "core/fifo.hh"
 #include "core/offload.hh"
 #include "elements/common/element.hh"
 #include "elements/common/stack.hh"
+#include "elements/io/tun_device.hh"
 
 CLICK_DECLS
 
@@ -45,7 +47,7 @@ From 576 to 9000; IPv6 needs 1280. Default 1500.
 
 =item OFFLOAD
 
-Whether to exchange TCP with the kernel in runs of up to 64 KB, which are cut up and joined here.
+Whether to exchange TCP and UDP with the kernel in runs of up to 64 KB, which are cut up and joined here.
 The graph sees ordinary packets either way, and where the kernel refuses, they go singly. Default
 true.
 
@@ -75,7 +77,7 @@ The device's name.
 
 =h offloads read-only
 
-C<tso> if in use.
+Those in use: C<tso> for TCP, C<uso> for UDP.
 
 =h drops read-only
 
@@ -100,6 +102,9 @@ class SurelinkTun : public surelink::BaseElement, private surelink::Clock::Alarm
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "x/y"; }
     int configure_phase() const override { return surelink::kIntroductionPhase; }
+    void* cast(const char* name) override {
+        return strcmp(name, surelink::kLaneBoundary) == 0 ? this : Element::cast(name);
+    }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;
@@ -124,8 +129,11 @@ class SurelinkTun : public surelink::BaseElement, private surelink::Clock::Alarm
 
     SurelinkTun* predecessor(Element* old) const;
     int set_up(const SurelinkTun* before, ErrorHandler* errh);
+    surelink::WritablePtr take_packet(size_t length);
     bool read_one(surelink::Time now);
-    bool write_next();
+    void use_offloads(surelink::tun::Offloads wanted);
+    bool write_some();
+    void write_next();
     void write_one(const surelink::OffloadHeader& header, surelink::ByteView packet,
                    size_t segments);
 
@@ -137,7 +145,8 @@ class SurelinkTun : public surelink::BaseElement, private surelink::Clock::Alarm
 
     surelink::Descriptor device_;
     surelink::Bytes buffer_;
-    std::deque<surelink::PacketPtr> to_write_;
+    surelink::WritablePtr spare_;
+    surelink::Fifo<surelink::PacketPtr> to_write_;
     surelink::Coalescer coalescer_;
     surelink::Coalescer::Sink writer_;
     Task task_{this};

@@ -118,9 +118,15 @@ Descriptor open(const std::string& name) {
     return device;
 }
 
-bool set_offloads(const Descriptor& device, bool wanted) {
-    const unsigned long offloads = wanted ? TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6 : 0;
-    return ioctl(device.get(), TUNSETOFFLOAD, offloads) == 0 && wanted;
+Offloads set_offloads(const Descriptor& device, Offloads wanted) {
+    constexpr unsigned long kTcp = TUN_F_CSUM | TUN_F_TSO4 | TUN_F_TSO6;
+    constexpr unsigned long kUdp = 0x20 | 0x40; // TUN_F_USO4 and 6, which older headers lack
+    if (wanted == Offloads::tcp_and_udp && ioctl(device.get(), TUNSETOFFLOAD, kTcp | kUdp) == 0)
+        return wanted;
+    if (wanted != Offloads::none && ioctl(device.get(), TUNSETOFFLOAD, kTcp) == 0)
+        return Offloads::tcp;
+    ioctl(device.get(), TUNSETOFFLOAD, 0UL);
+    return Offloads::none;
 }
 
 void bring_up(const std::string& name, unsigned mtu) {

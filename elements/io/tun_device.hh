@@ -15,8 +15,9 @@ namespace tun {
 // Every packet read or written has an OffloadHeader before it.
 Descriptor open(const std::string& name);
 
-// Returns whether the kernel will hand over unsegmented TCP, and take it.
-bool set_offloads(const Descriptor& device, bool wanted);
+// Which protocols the kernel hands over unsegmented, and takes so.
+enum class Offloads { none, tcp, tcp_and_udp };
+Offloads set_offloads(const Descriptor& device, Offloads wanted); // returns what it grants
 
 void bring_up(const std::string& name, unsigned mtu);
 

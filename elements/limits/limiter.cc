@@ -8,6 +8,10 @@
 
 namespace surelink {
 
+void* Limiter::cast(const char* name) {
+    return strcmp(name, kCallsAfar) == 0 ? this : Element::cast(name);
+}
+
 int Limiter::find_paths(const String& names, Rate min_rate, ErrorHandler* errh) {
     for (const std::string& name : words_of(names)) {
         Element* found = router()->find(String(name.c_str()), this);
@@ -39,7 +43,6 @@ void Limiter::start(Duration interval) {
     interval_ = interval;
     next_ = Time(round_up((clock().origin() + lead()).time_since_epoch(), interval));
     clock().add(this);
-    clock().wake_by(next_decision());
     publish(clock().origin());
 }
 

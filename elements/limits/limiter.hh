@@ -8,6 +8,9 @@
 namespace surelink {
 
 class Limiter : public BaseElement, private Clock::Scheduler {
+  public:
+    void* cast(const char* name) override;
+
   protected:
     struct Path {
         Limited* scheduler;

@@ -79,7 +79,7 @@ void TCPPersist::take_state(Element* old, ErrorHandler*) {
     table_->configure(settings_, *this);
     before->table_->configure(before->settings_, *before);
     measure_at_ = before->measure_at_;
-    clock().wake_by(deadline());
+    clock().wake(*this);
 }
 
 void TCPPersist::follow_paths() {
@@ -95,7 +95,7 @@ void TCPPersist::set_up(bool up) {
         return;
     table_->handle_tunnel(up, Clock::now());
     measure_at_ = up ? Clock::now() + kRttSettles : kNever;
-    clock().wake_by(deadline());
+    clock().wake(*this);
 }
 
 Time TCPPersist::deadline() const {
@@ -123,7 +123,7 @@ void TCPPersist::on_push(int port, PacketPtr packet) {
     const Time now = Clock::now();
     const bool passes =
         port == 0 ? table_->handle_local(inner, now) : table_->handle_remote(inner, now);
-    clock().wake_by(deadline());
+    clock().wake(*this);
     emit();
     if (!passes)
         return count_drop(Drop::held);

@@ -102,6 +102,9 @@ class TCPPersist : public surelink::BaseElement, surelink::Clock::Alarm, surelin
     const char* port_count() const override { return "2/2"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "xy/xy"; }
+    void* cast(const char* name) override {
+        return strcmp(name, surelink::kCallsAfar) == 0 ? this : Element::cast(name);
+    }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;

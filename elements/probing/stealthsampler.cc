@@ -101,9 +101,9 @@ int StealthSampler::initialize(ErrorHandler* errh) {
     inbound_key_ = [key_of](uint32_t spi) { return key_of(spi, false); };
     log_size_ = log_size_ ? log_size_ : default_log_size();
     state_->prober.resize_logs(log_size_);
-    clock().add(this);
     if (!scheduler_)
-        clock().wake_by(next_heartbeat_ = clock().origin());
+        next_heartbeat_ = clock().origin();
+    clock().add(this);
     return 0;
 }
 
@@ -117,7 +117,7 @@ void StealthSampler::take_state(Element* old, ErrorHandler*) {
     state_->prober.resize_logs(log_size_);
     for (const auto& watcher : watchers_)
         watcher();
-    clock().wake_by(deadline());
+    clock().wake(*this);
 }
 
 // ---- Out ----
@@ -221,7 +221,7 @@ void StealthSampler::emit(PacketPtr packet, Kind kind) {
 // ---- In ----
 
 void StealthSampler::receive_sealed(PacketPtr packet) {
-    const Time arrival = anno::arrival(*packet, Clock::now());
+    const Time arrival = anno::arrival(*packet, Clock::recent());
     const uint8_t next_header = packet->anno_u8(anno::kNextHeader);
     const bool is_ip = next_header == kNextHeaderIpv4 || next_header == kNextHeaderIpv6;
     const ByteView payload = bytes_of(*packet);
@@ -280,7 +280,7 @@ void StealthSampler::note_arrival(Number number, const std::optional<ProbeField>
     liveness.set_longest_gap(sas_ ? sas_->peer_gap() : kHeartbeat, sas_ && sas_->peer_is_abrupt());
     liveness.handle_arrival(arrival, number.sequence, !field || field->hearing);
     announce(before);
-    clock().wake_by(deadline());
+    clock().wake(*this);
     if (!field)
         return;
     state_->peer_verdict = field->verdict;

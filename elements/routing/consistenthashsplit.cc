@@ -60,12 +60,15 @@ int ConsistentHashSplit::parse_weights(const String& text, ErrorHandler* errh) {
     return 0;
 }
 
-int ConsistentHashSplit::initialize(ErrorHandler*) {
+int ConsistentHashSplit::initialize(ErrorHandler* errh) {
+    seen_.resize(noutputs(), {Health::up, Time()});
     for (int port = 0; port < noutputs(); ++port)
-        if (Element* sampler = samplers_.emplace_back(find_sampler(this, port)))
-            cast_to<PathSensor>(sampler)->watch([this] { choose_paths(); });
+        if (Element* sampler = samplers_.emplace_back(find_sampler(this, port))) {
+            seen_[port].first = Health::silent;
+            cast_to<PathSensor>(sampler)->watch([this, port] { look_at(port); });
+        }
     choose_paths();
-    return 0;
+    return join_clock(errh);
 }
 
 void ConsistentHashSplit::take_state(Element* old, ErrorHandler*) {
@@ -81,19 +84,21 @@ void ConsistentHashSplit::take_state(Element* old, ErrorHandler*) {
     choose_paths();
 }
 
-const Liveness* ConsistentHashSplit::liveness_of(size_t port) const {
-    return samplers_[port] ? &cast_to<PathSensor>(samplers_[port])->liveness() : nullptr;
+void ConsistentHashSplit::look_at(size_t port) {
+    const Liveness& path = cast_to<PathSensor>(samplers_[port])->liveness();
+    call_in_lane([this, port, seen = std::pair(path.health(), path.changed())] {
+        seen_[port] = seen;
+        choose_paths();
+    });
 }
 
 void ConsistentHashSplit::choose_paths() {
     // The paths of the least rank are used.
     std::vector<std::tuple<bool, Duration, bool, Health>> ranks;
     for (size_t port = 0; port < weights_.size(); ++port) {
-        const Liveness* path = liveness_of(port);
-        const Health health = path ? path->health() : Health::up;
+        const auto [health, changed] = seen_[port];
         const bool silent = health == Health::silent;
-        ranks.emplace_back(silent, silent ? Time() - path->changed() : 0s, weights_[port] == 0,
-                           health);
+        ranks.emplace_back(silent, silent ? Time() - changed : 0s, weights_[port] == 0, health);
     }
     const auto least = *std::min_element(ranks.begin(), ranks.end());
     std::vector<double> used(weights_.size());

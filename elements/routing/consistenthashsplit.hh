@@ -82,6 +82,9 @@ class ConsistentHashSplit : public surelink::BaseElement {
     const char* class_name() const override { return "ConsistentHashSplit"; }
     const char* port_count() const override { return "1/1-1024"; }
     const char* processing() const override { return PUSH; }
+    void* cast(const char* name) override {
+        return strcmp(name, surelink::kLaneBoundary) == 0 ? this : Element::cast(name);
+    }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;
@@ -93,12 +96,14 @@ class ConsistentHashSplit : public surelink::BaseElement {
   private:
     int parse_weights(const String& text, ErrorHandler* errh);
     void choose_paths();
-    const surelink::Liveness* liveness_of(size_t port) const;
+    void look_at(size_t port);
 
     std::vector<double> configured_, weights_;
     surelink::Key key_;
     bool key_given_ = false;
     std::vector<Element*> samplers_; // by output; null where there is none
+    // What each was last seen to be, and since when. The samplers may be in other lanes.
+    std::vector<std::pair<surelink::Health, surelink::Time>> seen_;
     std::optional<surelink::FlowSplit> split_;
     std::vector<uint64_t> counts_;
 };

@@ -43,6 +43,7 @@ int SurelinkRoute::configure(Vector<String>& conf, ErrorHandler* errh) {
         if (port <= peers)
             prefixes_ += line + "\n";
     }
+    table_.build();
     return 0;
 }
 

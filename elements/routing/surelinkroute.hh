@@ -72,8 +72,12 @@ class SurelinkRoute : public surelink::BaseElement {
     const char* port_count() const override { return "2-/2-"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "xy/yx"; }
+    void* cast(const char* name) override {
+        return strcmp(name, surelink::kLaneBoundary) == 0 ? this : Element::cast(name);
+    }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
+    int initialize(ErrorHandler* errh) override { return join_clock(errh); }
     void take_state(Element* old, ErrorHandler*) override { inherit<SurelinkRoute>(old); }
     void add_handlers() override;
 

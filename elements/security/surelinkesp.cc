@@ -156,7 +156,8 @@ void SurelinkESP::seal(PacketPtr packet, uint8_t next_header) {
         return count_drop(Drop::no_key);
     last_sealed_ = next_tick_; // to within a tick, without reading the clock
     const size_t payload = packet->length();
-    if (only_cells_ && sealed_size(payload) + remote().overhead() != packet_size())
+    const Endpoint to = remote();
+    if (only_cells_ && sealed_size(payload) + to.overhead() != packet_size())
         return count_drop(Drop::bad_length);
     const bool reserved = packet->anno_u32(anno::kSpi) == sa->keys().spi;
     const uint32_t sequence = reserved ? packet->anno_u32(anno::kSequence) : 0;
@@ -168,9 +169,9 @@ void SurelinkESP::seal(PacketPtr packet, uint8_t next_header) {
     if (!sa->seal(writable_bytes_of(*sealed), payload, next_header, sequence))
         return count_drop(Drop::no_key);
     anno::clear(*sealed);
-    address(*sealed, remote());
+    address(*sealed, to);
     ++count_;
-    wire_meter_.add_sent(sealed->length() + remote().overhead());
+    wire_meter_.add_sent(sealed->length() + to.overhead());
     output(0).push(sealed.release());
 }
 
@@ -186,7 +187,7 @@ void SurelinkESP::open(PacketPtr packet) {
         return count_drop(Drop::no_memory);
     const Opened opened = sa->open(writable_bytes_of(*cell));
     const Endpoint source = anno::endpoint(*cell, anno::kFrom);
-    const Time arrival = anno::arrival(*cell, Clock::now());
+    const Time arrival = anno::arrival(*cell, Clock::recent());
     if (keying_ && opened.rejection == Drop::replayed)
         keying_->handle_copy(*sa, load32(cell->data() + 4), source, arrival);
     if (opened.rejection)

@@ -278,7 +278,7 @@ class SurelinkESP : public surelink::BaseElement,
     int attach_keys(std::shared_ptr<surelink::Gatekeeper> keys, int output, ErrorHandler* errh);
     void replace_keys(std::shared_ptr<surelink::Gatekeeper> keys);
     int keys_output() const { return keys_output_; }
-    bool same_path(const SurelinkESP& other) const;
+    std::optional<std::pair<surelink::PublicKey, uint16_t>> path_name() const;
     bool has_installed(uint32_t spi) const { return installed_.has_inbound(spi); }
 
   private:
@@ -361,6 +361,7 @@ class SurelinkESP : public surelink::BaseElement,
 
     String key_log_path_;
     surelink::Descriptor key_log_;
+    bool key_log_failing_ = false;
 
     std::shared_ptr<surelink::Gatekeeper> gatekeeper_;
     int keys_output_ = -1;

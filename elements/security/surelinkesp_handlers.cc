@@ -15,6 +15,7 @@ using namespace surelink;
 int SurelinkESP::install(const String& text, bool outbound, ErrorHandler* errh) {
     if (has_peer_)
         return errh->error("this path gets its keys from handshakes; remove PEER to install them");
+    forbid_core_dumps();
     const auto keys =
         SaKeys::parse({reinterpret_cast<const uint8_t*>(text.data()), size_t(text.length())});
     if (!keys)
@@ -36,7 +37,8 @@ void SurelinkESP::log_key(const SaKeys& keys, const Endpoint& remote) {
     if (!key_log_)
         return;
     const std::string line = keys.log_line(remote.port != 0 && !remote.address.is_v4());
-    if (write(key_log_.get(), line.data(), line.size()) < 0)
+    const bool failed = write(key_log_.get(), line.data(), line.size()) < 0;
+    if (!std::exchange(key_log_failing_, failed) && failed)
         click_chatter("%s: KEYLOG: %s", name().c_str(), strerror(errno));
 }
 

@@ -78,10 +78,12 @@ Turn SurelinkESP::poll_turn(Time departure, Time cutoff) {
 }
 
 void SurelinkESP::on_urgent(Time event) {
-    if (turns_)
+    if (turns_) {
         turns_->bring_forward(event);
-    else if (!padding_)
-        clock().wake_by(next_tick_ = std::min(next_tick_, std::max(event + 1us, Clock::now())));
+    } else if (!padding_) {
+        next_tick_ = std::min(next_tick_, std::max(event + 1us, Clock::now()));
+        clock().wake(*this);
+    }
 }
 
 void SurelinkESP::add_roaming_handlers() {

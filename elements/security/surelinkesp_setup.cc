@@ -166,9 +166,8 @@ SurelinkESP& SurelinkESP::of(const Keying& keying) {
     return static_cast<SurelinkESP&>(keying.owner());
 }
 
-bool SurelinkESP::same_path(const SurelinkESP& other) const {
-    return has_peer_ && other.has_peer_ && settings_.peer == other.settings_.peer &&
-           settings_.path == other.settings_.path;
+std::optional<std::pair<PublicKey, uint16_t>> SurelinkESP::path_name() const {
+    return has_peer_ ? std::optional(std::pair(settings_.peer, settings_.path)) : std::nullopt;
 }
 
 int SurelinkESP::check_neighbours(ErrorHandler* errh) {
@@ -202,8 +201,8 @@ int SurelinkESP::initialize(ErrorHandler* errh) {
     if (has_peer_ && !padding_) {
         if (join_clock(errh) < 0)
             return -1;
+        next_tick_ = clock().origin();
         clock().add(this);
-        clock().wake_by(next_tick_ = clock().origin());
     }
     if (!key_log_path_.empty()) {
         key_log_ = Descriptor(

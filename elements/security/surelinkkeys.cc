@@ -4,6 +4,7 @@
 
 #include "surelinkesp.hh"
 
+#include <set>
 #include <stdexcept>
 
 CLICK_DECLS
@@ -27,14 +28,18 @@ int SurelinkKeys::configure(Vector<String>& conf, ErrorHandler* errh) {
 }
 
 int SurelinkKeys::initialize(ErrorHandler* errh) {
+    std::set<const SurelinkESP*> elements;
+    std::set<std::pair<PublicKey, uint16_t>> names;
     for (int port = 0; port < noutputs(); ++port) {
         const Downstream<SurelinkESP> found = find_downstream<SurelinkESP>(this, port);
         if (!found.element || found.input != 1)
             return errh->error("connect output %d to input 1 of a SurelinkESP", port);
-        for (const SurelinkESP* other : paths_)
-            if (other == found.element || other->same_path(*found.element))
-                return errh->error(
-                    "output %d repeats a PEER and PATH; number a peer's paths from 0", port);
+        const auto name = found.element->path_name();
+        if (!elements.insert(found.element).second || (name && !names.insert(*name).second))
+            return errh->error("output %d repeats a PEER and PATH; number a peer's paths from 0",
+                               port);
+        if (!name)
+            keyless_.push_back(found.element);
         if (found.element->attach_keys(gatekeeper_, port, errh) < 0)
             return -1;
         paths_.push_back(found.element);
@@ -55,7 +60,7 @@ void SurelinkKeys::take_state(Element* old, ErrorHandler*) {
 int SurelinkKeys::output_for(uint32_t spi) const {
     if (const Keying* path = gatekeeper_->owner_of(spi))
         return SurelinkESP::of(*path).keys_output();
-    for (const SurelinkESP* path : paths_)
+    for (const SurelinkESP* path : keyless_)
         if (path->has_installed(spi))
             return path->keys_output();
     return -1;
@@ -67,7 +72,7 @@ void SurelinkKeys::on_push(int, PacketPtr packet) {
     if (is_message(datagram)) {
         if (const Rejection rejection =
                 gatekeeper_->handle_message(datagram, anno::endpoint(*packet, anno::kFrom),
-                                            anno::arrival(*packet, Clock::now())))
+                                            anno::arrival(*packet, Clock::recent())))
             count_drop(*rejection);
     } else if (const Rejection rejection = check_esp_size(datagram)) {
         count_drop(*rejection);

@@ -85,7 +85,8 @@ class SurelinkKeys : public surelink::BaseElement {
     int output_for(uint32_t spi) const;
 
     std::shared_ptr<surelink::Gatekeeper> gatekeeper_;
-    std::vector<SurelinkESP*> paths_; // by output
+    std::vector<SurelinkESP*> paths_;   // by output
+    std::vector<SurelinkESP*> keyless_; // those of them that have no PEER
 };
 
 CLICK_ENDDECLS

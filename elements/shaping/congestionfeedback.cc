@@ -110,7 +110,7 @@ void CongestionFeedback::remove_shim(PacketPtr packet) {
         return output(1).push(packet.release());
     if (packet->length() < Shim::kSize)
         return count_drop(Drop::truncated);
-    const Arrival arrival{Shim::read(packet->data()), anno::arrival(*packet, Clock::now()),
+    const Arrival arrival{Shim::read(packet->data()), anno::arrival(*packet, Clock::recent()),
                           anno::ecn(*packet) == anno::kCe, packet->anno_u8(anno::kOverflows)};
     feedback_->handle_arrival(arrival);
     if (!sealed_) {

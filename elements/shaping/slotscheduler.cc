@@ -16,12 +16,21 @@ constexpr char kResized[] =
     "%s changes the size of cells, so they would not add up to PACKET_SIZE; "
     "move it before the TFCPad or after the SurelinkESP";
 
-// 0, 1/2, 1/4, 3/4, ... of the slot: evenly spread, however many schedulers follow.
-Duration stagger(size_t index, Duration slot) {
+// 0, 1/2, 1/4, 3/4, ... of the span: evenly spread, however many follow.
+Duration spread(size_t index, Duration span) {
     Duration offset{};
-    for (Duration part = slot / 2; index != 0; index /= 2, part /= 2)
+    for (Duration part = span / 2; index != 0; index /= 2, part /= 2)
         offset += index % 2 * part;
     return offset;
+}
+
+// The first few schedulers each have their own place in the slot. A hub's further ones share four
+// places, which saves wake-ups, and start in groups, spread over the gap between their cells.
+Duration stagger(size_t index, Duration slot, Rate rate) {
+    constexpr size_t kGroup = 16, kSharedPlaces = 4, kUsualCell = 1400;
+    const Duration gap = std::min<Duration>(rate.time_for(kUsualCell), 1s);
+    return spread(index < kGroup ? index : index % kSharedPlaces, slot) +
+           spread(index / kGroup, gap) / slot * slot;
 }
 
 } // namespace
@@ -59,15 +68,16 @@ int SlotScheduler::initialize(ErrorHandler* errh) {
     if (join_clock(errh) < 0 || find_neighbours(errh) < 0)
         return -1;
     // The sender thread takes cells in the order in which they were made.
-    for (const Clock::Scheduler* other : clock().schedulers())
-        if (lead_ > 0s && other->lead() > 0s && other->lead() != lead_)
-            return errh->error("give all SlotSchedulers that have a LEAD the same one");
+    const auto& others = clock().schedulers();
+    const auto leading = std::find_if(others.begin(), others.end(),
+                                      [](const Clock::Scheduler* s) { return s->lead() > 0s; });
+    if (lead_ > 0s && leading != others.end() && (*leading)->lead() != lead_)
+        return errh->error("give all SlotSchedulers that have a LEAD the same one");
 
-    start_ = clock().origin() + lead_ + stagger(clock().schedulers().size(), slot_);
+    start_ = clock().origin() + lead_ + stagger(others.size(), slot_, rate_);
     schedule_.emplace(rate_, slot_, start_);
     use_rate(rate_);
     clock().add(this);
-    clock().wake_by(start_ - lead_);
     return 0;
 }
 
@@ -161,7 +171,7 @@ void SlotScheduler::take_state(Element* old, ErrorHandler*) {
     }
     use_rate(capped(schedule_->rate(), rate_));
     last_size_ = before->last_size_;
-    clock().wake_by(next_departure() - lead_);
+    clock().wake(*this);
 }
 
 void SlotScheduler::fill_slot() {
@@ -190,7 +200,7 @@ void SlotScheduler::bring_forward(Time event) {
     schedule_->bring_forward(std::max(event + kArrivalGuard + lead_, last_departure_) + 1ns);
     if (control_)
         control_->retract_cutoff(next_departure() - lead_ - kArrivalGuard);
-    clock().wake_by(next_departure() - lead_);
+    clock().wake(*this);
 }
 
 void SlotScheduler::take_turn(Time departure) {

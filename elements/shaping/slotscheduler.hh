@@ -22,7 +22,7 @@ packets, and the fraction carries over; a slot with none wakes nobody. The times
 set to the slot's time, the packet's departure time. If the input has nothing, that time is not
 saved up. After a stall of more than a slot (at least 1 ms), the slots that were missed are
 counted and skipped, not sent in a burst. Several SlotSchedulers share one timer, and are staggered
-within the slot. It needs no inverse.
+within the slot; beyond 16 of them, also over the gap between their packets. It needs no inverse.
 
 If the packets go on to a CongestionFeedback, RATE is the goal, and that element sets the rate.
 

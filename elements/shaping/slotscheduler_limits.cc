@@ -54,6 +54,7 @@ void SlotScheduler::review_limits(Time instant) {
     // Or a slow path would wait out its long gap first.
     if (before < goal() && schedule_->rate() == before)
         schedule_->hasten(instant, goal());
+    clock().wake(*this);
     promise_cutoff();
 }
 

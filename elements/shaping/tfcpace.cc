@@ -30,7 +30,7 @@ void TFCPace::take_state(Element* old, ErrorHandler*) {
     std::swap(playout_, before->playout_);
     playout_.set_delay(delay_);
     unpaced_ = before->unpaced_;
-    clock().wake_by(deadline());
+    clock().wake(*this);
 }
 
 void TFCPace::on_push(int, PacketPtr cell) {
@@ -41,11 +41,11 @@ void TFCPace::on_push(int, PacketPtr cell) {
         return output(0).push(cell.release());
     }
     const Position position{cell->anno_u16(anno::kEpoch), cell->anno_u32(anno::kSequence)};
-    const Time arrival = anno::arrival(*cell, Clock::now());
+    const Time arrival = anno::arrival(*cell, Clock::recent());
     if (const Rejection rejection =
             playout_.handle_cell(position, departure, std::move(cell), arrival))
         count_drop(*rejection);
-    clock().wake_by(deadline());
+    clock().wake(*this);
 }
 
 void TFCPace::on_deadline(Time now) {

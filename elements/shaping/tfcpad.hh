@@ -1,10 +1,9 @@
 #pragma once
 
 #include "core/aggfrag.hh"
+#include "core/fifo.hh"
 #include "elements/common/element.hh"
 #include "elements/common/stack.hh"
-
-#include <deque>
 
 CLICK_DECLS
 
@@ -121,7 +120,7 @@ class TFCPad : public surelink::BaseElement, private surelink::CellSource {
     // For shuffling.
     unsigned window_ = 1, turn_ = 0;              // of the next cell, in its window
     std::vector<surelink::WritablePtr> shuffled_; // the rest of this window
-    std::deque<surelink::PacketPtr> staged_;      // for the next; at most a window and a packet
+    surelink::Fifo<surelink::PacketPtr> staged_;  // for the next; at most a window and a packet
     size_t staged_bytes_ = 0;
 
     uint64_t packets_ = 0, data_bytes_ = 0, pad_bytes_ = 0;

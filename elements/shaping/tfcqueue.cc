@@ -120,11 +120,16 @@ void TFCQueue::enqueue(PacketPtr packet) {
     if (const Rejection rejection = find_ip(*packet, inner))
         return drop(std::move(packet), *rejection);
     queue_->enqueue(std::move(packet), inner.size(), ip::flow_hash(ip::flow_of(inner), seed_),
-                    Clock::now(), *this);
+                    Clock::recent(), *this);
 }
 
 PacketPtr TFCQueue::on_pull() {
-    return queue_->dequeue(Clock::now(), *this);
+    PacketPtr packet = queue_->dequeue(Clock::recent(), *this);
+    if (const PacketPtr* next = queue_->upcoming(0))
+        prefetch(bytes_of(**next));
+    if (const PacketPtr* after = queue_->upcoming(1))
+        __builtin_prefetch(after->get());
+    return packet;
 }
 
 bool TFCQueue::mark(PacketPtr& packet) {

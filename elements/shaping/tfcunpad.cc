@@ -51,12 +51,12 @@ void TFCUnpad::take_state(Element* old, ErrorHandler*) {
     packets_ = before->packets_;
     data_bytes_ = before->data_bytes_;
     lost_at_reset_ = before->lost_at_reset_;
-    clock().wake_by(deadline());
+    clock().wake(*this);
 }
 
 void TFCUnpad::on_push(int, PacketPtr cell) {
     ++count_;
-    now_ = Clock::now();
+    now_ = Clock::recent();
     // Then the annotations are of an outer tunnel, whose packet has since been stripped.
     const uint8_t was = cell->anno_u8(anno::kNextHeader);
     if ((was == kNextHeaderIpv4 || was == kNextHeaderIpv6) && cell->length() &&
@@ -77,7 +77,7 @@ void TFCUnpad::on_push(int, PacketPtr cell) {
                      : reorderer_.handle_cell(position, std::move(cell), now_, deliver))
         count_drop(*rejection);
     count_rounded();
-    clock().wake_by(deadline());
+    clock().wake(*this);
 }
 
 void TFCUnpad::on_deadline(Time now) {

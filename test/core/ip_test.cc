@@ -34,6 +34,22 @@ Bytes tcp_segment(bool ipv6, uint16_t port, uint16_t id, uint32_t sequence, Byte
     return packet;
 }
 
+Bytes udp_datagram(bool ipv6, uint16_t id, ByteView data) {
+    const size_t ip = ipv6 ? 40 : 20;
+    Bytes packet(ip + 8 + data.size());
+    packet[0] = ipv6 ? 0x60 : 0x45;
+    packet[ipv6 ? 6 : 9] = ip::kUdp;
+    std::fill(&packet[ipv6 ? 8 : 12], &packet[ip + 4], 0xa7);
+    if (!ipv6)
+        store16(&packet[4], id);
+    ip::set_length(packet);
+    store16(&packet[ip + 4], packet.size() - ip);
+    copy_bytes(data, packet.data() + ip + 8);
+    const ByteView from_addresses = ByteView(packet).from(ipv6 ? 8 : 12);
+    store16(&packet[ip + 6], ~plain_sum(from_addresses, ip::kUdp + packet.size() - ip));
+    return packet;
+}
+
 struct Device {
     std::vector<Bytes> packets; // as the kernel would cut them up again
     std::vector<size_t> writes;
@@ -46,6 +62,7 @@ struct Device {
     };
     void write(const std::vector<Bytes>& all) {
         Coalescer coalescer;
+        coalescer.joins_udp = true;
         for (const Bytes& packet : all)
             coalescer.handle_packet(packet, sink);
         coalescer.flush(sink);
@@ -61,6 +78,19 @@ TEST(Offload, JoinsARunAndCutsItUpAgain) {
         Device device;
         device.write(packets);
         EXPECT_EQ(device.writes, (std::vector<size_t>{65, 5}));
+        EXPECT_TRUE(device.packets == packets);
+    }
+}
+
+TEST(Offload, JoinsDatagramsUnlessTheyAreDamagedOrDiffer) {
+    for (const bool ipv6 : {false, true}) {
+        std::vector<Bytes> packets;
+        for (uint16_t i = 0; i < 80; ++i)
+            packets.push_back(udp_datagram(ipv6, i, Bytes(i == 69 ? 5 : 37, i)));
+        packets[75].back() ^= 1;
+        Device device;
+        device.write(packets);
+        EXPECT_EQ(device.writes, (std::vector<size_t>{64, 6, 5, 1, 4}));
         EXPECT_TRUE(device.packets == packets);
     }
 }
@@ -139,6 +169,7 @@ TEST(Address, TheLongestPrefixWins) {
     for (const char* text : {"0.0.0.0/0", "10.0.0.0/8", "10.1.2.3", "fd00::/7", "fd00:1::/33"})
         EXPECT_TRUE(table.insert(*Prefix::parse(text), value++));
     EXPECT_FALSE(table.insert(*Prefix::parse("10.0.0.0/8"), 9));
+    table.build();
     for (const auto& [text, expected] :
          std::vector<std::pair<const char*, int>>{{"11.0.0.0", 0},
                                                   {"10.1.2.2", 1},
@@ -149,6 +180,42 @@ TEST(Address, TheLongestPrefixWins) {
         const Address address = *Address::parse(text);
         EXPECT_EQ(table.lookup(ByteView(address.bytes).last(address.is_v4() ? 4 : 16)), expected)
             << text;
+    }
+}
+
+TEST(Address, ATableAgreesWithASearchOfAllPrefixes) {
+    std::mt19937 random(1);
+    const auto draw = [&] { return uint32_t(random() & 0xe0030003) ^ (random() % 2 ? ~0U : 0); };
+    const auto mask = [](unsigned length) { return uint32_t(~uint64_t{0} << (32 - length)); };
+    std::array<uint8_t, 4> bytes{};
+    for (int round = 0; round < 50; ++round) {
+        PrefixTable table;
+        std::map<std::pair<unsigned, uint32_t>, int> all; // the longest last
+        for (int value = 0; value < 4 * round; ++value) {
+            const unsigned length = random() % 33;
+            store32(bytes.data(), draw() & mask(length));
+            EXPECT_EQ(table.insert({Address::v4(bytes.data()), length}, value),
+                      all.try_emplace({length, load32(bytes.data())}, value).second);
+        }
+        table.build();
+        for (int i = 0; i < 300; ++i) {
+            store32(bytes.data(), draw());
+            int expected = PrefixTable::kNoMatch;
+            for (const auto& [prefix, value] : all)
+                if ((load32(bytes.data()) & mask(prefix.first)) == prefix.second)
+                    expected = value;
+            ASSERT_EQ(table.lookup(bytes), expected);
+        }
+    }
+}
+
+TEST(Ip, TheChecksumOfAnyLengthAtAnyAlignment) {
+    std::mt19937 random(1);
+    Bytes bytes(400);
+    std::generate(bytes.begin(), bytes.end(), random);
+    for (size_t size = 0; size < 300; ++size) {
+        const ByteView part = ByteView(bytes).slice(size % 7, size);
+        ASSERT_EQ(ip::fold(ip::sum(part)), plain_sum(part));
     }
 }
 

@@ -87,7 +87,7 @@ def test_with_and_without_offloads(network, sites, offload):
 
     batched = ratio(a, "count", "reads") > 2, ratio(b, "written", "writes") > 2
     assert (*batched, max(f.size for f in wan.frames) > 1400) == (offload,) * 3
-    assert a.status()["socket"]["offloads"] == (["gso", "gro", "tso"] if offload else [])
+    assert a.status()["socket"]["offloads"][:3] == (["gso", "gro", "tso"] if offload else [])
 
 
 def test_send_errors_do_not_close_the_socket(network, sites):

@@ -26,6 +26,9 @@ class Router {
     }
     /// Looks in the compound that holds `context`, then in each one around it.
     Element* find(const String& name, const Element* context = nullptr) const;
+    /// There is only the one thread.
+    static int home_thread_id(const Element*) { return 0; }
+    static void set_home_thread_id(const Element*, int) {}
     /// The holder of the global handlers.
     Element* root_element() const;
     static const Handler* handler(const Element* element, const String& name);

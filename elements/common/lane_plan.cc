@@ -1,0 +1,84 @@
+#include <click/config.h>
+
+#include "elements/common/lane_plan.hh"
+
+#include <click/router.hh>
+
+#include "elements/common/element.hh"
+#include "elements/common/stack.hh"
+
+#include <numeric>
+
+namespace surelink {
+namespace {
+
+class Groups {
+  public:
+    explicit Groups(int elements) : parents_(elements) {
+        std::iota(parents_.begin(), parents_.end(), 0);
+    }
+
+    int of(const Element* element) {
+        int at = element->eindex();
+        while (parents_[at] != at)
+            at = parents_[at] = parents_[parents_[at]];
+        return at;
+    }
+    void join(const Element* a, const Element* b) {
+        const int group = of(b);
+        parents_[of(a)] = group;
+    }
+
+  private:
+    std::vector<int> parents_;
+};
+
+// As far as find_downstream() would look, boundary or not.
+void join_downstream(Groups& groups, Element* from, int port) {
+    for (int hop = 0; hop < kMaxHops && port < from->noutputs() && from->output_is_push(port);
+         ++hop, port = 0) {
+        groups.join(from, from->output(port).element());
+        from = from->output(port).element();
+    }
+}
+
+void join_neighbours(Groups& groups, Element* element) {
+    for (int port = 0; port < element->ninputs(); ++port)
+        if (element->input_is_pull(port))
+            groups.join(element, element->input(port).element());
+    const bool looks_on =
+        cast_to<Limited>(element) || cast_to<PathSensor>(element) || cast_to<SaHolder>(element);
+    for (int port = 0; port < element->noutputs(); ++port) {
+        if (!element->output_is_push(port))
+            continue;
+        Element* next = element->output(port).element();
+        if ((looks_on && port == 0) || element->cast("SurelinkKeys"))
+            join_downstream(groups, element, port);
+        else if (!element->cast(kLaneBoundary) && !next->cast(kLaneBoundary))
+            groups.join(element, next);
+    }
+}
+
+} // namespace
+
+std::vector<int> plan_lanes(Router* router) {
+    const int count = router->nelements();
+    Groups groups(count);
+    for (int i = 0; i < count; ++i) {
+        if (router->element(i)->cast(kCallsAfar))
+            return std::vector<int>(count);
+        join_neighbours(groups, router->element(i));
+    }
+    std::vector<int> highest(count), threads(count);
+    for (int i = 0; i < count; ++i) {
+        Element* element = router->element(i);
+        const int home = router->home_thread_id(element);
+        if (dynamic_cast<BaseElement*>(element) && home < int(click_max_cpu_ids()))
+            highest[groups.of(element)] = std::max(highest[groups.of(element)], home);
+    }
+    for (int i = 0; i < count; ++i)
+        threads[i] = highest[groups.of(router->element(i))];
+    return threads;
+}
+
+} // namespace surelink
