@@ -1,9 +1,9 @@
 """What the logs say about one path over the last seconds."""
 
+import operator
 import statistics
 from collections import deque
 from dataclasses import dataclass
-from itertools import pairwise
 
 from ppm import inference
 from ppm.matching import Matcher, Outcome
@@ -15,6 +15,7 @@ MAX_WAITING = 1 << 17  # entries of a log, between two ticks
 MAX_OUTCOMES = 1 << 16  # in a window
 LEAST_PROBES_A_SECOND, MOST_STRETCH = 10, 10
 RATE_TICKS = 5  # the current rate is their median, which passes over a controller's dips
+_RTT = operator.attrgetter("rtt")
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Evidence:
     def _forget(self, tick: int) -> None:
         """On a path with few packets the window stretches, or it would show nothing."""
         least = LEAST_PROBES_A_SECOND * self._window / SECOND
-        probes = sum(outcome.probes for outcome in self.outcomes)
+        probes = self._total("probes")
         while self.outcomes and (age := tick - self.outcomes[0].time) > self._window:
             probes -= self.outcomes[0].probes
             if probes < least and age <= MOST_STRETCH * self._window:
@@ -96,14 +97,16 @@ class Evidence:
             self.outcomes.popleft()
 
     def _take_probes(self, time: int, ack: Ack | None = None) -> None:
-        # Where a lead is longer than the way there and back, an ack precedes its probe's time.
-        def due(probe: Probe) -> bool:
-            named = ack is not None and probe.spi == ack.spi and probe.sequence <= ack.sequence
-            return probe.time < time or named
-
-        while self._probes and due(self._probes[0]):
-            self._last_probe = self._probes.popleft()
-            self._matcher.handle_probe(self._last_probe)
+        waiting, handle = self._probes, self._matcher.handle_probe
+        while waiting:
+            probe = waiting[0]
+            # Where a lead is longer than the way there and back, an ack precedes its probe's time.
+            if probe.time >= time and not (
+                ack and probe.spi == ack.spi and probe.sequence <= ack.sequence
+            ):
+                return
+            self._last_probe = waiting.popleft()
+            handle(probe)
 
     def _take_ack(self, ack: Ack) -> None:
         self.peer_verdict = ack.verdict
@@ -115,28 +118,32 @@ class Evidence:
             self._answering |= outcome.rtt is not None
             self.outcomes.append(outcome)
 
+    def _total(self, count: str) -> int:
+        return int(sum(map(operator.attrgetter(count), self.outcomes)))
+
     def _estimate(self) -> Estimate:
-        probes = sum(outcome.probes for outcome in self.outcomes)
-        lost = min(max(sum(outcome.lost for outcome in self.outcomes), 0), probes)
+        probes = self._total("probes")
+        lost = min(max(self._total("lost"), 0), probes)
         timed = [outcome for outcome in self.outcomes if outcome.rtt is not None]
-        rtts = [(outcome.rtt or 0) / SECOND for outcome in timed]
-        self.typical = sorted(timed, key=lambda o: o.rtt or 0)[len(timed) // 2] if timed else None
+        rtts: list[int] = list(map(_RTT, timed))
+        changes = sum(map(abs, map(operator.sub, rtts, rtts[1:])))
+        self.typical = sorted(timed, key=_RTT)[len(timed) // 2] if timed else None
         rates = [probe.rate_kbps * 1000 for probe in self._rates]
         whole = len(rates) == self._rates.maxlen and all(p.goal_kbps for p in self._rates)
         low, high = inference.interval(lost, probes)
         return Estimate(
             probes=probes,
             lost=lost,
-            late=min(sum(outcome.late for outcome in self.outcomes), probes - lost),
-            void=sum(outcome.void for outcome in self.outcomes),
+            late=min(self._total("late"), probes - lost),
+            void=self._total("void"),
             loss=lost / probes if probes else 0,
             loss_low=low,
             loss_high=high,
-            rtt=statistics.median(rtts) if rtts else None,
-            jitter=statistics.fmean(abs(b - a) for a, b in pairwise(rtts)) if rtts[1:] else None,
+            rtt=statistics.median(rtts) / SECOND if rtts else None,
+            jitter=changes / (len(rtts) - 1) / SECOND if rtts[1:] else None,
             rate=statistics.median_high(rates[-RATE_TICKS:]) if rates else 0,
             goal_share=(
-                statistics.fmean(p.rate_kbps / p.goal_kbps for p in self._rates) if whole else None
+                sum(p.rate_kbps / p.goal_kbps for p in self._rates) / len(rates) if whole else None
             ),
             answering=self._answering,
         )

@@ -1,10 +1,12 @@
 """What a sample of probes says about all packets (Avramopoulos et al., section 4.3)."""
 
 import math
+from functools import lru_cache
 
 from scipy import special
 
 
+@lru_cache(maxsize=4096)
 def interval(lost: int, probes: int, confidence: float = 0.95) -> tuple[float, float]:
     """Clopper and Pearson's exact interval for the loss."""
     tail = (1 - confidence) / 2

@@ -1,7 +1,7 @@
 """From one path's probes and acks to what became of the probes."""
 
 from collections import deque
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ppm.ringlog import HOLD_UNIT, SECOND, Ack, Kind, Probe
 
@@ -9,8 +9,7 @@ MAX_PENDING = 32768  # probes; the acks' count has 16 bits
 PATIENCE = SECOND  # beyond the round trip, before a probe without an ack counts as lost
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     """Of the probes between two acks. Times are in nanoseconds."""
 
     time: int
@@ -22,8 +21,7 @@ class Outcome:
     void: int = 0  # probes of which nothing is known, since the peer's socket overflowed
 
 
-@dataclass(frozen=True)
-class _Mark:
+class _Mark(NamedTuple):
     """The peer had `received` of that SA's probes up to entry `number`."""
 
     spi: int
@@ -53,7 +51,7 @@ class Matcher:
     def handle_probe(self, probe: Probe) -> None:
         last, self._last_probe = self._last_probe, probe
         if probe.number == 0 or (
-            last and last.number + 1 == probe.number and last.spi != probe.spi
+            last and last.spi != probe.spi and last.number + 1 == probe.number
         ):
             self._starts.append(_Mark(probe.spi, probe.number - 1, 0))
         self._pending.append(probe)
@@ -87,21 +85,22 @@ class Matcher:
         while self._written_off and self._written_off[0] <= newest.number:
             number = self._written_off.popleft()
             counted += before is not None and number > before.number
-        nothing = Outcome(ack.time, 0, 0, 0, rtt, forward)
         if before is None:
-            return nothing
+            return Outcome(ack.time, 0, 0, 0, rtt, forward)
         sent, received = newest.number - before.number, (ack.received - before.received) % 2**16
         if overflowed:
-            return replace(nothing, void=sent)
+            return Outcome(ack.time, 0, 0, 0, rtt, forward, void=sent)
         if sent > MAX_PENDING or received > sent + 1024:
-            return nothing  # the peer has started its count again
+            return Outcome(ack.time, 0, 0, 0, rtt, forward)  # the peer has started its count again
 
         probes = sent - counted
         lost = max(0, sent - received - counted) if counted else sent - received
         # All of them arrived after the report before this one had left.
         late_before = newest.time - ack.window_us * 1000 - (self._threshold - rtt)
         since = max(before.number, newest.number - probes)
-        stalled = sum(p.number > since and p.time < late_before for p in span)
+        stalled = 0
+        if span[0].time < late_before:
+            stalled = sum(p.number > since and p.time < late_before for p in span)
         late = probes - lost if rtt > self._threshold else max(0, stalled - max(lost, 0))
         return Outcome(ack.time, probes, lost, late, rtt, forward)
 
@@ -112,7 +111,8 @@ class Matcher:
         """The acked probe stays pending, since a straggler may be reported under its name."""
         for index, probe in enumerate(self._pending):
             if probe.sequence == ack.sequence and probe.spi == ack.spi:
-                return [*(self._pending.popleft() for _ in range(index)), probe]
+                take = self._pending.popleft
+                return [take() for _ in range(index)] + [probe]
         return []
 
     def _write_off(self, now: int) -> Outcome | None:

@@ -75,6 +75,7 @@ class Monitor:
         self._complaints: dict[str, str] = {}  # the last on each subject
         self._discovered = self._read_at = 0
         self._pace = TICK / SECOND
+        self._listing = ""  # of the elements
         self.tick = 0  # of the last decisions
         self.classes: dict[str, str] = {}  # of the elements, as last discovered
 
@@ -104,12 +105,17 @@ class Monitor:
         self._pace = max(self._pace, SHORTEST_WAIT)
         return min(self._pace, (due + TICK + SETTLE - now) / SECOND + 0.001)
 
+    @property
+    def watching(self) -> bool:
+        return bool(self._watches)
+
     def report(self) -> dict[str, dict[str, Any]]:
         """The verdict and the evidence for each sampler, as of the last tick."""
         return {name: watch.report() for name, watch in self._watches.items()}
 
     def _discover(self) -> None:
-        self.classes = self._handlers.elements()
+        if (listing := self._handlers.read("list")) != self._listing:
+            self.classes, self._listing = self._handlers.elements(), listing
         self._groups = discover(self._handlers, self.classes)
         self._discovered = self.tick
         known, self._watches = self._watches, {}

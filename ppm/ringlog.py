@@ -1,9 +1,9 @@
 """StealthSampler's two ring logs. docs/probing.md has the format. Times are in nanoseconds."""
 
 import struct
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 from ppm.handlers import RouterError
@@ -15,7 +15,7 @@ MAGIC = b"SLG\x01"
 PROBE = struct.Struct("!IIqII")
 ACK = struct.Struct("!IIqIIHHBBBx")
 
-Entry = TypeVar("Entry")
+Entry = TypeVar("Entry", bound=tuple[int, ...])
 
 
 class Probe(NamedTuple):
@@ -58,9 +58,9 @@ class Batch(Generic[Entry]):
 class Reader(Generic[Entry]):
     """Gives each entry of a log once."""
 
-    def __init__(self, layout: struct.Struct, make: Callable[..., Entry]) -> None:
+    def __init__(self, layout: struct.Struct, make: type[Entry]) -> None:
         self._layout = layout
-        self._make = make
+        self._make = partial(tuple.__new__, make)  # which skips a NamedTuple's slow constructor
         self._run: int | None = None
         self._next = 0
 
@@ -77,5 +77,5 @@ class Reader(Generic[Entry]):
         first = max(wanted, oldest)
         rows = self._layout.iter_unpack(dump[HEADER.size + (first - oldest) * size :])
         self._run, self._next = run, written
-        entries = [self._make(number, *row) for number, row in enumerate(rows, first)]
+        entries = [self._make((number, *row)) for number, row in enumerate(rows, first)]
         return Batch(entries, first - wanted, restarted, now)

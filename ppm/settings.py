@@ -57,8 +57,8 @@ class SettingsByName:
     by_prefix: dict[str, Settings] = field(default_factory=dict)
 
     def of(self, element: str) -> Settings:
-        matches = [prefix for prefix in self.by_prefix if element.startswith(prefix)]
-        return self.by_prefix[max(matches, key=len)] if matches else self.default
+        prefixes = (element[:length] for length in range(len(element), -1, -1))
+        return next((self.by_prefix[p] for p in prefixes if p in self.by_prefix), self.default)
 
 
 def read_file(path: Path, default: Settings) -> SettingsByName:

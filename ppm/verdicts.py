@@ -83,7 +83,8 @@ class Judge:
         self, now: int, evidence: Evidence, reference: Outcome | None
     ) -> tuple[Verdict | None, str]:
         settings, estimate = self._settings, evidence.estimate
-        own_late = sum(o.late for o in evidence.outcomes if self._late_on_the_way_out(o, reference))
+        suspects = evidence.outcomes if estimate.late else ()
+        own_late = sum(o.late for o in suspects if self._late_on_the_way_out(o, reference))
         own_late = min(own_late, estimate.late)
         excused = evidence.peer_verdict in (Verdict.SLOW, Verdict.LOSSY)
         late = own_late if excused else estimate.late

@@ -2,7 +2,6 @@
 
 import logging
 import random
-from dataclasses import asdict
 from typing import Any
 
 from ppm import policy, ringlog
@@ -131,7 +130,7 @@ class Watch:
             "verdict": self._judge.verdict.word,
             "peer_verdict": self._peer_verdict.word,
             "alarm": self._judge.alarm,
-            **asdict(self.evidence.estimate),
+            **vars(self.evidence.estimate),
             "missed_entries": self._missed,
         }
 
