@@ -1,4 +1,4 @@
-AC_INIT([surelink], [0.1.0])
+AC_INIT([surelink], m4_esyscmd_s([sed -n 's/^__version__ = "\(.*\)"/\1/p' surelink/__init__.py]))
 AC_CONFIG_SRCDIR([core/wire.hh])
 
 dnl Which Click, if any. The embedded driver is always built.
@@ -30,8 +30,8 @@ AC_SUBST([CLICK_PREFIX])
 AC_PROG_CXX
 AC_LANG([C++])
 AC_CHECK_HEADER([openssl/kdf.h], [], [AC_MSG_ERROR([OpenSSL's headers are missing (Debian: libssl-dev)])])
-AC_CHECK_LIB([crypto], [EVP_PKEY_new_raw_private_key], [],
-    [AC_MSG_ERROR([OpenSSL 1.1.1 or later is needed (Debian: libssl-dev)])])
+AC_CHECK_LIB([crypto], [EVP_CIPHER_fetch], [],
+    [AC_MSG_ERROR([OpenSSL 3.0 or later is needed (Debian: libssl-dev)])])
 AC_CHECK_HEADER([lz4.h], [], [AC_MSG_ERROR([LZ4's header is missing (Debian: liblz4-dev)])])
 AC_CHECK_LIB([lz4], [LZ4_compress_default], [], [AC_MSG_ERROR([liblz4 is needed (Debian: liblz4-dev)])])
 

@@ -69,7 +69,8 @@ int main(int argc, char** argv) {
         if (options.help)
             std::fputs(driver::usage, stdout);
         else if (options.version)
-            std::printf("surelink-driver (a subset of Click) %s\n", driver::click_version);
+            std::printf("surelink-driver " SURELINK_VERSION " (a subset of Click %s)\n",
+                        driver::click_version);
         else if (!driver::run(options))
             return EXIT_FAILURE;
         return EXIT_SUCCESS;

@@ -1,14 +1,13 @@
 """The commands of `python3 -m ppm`. The `surelink` command has them too."""
 
 import argparse
-import logging
 import signal
 import sys
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 
-from ppm import settings, units
+from ppm import logs, settings, units
 from ppm.settings import Settings, SettingsError
 
 
@@ -69,6 +68,15 @@ def _add_monitor_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--settings", type=Path, metavar="FILE", help="JSON with other settings for some paths")
     add("--report", type=Path, metavar="FILE", help="where to keep the latest figures, as JSON")
+    add(
+        "--metrics",
+        type=units.option(units.listener),
+        nargs="?",
+        const=units.listener(""),
+        metavar="[ADDRESS:]PORT",
+        help="serve Prometheus metrics, which reveal inner traffic; "
+        f"default: 127.0.0.1:{units.METRICS_PORT}",
+    )
 
 
 def _add_mount_arguments(parser: argparse.ArgumentParser) -> None:
@@ -100,7 +108,7 @@ def monitor(arguments: argparse.Namespace) -> None:
     report = arguments.report
     if report and not report.parent.is_dir():
         raise CommandError(f"there is no folder {report.parent}; create it")
-    logging.basicConfig(format="%(asctime)s %(name)s: %(message)s", level=logging.INFO)
+    logs.to_stderr("ppm", "%(asctime)s %(name)s: %(message)s")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     from ppm import daemon  # it loads SciPy, which the other commands should not wait for
 
@@ -110,7 +118,7 @@ def monitor(arguments: argparse.Namespace) -> None:
         )
         file = arguments.settings
         chosen = settings.read_file(file, default) if file else settings.SettingsByName(default)
-        daemon.run(Path(arguments.router), chosen, report)
+        daemon.run(Path(arguments.router), chosen, report, arguments.metrics)
     except SettingsError as error:
         raise CommandError(str(error)) from None
 
@@ -175,7 +183,10 @@ def main() -> int:
         print(f"ppm: {error}", file=sys.stderr)
         return 1
     except ModuleNotFoundError as error:
-        print(f"ppm: {error}; install it, as with apt install python3-scipy", file=sys.stderr)
+        print(
+            f"ppm: {error}; install it, with apt or pip",
+            file=sys.stderr,
+        )
         return 1
     except KeyboardInterrupt:
         return 130

@@ -4,6 +4,7 @@ Each reader raises ValueError with words that can follow the name of a key or an
 """
 
 import argparse
+import ipaddress
 import re
 from collections.abc import Callable
 from decimal import Decimal
@@ -12,6 +13,7 @@ from typing import TypeVar
 T = TypeVar("T")
 
 LOWEST_RATE, HIGHEST_RATE = 1_000, 10_000_000_000
+METRICS_PORT = 9474
 _PREFIXES = {"G": 10**9, "M": 10**6, "k": 10**3, "": 1}
 _NUMBER = r"([0-9]{1,12}(?:\.[0-9]{1,9})?|\.[0-9]{1,9})"
 
@@ -86,3 +88,17 @@ def integer(least: int, most: int) -> Callable[[str], int]:
         return int(text)
 
     return read
+
+
+def listener(text: str) -> tuple[str, int]:
+    """[ADDRESS:]PORT, on loopback by default; or nothing, for the usual port too."""
+    address, _, port = text.rpartition(":")
+    try:
+        if "%" in address or (":" in address) != address.startswith("["):
+            raise ValueError
+        host = ipaddress.ip_address(address.strip("[]") or "127.0.0.1")
+        return str(host), integer(1024, 65535)(port) if text else METRICS_PORT
+    except ValueError:
+        raise ValueError(
+            "must be a port from 1024 up, perhaps after an address: 9474 or 10.1.0.1:9474"
+        ) from None

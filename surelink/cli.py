@@ -2,11 +2,26 @@
 
 import argparse
 import os
+import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+from ppm import units
 from ppm.cli import CommandError, add_commands
-from surelink import config, drivers, graph, hop, keys, ppm_commands, run, status, summary
+from surelink import (
+    __version__,
+    config,
+    drivers,
+    graph,
+    hop,
+    keys,
+    ppm_commands,
+    privileges,
+    run,
+    status,
+    summary,
+)
 from surelink.audit import command as audit
 from surelink.errors import ConfigError, SurelinkError
 from surelink.predict import command as predict
@@ -15,6 +30,8 @@ from surelink.predict import command as predict
 def main(argv: list[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     arguments = _parser(auditing=words[:1] == ["audit"]).parse_args(words)
+    if arguments.command in ("genkey", "pubkey", "check", "graph", "run", "block", "predict"):
+        privileges.forbid_core_dumps()
     try:
         code = int(arguments.action(arguments) or 0)
         sys.stdout.flush()
@@ -33,6 +50,7 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="surelink", description="A VPN gateway that sends one packet size at one rate."
     )
+    parser.add_argument("--version", action="version", version=f"surelink {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     made = {}
     for name, action in (
@@ -43,19 +61,28 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
         ("run", _run),
         ("status", _status),
         ("hop", _hop),
+        ("block", _block),
         ("unblock", _unblock),
         ("audit", _audit),
         ("predict", _predict),
     ):
         made[name] = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
         made[name].set_defaults(action=action)
-    for name in ("check", "graph", "run", "predict"):
+    for name in ("check", "graph", "run", "block", "predict"):
         made[name].add_argument("file", type=Path, metavar="NAME.conf")
     made["run"].add_argument(
         "--driver", choices=drivers.NAMES, help="default: Click, if the package was built for it"
     )
     made["status"].add_argument("name", metavar="NAME")
     made["status"].add_argument("--json", action="store_true", help="print JSON")
+    made["status"].add_argument(
+        "--watch",
+        type=units.option(_interval),
+        nargs="?",
+        const=1.0,
+        metavar="SECONDS",
+        help="show it again every second, or that often, until Ctrl-C",
+    )
     made["hop"].add_argument("name", metavar="NAME")
     made["hop"].add_argument("address", metavar="ADDRESS[:PORT]")
     made["hop"].add_argument("--path", type=int, metavar="N", help="only each peer's path N")
@@ -69,8 +96,15 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
     return parser
 
 
+def _interval(text: str) -> float:
+    return units.duration(100_000, 3600 * 10**6)(text if text.endswith("s") else f"{text}s") / 1e6
+
+
 def _genkey(_: argparse.Namespace) -> None:
     """print a new private or pre-shared key"""
+    with suppress(OSError):  # a new file that the shell has made for it
+        if stat.S_ISREG((output := os.fstat(sys.stdout.fileno())).st_mode) and not output.st_size:
+            os.fchmod(sys.stdout.fileno(), 0o600)
     print(keys.encode(keys.generate()))
 
 
@@ -89,17 +123,20 @@ def _check(arguments: argparse.Namespace) -> None:
     print(f"{arguments.file}: ok; device {loaded.name}, UDP port {loaded.listen_port}")
     for line in summary.lines(loaded):
         print(f"  {line}")
-    for warning in summary.warnings(loaded):
-        print(f"{arguments.file}: warning: {warning}", file=sys.stderr)
+    for warning in summary.located_warnings(loaded):
+        print(warning, file=sys.stderr)
 
 
 def _graph(arguments: argparse.Namespace) -> None:
     """print the .click graph for a configuration"""
-    sys.stdout.buffer.write(os.fsencode(graph.render(config.load(arguments.file))))
+    loaded = config.load(arguments.file)
+    sys.stdout.buffer.write(os.fsencode(graph.render(loaded)))
+    for file in loaded.inline_keys:
+        print(f"surelink: a graph holds no secret; put the inline key in {file}", file=sys.stderr)
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    """run a gateway in the foreground"""
+    """run a gateway in the foreground; SIGHUP reloads its file"""
     run.run(config.load(arguments.file), drivers.find(arguments.driver))
 
 
@@ -109,6 +146,11 @@ def _hop(arguments: argparse.Namespace) -> int:
     return hop.hop(name, arguments.address, arguments.path)
 
 
+def _block(arguments: argparse.Namespace) -> None:
+    """make a gateway's networks unreachable until it runs, as at boot"""
+    run.block(arguments.file)
+
+
 def _unblock(_: argparse.Namespace) -> None:
     """remove the unreachable routes and the isolation that stopped gateways have left"""
     run.unblock()
@@ -116,7 +158,10 @@ def _unblock(_: argparse.Namespace) -> None:
 
 def _status(arguments: argparse.Namespace) -> int:
     """show a gateway's state; exits 0 if healthy, 1 if degraded, 2 if down"""
-    found = status.query(config.check_name(Path(arguments.name).name.removesuffix(".conf")))
+    name = config.check_name(Path(arguments.name).name.removesuffix(".conf"))
+    if arguments.watch:
+        status.watch(name, arguments.watch, arguments.json)
+    found = status.query(name)
     print(status.as_json(found) if arguments.json else status.as_text(found))
     return found.health
 

@@ -4,22 +4,26 @@ import ipaddress
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 from ppm import units
-from surelink import files, ini, keys, values
-from surelink.errors import ConfigError, SurelinkError
+from surelink import files, ini, values
+from surelink.errors import ConfigError, Note, SurelinkError
+from surelink.limits import Cap
 from surelink.peers import PathConfig, Peer, read_peer
 from surelink.schema import Fields
 from surelink.values import Address, Endpoint, Interface, Network
 
-MAX_PEERS = 256
-MAX_PATHS = 1024  # of all peers
+MAX_PEERS = 1024
+MAX_PATHS, MAX_PREFIXES = 2048, 131_072  # of all peers
+MAX_LISTED = 4096  # in one of the lists of [Interface]
 MAX_ORIGINS = 128  # different pairs of Device and LocalAddress
 MAX_BATCHES_AHEAD = 6000  # of the sender thread's 8192
 MAX_BYTES_AHEAD = 6 << 20  # of the sender thread's 8 MiB ring
 UNPADDED_OVERHEAD = 85  # IPv6, UDP, ESP and the sampler's trailer
+_TOO_MANY = f"over {MAX_PEERS} peers or {MAX_PATHS} paths; split them over several files and ports"
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,20 @@ class Config:
     lan_devices: tuple[str, ...]  # names, or their beginnings and a star; none to find them
     peers: tuple[Peer, ...]
     resolvers: tuple[Address, ...] = ()  # none for the system's
+    metrics: tuple[str, int] | None = None  # the address and port
+    inline_keys: dict[str, bytes] = field(default_factory=dict, repr=False)  # by file name
+    file: Path | None = field(default=None, compare=False)
+    notes: tuple[Note, ...] = field(default=(), compare=False)
 
     @property
     def networks(self) -> list[Network]:
         """All that lies behind the peers."""
         return [network for peer in self.peers for network in peer.allowed_ips]
+
+    @property
+    def caps(self) -> list[Cap]:
+        of_paths = (path.cap for peer in self.peers for path in peer.paths)
+        return [cap for cap in (*(peer.cap for peer in self.peers), *of_paths) if cap]
 
 
 def check_name(name: str) -> str:
@@ -57,15 +70,17 @@ def check_name(name: str) -> str:
 
 
 def load(path: Path) -> Config:
-    interface, peer_sections = _group(path, [Fields(path, section) for section in ini.read(path)])
-    private_key_file = files.key_file(interface, "PrivateKeyFile")
-    if not private_key_file:
+    notes: list[Note] = []
+    inline_keys: dict[str, bytes] = {}
+    interface, peer_sections = _group(path, (Fields(path, s, notes) for s in ini.read(path)))
+    _check_sizes(interface, peer_sections)
+    if not (private := files.secret(interface, "PrivateKey", "inline-private.key", inline_keys)):
         raise interface.error(
             "PrivateKeyFile",
             "[Interface] needs PrivateKeyFile; run `surelink genkey > a.key`, and name that file",
         )
-    own_key = keys.read_file(private_key_file)
-    peers = tuple(read_peer(peer, paths, own_key) for peer, paths in peer_sections)
+    private_key_file, own_key = private
+    peers = tuple(read_peer(peer, paths, own_key, inline_keys) for peer, paths in peer_sections)
     longest_slot = max(peer.slot for peer in peers)
     config = Config(
         name=check_name(path.name.removesuffix(".conf")),
@@ -95,16 +110,23 @@ def load(path: Path) -> Config:
         resolvers=tuple(
             a for found, _ in interface.each("Resolver", values.addresses) for a in found
         ),
+        metrics=interface.optional("Metrics", values.metrics, None),
+        inline_keys=inline_keys,
+        file=path,
     )
     _check_peers(config, peer_sections)
+    _note_overlaps(config, [fields for fields, _ in peer_sections])
     _check_paths(config)
     _check_usage_files(config, [fields for fields, _ in peer_sections])
     _check_interface(config, interface)
-    return config
+    return replace(config, notes=tuple(sorted(notes)))
 
 
-def _group(path: Path, sections: list[Fields]) -> tuple[Fields, list[tuple[Fields, list[Fields]]]]:
+def _group(path: Path, found: Iterable[Fields]) -> tuple[Fields, list[tuple[Fields, list[Fields]]]]:
+    sections = list(islice(found, 2 + MAX_PEERS + MAX_PATHS))
     interfaces = [section for section in sections if section.name == "Interface"]
+    if len(sections) > 1 + MAX_PEERS + MAX_PATHS:
+        raise ConfigError(path, sections[-1].line, _TOO_MANY)
     if not interfaces:
         raise ConfigError(path, 1, "there is no [Interface] section; add one")
     if len(interfaces) > 1:
@@ -115,8 +137,7 @@ def _group(path: Path, sections: list[Fields]) -> tuple[Fields, list[tuple[Field
     for section in sections:
         if section.name == "Peer":
             if len(peers) == MAX_PEERS:
-                problem = f"over {MAX_PEERS} peers; split them over several files and ports"
-                raise ConfigError(path, section.line, problem)
+                raise ConfigError(path, section.line, _TOO_MANY)
             peers.append((section, []))
         elif section.name == "Path":
             if not peers:
@@ -125,6 +146,39 @@ def _group(path: Path, sections: list[Fields]) -> tuple[Fields, list[tuple[Field
     if not peers:
         raise ConfigError(path, sections[-1].line, "there is no [Peer] section; add one")
     return interfaces[0], peers
+
+
+def _check_sizes(interface: Fields, peers: list[tuple[Fields, list[Fields]]]) -> None:
+    for key in ("Address", "LanDevices", "Resolver"):
+        interface.limit(key, MAX_LISTED)
+    prefixes = paths = 0
+    for fields, path_sections in peers:
+        prefixes += fields.limit("AllowedIPs", MAX_PREFIXES - prefixes)
+        if (paths := paths + len(path_sections) + len(fields.each("Endpoint", str))) > MAX_PATHS:
+            raise ConfigError(fields.path, fields.line, _TOO_MANY)
+
+
+def _note_overlaps(config: Config, sections: list[Fields]) -> None:
+    """Between peers. Beside a default route, it is what the operator meant."""
+    owned = [
+        ((network.version, int(network.network_address), network.prefixlen), network, fields)
+        for peer, fields in zip(config.peers, sections, strict=True)
+        for network in peer.allowed_ips
+        if network.prefixlen > 0
+    ]
+    around: list[tuple[Network, Fields]] = []
+    noted = set()
+    for _, network, fields in sorted(owned, key=lambda entry: entry[0]):
+        while around and network.network_address not in around[-1][0]:
+            around.pop()
+        if around and around[-1][1] is not fields and fields.line not in noted:
+            noted.add(fields.line)
+            fields.warn(
+                "AllowedIPs",
+                f"{network} overlaps {around[-1][0]} of the [Peer] on line {around[-1][1].line}, "
+                "which can neither reach nor use those addresses; the longer prefix wins",
+            )
+        around.append((network, fields))
 
 
 def _check_peers(config: Config, sections: list[tuple[Fields, list[Fields]]]) -> None:
@@ -241,6 +295,8 @@ def _check_interface(config: Config, fields: Fields) -> None:
         raise fields.error("SenderCpu", "SenderCpu needs Timing = strict; remove one of the two")
     if config.keep_busy and fields.has("KeepBusy") and config.timing != "strict":
         raise fields.error("KeepBusy", "KeepBusy needs Timing = strict; remove one of the two")
+    if config.metrics and not config.monitor:
+        raise fields.error("Metrics", "Metrics come from the monitor; remove Monitor = false")
     if config.lan_devices and not config.isolate:
         raise fields.error(
             "LanDevices", "LanDevices needs Isolate = true; add that, or remove this"

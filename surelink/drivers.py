@@ -22,9 +22,10 @@ class Driver:
 
 
 def build_folder() -> Path:
-    return Path(
-        os.environ.get("SURELINK_BUILD") or Path(__file__).parent.parent / "build"
-    ).resolve()
+    """An installed package has its own. Otherwise it is the checkout's."""
+    package = Path(__file__).parent
+    usual = package / "native" if (package / "native").is_dir() else package.parent / "build"
+    return Path(os.environ.get("SURELINK_BUILD") or usual).resolve()
 
 
 def find(name: str | None = None) -> Driver:

@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+import stat
 import symtable
 from pathlib import Path
 
@@ -16,12 +18,30 @@ def file(fields: Fields, key: str) -> Path | None:
     return Path(os.path.abspath(fields.path.parent / name)) if name else None
 
 
+def secret(
+    fields: Fields, key: str, name: str, inline: dict[str, bytes]
+) -> tuple[Path, bytes] | None:
+    """The file and the value of `key`, or of the file that is named beside it. A key that stands in
+    the .conf file goes into `inline`, to be written to `name` in the gateway's folder."""
+    value = fields.optional(key, keys.decode, None)
+    if value and fields.has(f"{key}File"):
+        raise fields.error(key, f"{key}File is set too; remove one of the two")
+    path = fields.path if value else key_file(fields, f"{key}File")
+    if path and path.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH):
+        problem = f"others can read the key in {path}; run: chmod 600 {shlex.quote(str(path))}"
+        fields.warn(key if value else f"{key}File", problem)
+    if value:
+        inline[name] = value
+        return Path(name), value
+    return (path, keys.read_file(path)) if path else None
+
+
 def key_file(fields: Fields, key: str) -> Path | None:
     path = file(fields, key)
     if path is None:
         return None
     if re.fullmatch(r"[A-Za-z0-9+/]{43}=", fields.optional(key, str, "")):
-        raise fields.error(key, f"{key} looks like a key; put it in a file, and name that file")
+        raise fields.error(key, f"{key} looks like a key; write {key[:-4]}, or name a file")
     try:
         if path.exists() and not path.is_file():
             raise fields.error(key, f"{key}: {path} is not a regular file; name the key's file")

@@ -20,7 +20,7 @@ def render(config: Config) -> str:
         "",
         _declare(
             "tun :: SurelinkTun",
-            _quote(config.name),
+            quote(config.name),
             ADDRESSES=_list(config.addresses),
             # A default route goes in a table of its own, so that cells can avoid it.
             ROUTES=_list(network for network in config.networks if network.prefixlen > 0),
@@ -30,7 +30,7 @@ def render(config: Config) -> str:
         _declare(
             "route :: SurelinkRoute", *(" ".join(map(str, p.allowed_ips)) for p in config.peers)
         ),
-        _declare("keys :: SurelinkKeys", _quote(config.private_key_file)),
+        _declare("keys :: SurelinkKeys", quote(config.private_key_file)),
         _declare(
             "socket :: SurelinkSocket",
             str(config.listen_port),
@@ -40,7 +40,7 @@ def render(config: Config) -> str:
             JITTER=None if config.jitter is None else format_duration(config.jitter),
             MARK=firewall_mark(config),
             OFFLOAD=None if config.offload else "false",
-            LAN_DEVICES=_quote(config.name),
+            LAN_DEVICES=quote(config.name),
         ),
         "tun -> [0]route[0] -> tun;",
         "socket -> keys;",
@@ -114,7 +114,7 @@ def _stages(peer: Peer, port: int) -> tuple[list[str], str, str]:
         onward = name
     if dispersion := peer.dispersion:
         name, scrambled = peer_name(peer), dispersion.scheme == "scramble"
-        key = _quote(peer.preshared_key_file) if scrambled and peer.preshared_key_file else None
+        key = quote(peer.preshared_key_file) if scrambled and peer.preshared_key_file else None
         lines += [
             _declare(
                 f"{name}_disperse :: PathDisperse",
@@ -152,7 +152,7 @@ def _relay(config: Config, peer: Peer) -> list[str]:
     addresses = " ".join(str(address.ip) for address in config.addresses)
     return [
         _declare(f"{name} :: SurelinkRelay", addresses, str(config.listen_port)),
-        _declare(f"{name}_keys :: SurelinkKeys", _quote(config.private_key_file)),
+        _declare(f"{name}_keys :: SurelinkKeys", quote(config.private_key_file)),
         f"{name}[1] -> {name}_keys;",
     ]
 
@@ -177,7 +177,7 @@ def _limits(config: Config, peer: Peer, paths: dict[str, PathConfig]) -> list[st
     for name, owner, own in scopes:
         if owner.timetable:
             head = f"{name}_timetable :: RateTimetable"
-            lines.append(_declare(head, _names(own), _quote(owner.timetable.text)))
+            lines.append(_declare(head, _names(own), quote(owner.timetable.text)))
         if owner.cap:
             lines.append(_cap(config, name, owner.cap, [n for n, p in own.items() if not p.via]))
     return lines
@@ -200,7 +200,7 @@ def _cap(config: Config, name: str, cap: Cap, paths: list[str]) -> str:
         f"{name}_cap :: DataCap",
         _names(paths),
         f"{cap.bytes / 10**6:.15g}MB",
-        _quote(cap.file or runtime.state_root() / f"{config.name}-{name}.usage"),
+        quote(cap.file or runtime.state_root() / f"{config.name}-{name}.usage"),
         DAY=cap.day if cap.day != 1 else None,
     )
 
@@ -221,11 +221,11 @@ def _path(name: str, number: int, config: Config, peer: Peer) -> str:
         **(shaping if peer.padding else {}),
         PROBES=peer.probe_share and f"{peer.probe_share * 100:g}%",
         **(inbound if peer.pace or peer.reorder_time != DEFAULT_REORDER_TIME else {}),
-        PEER=_quote(keys.encode(peer.public_key)),
+        PEER=quote(keys.encode(peer.public_key)),
         PATH=number or None,
         ENDPOINT=_list(path.targets) if path.targets[1:] and not path.has_names else path.endpoint,
         ENDPOINT_FILE=endpoint_file(name) if path.has_names else None,
-        DEVICE=path.device and _quote(path.device),
+        DEVICE=path.device and quote(path.device),
         LOCAL_ADDRESS=path.local_address,
         PACKET_SIZE=path.packet_size,
         MIN_PACKET_SIZE=path.min_packet_size,
@@ -233,8 +233,8 @@ def _path(name: str, number: int, config: Config, peer: Peer) -> str:
         LOSS_WINDOW=peer.loss_window or None,
         MAX_RECEIVE_RATE=path.max_receive_rate and format_rate(path.max_receive_rate),
         ECN="true" if peer.ecn else None,
-        PSK_FILE=peer.preshared_key_file and _quote(peer.preshared_key_file),
-        KEYLOG=config.key_log_file and _quote(config.key_log_file),
+        PSK_FILE=peer.preshared_key_file and quote(peer.preshared_key_file),
+        KEYLOG=config.key_log_file and quote(config.key_log_file),
     )
 
 
@@ -247,14 +247,14 @@ def _declare(head: str, *positional: str, **keywords: object) -> str:
 
 
 def _names(names: Iterable[str]) -> str:
-    return _quote(" ".join(names))
+    return quote(" ".join(names))
 
 
 def _list(items: Iterable[object]) -> str | None:
     text = " ".join(map(str, items))
-    return _quote(text) if text else None
+    return quote(text) if text else None
 
 
-def _quote(text: str | Path) -> str:
+def quote(text: str | Path) -> str:
     """Click expands nothing between single quotes, and joins adjacent quoted parts."""
     return "'" + str(text).replace("'", "'\"'\"'").replace("\n", "'\"\\n\"'") + "'"

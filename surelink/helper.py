@@ -6,14 +6,18 @@ import sys
 import time
 from pathlib import Path
 
-from surelink import process
+from surelink import privileges, process
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 30.0  # seconds before a restart
 
 
 class Helper:
-    def __init__(self, title: str, command: list[str] | None, folder: Path) -> None:
-        """`command` is a module and its arguments; without one, nothing is started."""
+    def __init__(
+        self, title: str, command: list[str] | None, folder: Path, marks: bool = False
+    ) -> None:
+        """`command` is a module and its arguments; without one, nothing is started. It has no
+        power over the network, unless it `marks` its packets."""
+        self._without = privileges.OF_GATEWAY - ({privileges.NET_ADMIN} if marks else set())
         self._title, self._command, self._folder = title, command, folder
         self._child: subprocess.Popen[bytes] | None = None
         self._started = self._pause = 0.0
@@ -49,7 +53,7 @@ class Helper:
             env={**os.environ, "PYTHONPATH": ":".join(paths), "OPENBLAS_NUM_THREADS": "1"},
             stdin=subprocess.DEVNULL,
             start_new_session=True,
-            preexec_fn=process.die_with_parent(),
+            preexec_fn=process.die_with_parent(self._without),
         )
 
     def stop(self) -> None:

@@ -7,7 +7,10 @@ from pathlib import Path
 
 from surelink.errors import ConfigError, SurelinkError
 
-MAX_FILE_SIZE = 1 << 20
+MAX_FILE_SIZE, MAX_LINES = 4 << 20, 200_000
+_COMMENT = re.compile(r"#|(?<!\S);")
+_HEADER = re.compile(r"\[\s*([A-Za-z]{1,32})\s*\]")
+_ENTRY = re.compile(r"([A-Za-z][\w-]{0,31})\s*=\s*(.*)")
 
 
 @dataclass(frozen=True)
@@ -24,28 +27,36 @@ class Section:
     entries: list[Entry] = field(default_factory=list)
 
 
-def read(path: Path) -> list[Section]:
+def read(path: Path, forgiving: bool = False) -> list[Section]:
+    """If `forgiving`, lines that make no sense are passed over."""
+    lines = re.split(r"\r\n|\r|\n", _text(path), maxsplit=MAX_LINES)
+    if len(lines) > MAX_LINES:
+        raise ConfigError(path, MAX_LINES, f"the file has over {MAX_LINES} lines; join some lists")
     sections: list[Section] = []
-    for number, raw in enumerate(re.split(r"\r\n|\r|\n", _text(path)), start=1):
-        line = re.sub(r"#.*|(^|\s);.*", "", raw).strip()
-        if not line:
-            continue
-        if header := re.fullmatch(r"\[\s*([A-Za-z]{1,32})\s*\]", line):
-            sections.append(Section(header[1], number))
-            continue
-        # A line that does not fit may be a pasted secret, so it is not quoted back.
-        entry = re.fullmatch(r"([A-Za-z][\w-]{0,31})\s*=\s*(.*)", line)
-        if not entry:
-            raise ConfigError(path, number, "expected Key = value, or a [Section]")
-        if not sections:
-            raise ConfigError(
-                path, number, f"{entry[1]} is in no section; put [Interface] above it"
-            )
-        value = re.sub(r"\s", " ", entry[2])
-        if not value.isprintable():
-            raise ConfigError(path, number, f"{entry[1]} has an unprintable character; retype it")
-        sections[-1].entries.append(Entry(entry[1], value, number))
+    for number, raw in enumerate(lines, start=1):
+        try:
+            if line := _COMMENT.split(raw, maxsplit=1)[0].strip():
+                _add(sections, line, number)
+        except ValueError as error:
+            if not forgiving:
+                raise ConfigError(path, number, str(error)) from None
     return sections
+
+
+def _add(sections: list[Section], line: str, number: int) -> None:
+    if header := _HEADER.fullmatch(line):
+        sections.append(Section(header[1], number))
+        return
+    # A line that does not fit may be a pasted secret, so it is not quoted back.
+    entry = _ENTRY.fullmatch(line)
+    if not entry:
+        raise ValueError("expected Key = value, or a [Section]")
+    if not sections:
+        raise ValueError(f"{entry[1]} is in no section; put [Interface] above it")
+    value = re.sub(r"\s", " ", entry[2])
+    if not value.isprintable():
+        raise ValueError(f"{entry[1]} has an unprintable character; retype it")
+    sections[-1].entries.append(Entry(entry[1], value, number))
 
 
 def _text(path: Path) -> str:
@@ -55,7 +66,7 @@ def _text(path: Path) -> str:
     except OSError as error:
         raise SurelinkError(f"{path}: {error.strerror}") from error
     if len(data) > MAX_FILE_SIZE:
-        raise ConfigError(path, 1, "the file is over 1 MiB; is it the right one?")
+        raise ConfigError(path, 1, "the file is over 4 MiB; is it the right one?")
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return data.decode("utf-16", errors="replace")
     # Bytes from another encoding are harmless in a comment, and unprintable in a value.

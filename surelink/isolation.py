@@ -15,6 +15,7 @@ from string import Template
 from surelink import routing
 from surelink.config import Config
 from surelink.errors import SurelinkError
+from surelink.fence import Fence
 
 LISTING = "isolation.nft"  # in the gateway's folder: the table, as the kernel listed it when new
 _PREFIX = "surelink_"
@@ -86,15 +87,15 @@ class State:
 class Isolation:
     """Puts the table in place, and can bring back what was there before."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Fence) -> None:
         self._config = config
         self._table = _table(config.name)
         self._before: str | None = None
 
-    def install(self, folder: Path) -> None:
+    def install(self, lan: list[str]) -> None:
         if not self._config.isolate:
             return
-        inside = [f'"{device}"' for device in ("lo", self._config.name, *_lan(self._config))]
+        inside = [f'"{device}"' for device in dict.fromkeys(("lo", self._config.name, *lan))]
         rules = Template(_RULES).substitute(
             table=self._table,
             inside=", ".join(inside),
@@ -107,14 +108,17 @@ class Isolation:
         before = _nft("list", "table", "inet", self._table) if self._table in tables() else ""
         _replace(self._table, rules)
         self._before = before
-        (folder / LISTING).write_text(_listing(self._table))
 
     def undo(self) -> None:
         if self._before is not None:
             _replace(self._table, self._before)
 
-    def remove_outdated(self) -> None:
-        if not self._config.isolate:
+    def confirm(self, folder: Path) -> None:
+        """Records the table for `status`; or removes one that an earlier file asked for."""
+        if self._config.isolate:
+            (folder / LISTING).write_text(_listing(self._table))
+        else:
+            (folder / LISTING).unlink(missing_ok=True)
             remove({self._table} & set(tables()))
 
 
@@ -156,7 +160,9 @@ def _table(name: str) -> str:
     return _PREFIX + name.replace("+", "/")
 
 
-def _lan(config: Config) -> list[str]:
+def lan_of(config: Config) -> list[str]:
+    if not config.isolate:
+        return []
     wan = routing.wan_devices(config)
     if config.lan_devices:
         for device in sorted(wan):

@@ -20,7 +20,10 @@ class Supervisor(Helper):
     def __init__(self, config: Config, folder: Path) -> None:
         wanted = config.monitor and any(peer.probe_share for peer in config.peers)
         command = ["surelink", "monitor", "./control", "--settings", SETTINGS, "--report", REPORT]
-        super().__init__("the monitor", command if wanted else None, folder)
+        if config.metrics:
+            host, port = config.metrics
+            command += ["--metrics", f"[{host}]:{port}" if ":" in host else f"{host}:{port}"]
+        super().__init__("the monitor", command if wanted or config.metrics else None, folder)
         for name in (SETTINGS, REPORT):
             (folder / name).unlink(missing_ok=True)
         if wanted:

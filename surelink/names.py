@@ -111,6 +111,8 @@ class Names:
                     else [Endpoint(address, target.port) for address in self._known[target.name]]
                 )
             ]
+            if not endpoints and Path(file).exists():
+                continue  # what an earlier finder knew is better than nothing
             with suppress(OSError):
                 draft = Path(f"{file}.new")
                 draft.write_text(" ".join(endpoints[:MAX_ENDPOINTS]))

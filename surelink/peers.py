@@ -19,7 +19,6 @@ DEFAULT_MIN_RATE = 200_000
 DEFAULT_PROBE_SHARE = 0.02
 MAX_PATHS = 128  # of a peer
 MAX_FALLBACKS = 7  # of a path
-MAX_PREFIXES = 4096  # of a peer
 MONITOR_KEYS = (
     *("ProbeShare", "LossThreshold", "DelayThreshold", "FalseAlarmRate"),
     *("ThrottleThreshold", "StandbyRate", "Policy"),
@@ -89,7 +88,9 @@ class Peer:
         return [path.span for path in self.paths]
 
 
-def read_peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Peer:
+def read_peer(
+    fields: Fields, path_sections: list[Fields], own_key: bytes, inline_keys: dict[str, bytes]
+) -> Peer:
     public_key = fields.required("PublicKey", values.public_key, "<the other end's public key>")
     if public_key in (own_key, keys.public_key(own_key)):
         raise fields.error("PublicKey", "PublicKey is this end's own key; give the other end's")
@@ -122,10 +123,11 @@ def read_peer(fields: Fields, path_sections: list[Fields], own_key: bytes) -> Pe
     budget = limits.read_budget(fields, spans)
     persist = mobility.read_persist(fields)
     probed = not plain or tuned or budget or persist or any(map(fields.has, MONITOR_KEYS))
+    preshared = files.secret(fields, "PresharedKey", f"inline-{public_key.hex()}.key", inline_keys)
 
     peer = Peer(
         public_key=public_key,
-        preshared_key_file=files.key_file(fields, "PresharedKeyFile"),
+        preshared_key_file=preshared[0] if preshared else None,
         allowed_ips=_allowed_ips(fields),
         slot=fields.optional("Slot", units.duration(50, 100_000), 1000),
         congestion=congestion,
@@ -169,8 +171,6 @@ def _allowed_ips(fields: Fields) -> tuple[Network, ...]:
         raise fields.error(
             "AllowedIPs", "[Peer] needs AllowedIPs; add a line such as AllowedIPs = 10.2.0.0/24"
         )
-    if len(networks) > MAX_PREFIXES:
-        raise fields.error("AllowedIPs", f"AllowedIPs has over {MAX_PREFIXES} prefixes; merge some")
     return tuple(dict.fromkeys(networks))
 
 
@@ -221,6 +221,7 @@ def _check_gap(fields: Fields, key: str, rate: int, size: int) -> None:
 
 
 def _targets(first: Target | None, own: Fields) -> tuple[Target, ...]:
+    own.limit("Fallback", 1000)
     fallbacks = [target for found, _ in own.each("Fallback", values.targets) for target in found]
     if fallbacks and (not first or len(fallbacks) > MAX_FALLBACKS):
         raise own.error("Fallback", f"Fallback needs an Endpoint, and takes up to {MAX_FALLBACKS}")

@@ -4,19 +4,24 @@ import ctypes
 import os
 import signal
 import subprocess
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
+
+from ppm import logs
+from surelink import privileges
 
 _PR_SET_PDEATHSIG = 1
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def die_with_parent() -> Callable[[], None]:
-    """A `preexec_fn` for subprocess. It holds even if the parent gets SIGKILL."""
+def die_with_parent(without: Iterable[int] = ()) -> Callable[[], None]:
+    """A `preexec_fn` for subprocess. It holds even if the parent gets SIGKILL. The child also loses
+    the capabilities in `without`."""
     parent = os.getpid()
 
     def prepare() -> None:
+        if without:
+            privileges.keep_only(privileges.held() - set(without))
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != parent:
             os._exit(1)
@@ -42,4 +47,4 @@ def fate(process: "subprocess.Popen[Any]") -> str:
 
 
 def say(text: str) -> None:
-    print(f"surelink: {text}", file=sys.stderr, flush=True)
+    logs.to_stderr("surelink", "surelink: %(message)s").info("%s", text, stacklevel=2)

@@ -16,6 +16,7 @@ from typing import Any
 
 from surelink.config import Config
 from surelink.errors import SurelinkError
+from surelink.fence import Fence
 from surelink.values import Endpoint, Network
 
 PROTOCOL = "83"  # marks our routes and rules, so that they can be listed and removed together
@@ -24,7 +25,7 @@ MARKS = 0x53000000  # the top byte of every gateway's firewall mark
 REMOVAL = "surelink unblock"
 
 
-def firewall_mark(config: Config) -> int | None:
+def firewall_mark(config: Fence) -> int | None:
     """Also the number of the routing table. Only a full or an isolated tunnel has one."""
     if not config.isolate and all(network.prefixlen > 0 for network in config.networks):
         return None
@@ -108,7 +109,7 @@ def _versions() -> tuple[int, ...]:
 class Guards:
     """Puts those routes in place, and can take back what this run has added."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Fence) -> None:
         self._config = config
         self._mark = firewall_mark(config)
         self._metric = 2 + zlib.crc32(config.name.encode()) % 97  # below DHCP's usual 100
@@ -163,7 +164,7 @@ class Guards:
         wanted = set(networks)
         for route in _show(version, "route", "show", "table", "all"):
             network, table = _destination(route, version), route.get("table", "254")
-            ours = route.get("protocol") == PROTOCOL
+            ours = route.get("protocol") == PROTOCOL or route.get("dev") == self._config.name
             if self._is_own(route):
                 present.add((network, table))
             elif not ours and network in wanted and network.prefixlen > 0 and table == "254":

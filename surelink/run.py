@@ -1,143 +1,164 @@
 """`surelink run`: the life of one gateway."""
 
-import fcntl
 import json
 import os
-import shutil
 import signal
 import socket
-import subprocess
-import time
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 
-from ppm.handlers import ControlSocket, RouterError
-from surelink import cpus, graph, isolation, monitoring, process, routing, runtime
+from surelink import (
+    claim,
+    fence,
+    graph,
+    host,
+    isolation,
+    monitoring,
+    privileges,
+    process,
+    routing,
+    runtime,
+    summary,
+)
+from surelink import config as configuration
 from surelink.config import Config
 from surelink.drivers import Driver
 from surelink.errors import SurelinkError
 from surelink.helper import Helper
+from surelink.router import Router
 
-STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
-START_TIMEOUT = 15.0
-PREDECESSOR_TIMEOUT = 1.0  # for a killed gateway's lock and device to go
+STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
+_SIGNALS = {*STOP_SIGNALS, signal.SIGHUP, signal.SIGCHLD}
 
 
 def run(config: Config, driver: Driver) -> None:
     """Returns when a signal has stopped the gateway."""
     # Signals are collected where we wait, so none can cut a step, or its undoing, in half.
-    signal.pthread_sigmask(signal.SIG_BLOCK, {*STOP_SIGNALS, signal.SIGCHLD})
-    with _claim(config.name) as folder:
-        if not _soon(lambda: not _device_exists(config.name)):
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    manager = os.environ.pop("NOTIFY_SOCKET", "")
+    privileges.keep_only(privileges.needed(config.listen_port, _files(config, driver)))
+    with claim.claim(config.name) as folder:
+        if not claim.soon(lambda: not _device_exists(config.name)):
             raise SurelinkError(
                 f"a device named {config.name} exists; delete it, or rename the file"
             )
-        guards = routing.Guards(config)
-        isolated = isolation.Isolation(config)
-        router = None
+        gateway = _Gateway(config, Router(driver, folder), folder)
         try:
-            guards.install()
-            isolated.install(folder)
-            helpers = [_name_finder(config, folder), monitoring.Supervisor(config, folder)]
-            router = _spawn(config, driver, folder)
-            _await_start(router, folder / "control")
-            guards.open_default_routes()
-            guards.remove_outdated()
-            isolated.remove_outdated()
-        except BaseException:
-            if router:
-                process.stop(router)
-            guards.undo()
-            isolated.undo()
-            raise
-        process.say(
-            f"{config.name} is running on UDP port {config.listen_port} ({driver.name} driver)"
-        )
-        try:
-            _supervise(router, helpers)
-        finally:
-            for helper in helpers:
-                helper.stop()
-            process.stop(router)
-            shut = "unreachable" + (", and the LAN isolated," if config.isolate else "")
+            gateway.change_to(config, gateway.router.start)
             process.say(
-                f"{config.name} has stopped. Its networks stay {shut} until: {routing.REMOVAL}"
+                f"{config.name} is running on UDP port {config.listen_port} ({driver.name} driver)"
             )
+            _tell_ready(manager)
+            gateway.supervise()
+        finally:
+            gateway.stop()
+
+
+def block(file: Path) -> None:
+    """Puts in place what a stopped gateway would have left."""
+    wanted = fence.salvage(file)
+    if not wanted.networks:
+        raise SurelinkError(f"{file} has no AllowedIPs that can be read; see `surelink check`")
+    if not claim.is_claimed(runtime.folder(wanted.name)):
+        isolation.Isolation(wanted).install(wanted.lan_devices)
+        routing.Guards(wanted).install()
 
 
 def unblock() -> None:
     """Removes what stopped gateways have left in place."""
-    if running := [folder for folder in runtime.folders_here() if _is_claimed(folder)]:
+    if running := [folder for folder in runtime.folders_here() if claim.is_claimed(folder)]:
         name = running[0].name.rpartition("@")[0]
         raise SurelinkError(f"{name} is running, and would be left unguarded; stop it first")
     routing.remove_all()
     isolation.remove(isolation.tables())
 
 
-def _is_claimed(folder: Path) -> bool:
-    try:
-        lock = os.open(folder, os.O_RDONLY)
-    except OSError:
-        return False
-    try:
-        fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        return False
-    except BlockingIOError:
-        return True
-    finally:
-        os.close(lock)
+class _Gateway:
+    def __init__(self, config: Config, router: Router, folder: Path) -> None:
+        self.router = router
+        self._config, self._folder = config, folder
+        self._helpers: list[Helper] = []
 
-
-@contextmanager
-def _claim(name: str) -> Iterator[Path]:
-    """An empty folder that only this process uses, and only its user can enter."""
-    folder = runtime.folder(name)
-    locks: list[int] = []
-
-    def try_lock() -> bool:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = os.open(folder, os.O_RDONLY)
+    def change_to(self, config: Config, load: Callable[[Config], None]) -> None:
+        """The guards go up before the graph is loaded, and are taken back if that fails."""
+        guards, isolated = routing.Guards(config), isolation.Isolation(config)
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            if os.path.samestat(
-                os.fstat(lock), folder.stat()
-            ):  # its last owner may have removed it
-                locks.append(lock)
-                return True
-        except (BlockingIOError, FileNotFoundError):
-            pass
-        os.close(lock)
-        return False
+            guards.install()
+            isolated.install(isolation.lan_of(config))
+            load(config)
+            guards.open_default_routes()
+            guards.remove_outdated()
+            isolated.confirm(self._folder)
+        except BaseException:
+            guards.undo()
+            isolated.undo()
+            raise
+        self._config = config
+        for helper in self._helpers:
+            helper.stop()
+        self._helpers = [
+            _name_finder(config, self._folder),
+            monitoring.Supervisor(config, self._folder),
+        ]
+        for warning in host.warnings(config):
+            process.say(f"warning: {warning}")
+        for warning in summary.located_warnings(config):
+            process.say(warning)
 
-    try:
-        if not _soon(try_lock):
-            raise SurelinkError(f"{name} is already running; see `surelink status {name}`")
-    except OSError as error:
-        raise SurelinkError(f"cannot use {folder}: {error.strerror}; run this as root") from None
-    try:
-        for stale in ("control", isolation.LISTING):
-            (folder / stale).unlink(missing_ok=True)
-        yield folder
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
-        os.close(locks[0])
+    def supervise(self) -> None:
+        while self.router.process and self.router.process.poll() is None:
+            caught = signal.sigtimedwait(_SIGNALS, min(helper.tend() for helper in self._helpers))
+            if caught and caught.si_signo in STOP_SIGNALS:
+                return
+            if caught and caught.si_signo == signal.SIGHUP:
+                self._reload()
+        assert self.router.process
+        if not STOP_SIGNALS & signal.sigpending():  # or a service manager has signalled both of us
+            raise SurelinkError(f"the driver {process.fate(self.router.process)}")
+
+    def _reload(self) -> None:
+        old, before = self._config, self.router.process
+        assert old.file
+        try:
+            new = configuration.load(old.file)
+            swapping = self.router.can_swap_to(new)
+            self.change_to(new, self.router.swap if swapping else self.router.start)
+            how = "" if swapping else "; with a LeakBudget, that restarts all paths"
+            process.say(f"{new.name} has reloaded {new.file}{how}")
+        except (SurelinkError, OSError) as error:
+            if self.router.process is not before:
+                self.change_to(old, self.router.start)
+            process.say(f"{error}\nsurelink: {old.name} goes on with the old configuration")
+
+    def stop(self) -> None:
+        for helper in self._helpers:
+            helper.stop()
+        self.router.stop()
+        if self._helpers:
+            shut = "unreachable" + (", and the LAN isolated," if self._config.isolate else "")
+            fate = f"Its networks stay {shut} until: {routing.REMOVAL}"
+            process.say(f"{self._config.name} has stopped. {fate}")
 
 
-def _spawn(config: Config, driver: Driver, folder: Path) -> "subprocess.Popen[bytes]":
-    (folder / "graph.click").write_bytes(os.fsencode(graph.render(config)))
-    _make_state_folder(config)
-    # Whoever could swap the graph would be outside a leak budget.
-    swapping = [] if any(peer.budget for peer in config.peers) else ["--allow-reconfigure"]
-    return subprocess.Popen(
-        [driver.executable, *swapping, "--unix-socket", "control", "graph.click"],
-        cwd=folder,
-        env=driver.environment,
-        stdin=subprocess.DEVNULL,
-        umask=0o077,
-        start_new_session=True,  # Ctrl-C is for us to pass on
-        preexec_fn=process.die_with_parent(),
-    )
+def _files(config: Config, driver: Driver) -> Iterator[Path]:
+    """All that a gateway and its helpers read or write."""
+    yield from (driver.executable, driver.build, runtime.root(), runtime.state_root())
+    yield from map(Path, (__file__, sys.executable, *filter(None, sys.path)))
+    yield from filter(None, (config.file, config.key_log_file, *(cap.file for cap in config.caps)))
+    named = [config.private_key_file]
+    for peer in config.peers:
+        policies = (peer.monitor.policy, peer.monitor.mode_policy)
+        named += [peer.preshared_key_file or Path(), *map(Path, policies)]
+    yield from filter(Path.is_absolute, named)
+
+
+def _tell_ready(manager: str) -> None:
+    """As sd_notify(3) does."""
+    if manager:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, suppress(OSError):
+            channel.sendto(b"READY=1", "\0" + manager[1:] if manager[0] == "@" else manager)
 
 
 def _name_finder(config: Config, folder: Path) -> Helper:
@@ -155,43 +176,8 @@ def _name_finder(config: Config, folder: Path) -> Helper:
     }
     if files:
         (folder / "names.json").write_text(json.dumps(job))
-    return Helper("the name finder", ["surelink.names", "names.json"] if files else None, folder)
-
-
-def _make_state_folder(config: Config) -> None:
-    caps = [cap for peer in config.peers for cap in (peer.cap, *(path.cap for path in peer.paths))]
-    try:
-        if any(cap and not cap.file for cap in caps):
-            runtime.state_root().mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        problem = f"cannot make {runtime.state_root()}: {error.strerror}; set UsageFile"
-        raise SurelinkError(problem) from None
-
-
-def _await_start(router: "subprocess.Popen[bytes]", control: Path) -> None:
-    deadline = time.monotonic() + START_TIMEOUT
-    while router.poll() is None:
-        try:
-            with ControlSocket(control, timeout=START_TIMEOUT) as handlers:
-                if cpu := handlers.read("socket.sender_cpu"):
-                    cpus.keep_off(int(cpu))
-            return
-        except RouterError as error:
-            if time.monotonic() > deadline:
-                raise SurelinkError(f"the graph did not start: {error}") from None
-            time.sleep(0.01)
-    raise SurelinkError("the graph did not start, for the reason above; nothing is left changed")
-
-
-def _supervise(router: "subprocess.Popen[bytes]", helpers: list[Helper]) -> None:
-    while router.poll() is None:
-        wait = min(helper.tend() for helper in helpers)
-        caught = signal.sigtimedwait({*STOP_SIGNALS, signal.SIGCHLD}, wait)
-        if caught and caught.si_signo in STOP_SIGNALS:
-            return
-    if STOP_SIGNALS & signal.sigpending():
-        return  # a service manager has signalled both of us
-    raise SurelinkError(f"the driver {process.fate(router)}")
+    command = ["surelink.names", "names.json"] if files else None
+    return Helper("the name finder", command, folder, marks=True)
 
 
 def _device_exists(name: str) -> bool:
@@ -199,12 +185,3 @@ def _device_exists(name: str) -> bool:
         return socket.if_nametoindex(name) > 0
     except OSError:
         return False
-
-
-def _soon(condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + PREDECESSOR_TIMEOUT
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.01)
-    return True

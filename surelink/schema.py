@@ -5,19 +5,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from surelink import ini
-from surelink.errors import ConfigError
+from surelink import ini, wg_quick
+from surelink.errors import ConfigError, Note
 
 T = TypeVar("T")
 
 KEYS = {
     "Interface": (
-        *("PrivateKeyFile", "Address", "ListenPort", "MTU"),
+        *("PrivateKeyFile", "PrivateKey", "Address", "ListenPort", "MTU"),
         *("Timing", "SenderCpu", "KeepBusy", "Jitter", "Lead", "Offload", "KeyLogFile", "Monitor"),
-        *("Isolate", "LanDevices", "Resolver"),
+        *("Isolate", "LanDevices", "Resolver", "Metrics"),
     ),
     "Peer": (
-        *("PublicKey", "PresharedKeyFile", "AllowedIPs", "Endpoint", "Fallback"),
+        *("PublicKey", "PresharedKeyFile", "PresharedKey", "AllowedIPs", "Endpoint", "Fallback"),
         *("Compress", "Persist", "PersistBuffer", "PersistByRtt", "PersistFlows"),
         *("Disperse", "MinPaths"),
         *("Rate", "MinRate", "MaxReceiveRate", "PacketSize", "Slot", "Congestion", "ECN"),
@@ -35,21 +35,17 @@ KEYS = {
 }
 
 
-# Keys that people bring from WireGuard.
-ADVICE = {
-    "privatekey": "put the key in a file, and name that with PrivateKeyFile",
-    "presharedkey": "put the key in a file, and name that with PresharedKeyFile",
-    "persistentkeepalive": "remove it: the stream of cells never pauses",
-}
+_BY_LOWER_CASE = {name: {key.lower(): key for key in keys} for name, keys in KEYS.items()}
 
 
 class Fields:
-    """The entries of one section, checked against the tables above."""
+    """The entries of one section, checked against the table above. Warnings go to `notes`."""
 
-    def __init__(self, path: Path, section: ini.Section) -> None:
+    def __init__(self, path: Path, section: ini.Section, notes: list[Note] | None = None) -> None:
         self.path = path
         self.line = section.line
         self.name = section.name.capitalize()
+        self._notes = [] if notes is None else notes
         if self.name not in KEYS:
             raise ConfigError(
                 path,
@@ -58,7 +54,13 @@ class Fields:
             )
         self._entries: dict[str, list[ini.Entry]] = {}
         for entry in section.entries:
-            self._entries.setdefault(self._recognise(entry), []).append(entry)
+            if reason := wg_quick.why_ignored(entry):
+                self._notes.append(Note(entry.line, f"{entry.key} is ignored: {reason}"))
+            else:
+                self._entries.setdefault(self._recognise(entry), []).append(entry)
+
+    def warn(self, key: str, problem: str) -> None:
+        self._notes.append(Note(self.error(key, problem).line, problem))
 
     def error(self, key: str, problem: str) -> ConfigError:
         """An error at the key's line, or at the section's if the key is not there."""
@@ -78,11 +80,19 @@ class Fields:
                 raise ConfigError(self.path, entry.line, f"{key} {error}") from None
         return found
 
+    def limit(self, key: str, most: int) -> int:
+        """Counts the words of a list, before any time goes into reading them."""
+        count = 0
+        for text, line in self.each(key, str):
+            if (count := count + len(text.replace(",", " ").split())) > most:
+                raise ConfigError(self.path, line, f"{key} has too many entries; {most} would fit")
+        return count
+
     def optional(self, key: str, read: Callable[[str], T], default: T) -> T:
         entries = self._entries.get(key, [])
-        if len(entries) > 1:
+        if other := next((entry for entry in entries if entry.value != entries[0].value), None):
             problem = f"{key} is already set on line {entries[0].line}; remove one of them"
-            raise ConfigError(self.path, entries[1].line, problem)
+            raise ConfigError(self.path, other.line, problem)
         return self.each(key, read)[0][0] if entries and entries[0].value else default
 
     def required(self, key: str, read: Callable[[str], T], example: str) -> T:
@@ -94,7 +104,7 @@ class Fields:
         return value
 
     def _recognise(self, entry: ini.Entry) -> str:
-        own = {key.lower(): key for key in KEYS[self.name]}
+        own = _BY_LOWER_CASE[self.name]
         key = own.get(entry.key.lower())
         if key is None:
             problem = (
@@ -105,8 +115,8 @@ class Fields:
 
     @staticmethod
     def _advice(key: str, own: dict[str, str]) -> str:
-        if key in ADVICE:
-            return ADVICE[key]
+        if key in wg_quick.ADVICE:
+            return wg_quick.ADVICE[key]
         for section, keys in KEYS.items():
             if key in (known.lower() for known in keys):
                 return f"move it to [{section}]"

@@ -2,8 +2,11 @@
 
 import dataclasses
 import json
+import sys
 import textwrap
+import time
 from dataclasses import dataclass
+from typing import NoReturn
 
 from ppm.handlers import ControlSocket, HandlerError, RouterError
 from ppm.units import format_rate
@@ -53,6 +56,16 @@ def query(name: str) -> Status:
     return Status(name, state, findings, isolated)
 
 
+def watch(name: str, seconds: float, in_json: bool) -> NoReturn:
+    """On a terminal, each report takes the place of the last. JSON comes as one line each time."""
+    clear = "\033[H\033[2J" if sys.stdout.isatty() else ""
+    while True:
+        found = query(name)
+        heading = f"{clear}{time.strftime('%X')}  "
+        print(as_json(found, None) if in_json else heading + as_text(found), flush=True)
+        time.sleep(seconds - time.monotonic() % seconds)
+
+
 def _is_unpadded(state: Snapshot | None) -> bool:
     return state is not None and any(not p.padding for peer in state.peers for p in peer.paths)
 
@@ -70,7 +83,7 @@ def _leak_bound(state: Snapshot) -> str:
     return f"{bound:.3g} bit/s: the rate follows demand; saved tokens hold up to {burst:.0f} bits"
 
 
-def as_json(status: Status) -> str:
+def as_json(status: Status, indent: int | None = 2) -> str:
     bound = sum(budget.bound_bps for budget in _budgets(status.snapshot))
     document = {
         "name": status.name,
@@ -80,7 +93,7 @@ def as_json(status: Status) -> str:
         "leak_bound_bps": None if _is_unpadded(status.snapshot) else bound,
         "warnings": [{"code": f.code, "message": f.message} for f in status.findings],
     }
-    return json.dumps(document, indent=2)
+    return json.dumps(document, indent=indent)
 
 
 def as_text(status: Status) -> str:

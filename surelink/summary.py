@@ -1,5 +1,6 @@
 """What `surelink check` says of a good configuration."""
 
+import ipaddress
 import statistics
 from collections.abc import Iterator
 
@@ -30,7 +31,14 @@ def lines(config: Config) -> Iterator[str]:
             yield from (f"  {line}" for line in (*_budget(peer, config.monitor), *_cost(peer)))
 
 
+def located_warnings(config: Config) -> Iterator[str]:
+    yield from (f"{config.file}:{note.line}: warning: {note.text}" for note in config.notes)
+    yield from (f"{config.file}: warning: {text}" for text in warnings(config))
+
+
 def warnings(config: Config) -> Iterator[str]:
+    if config.metrics and not ipaddress.ip_address(config.metrics[0]).is_loopback:
+        yield "Metrics reveal inner traffic to whoever can reach that address; never let the WAN"
     everything = {network.version for network in config.networks if network.prefixlen == 0}
     for covered, missing, prefix in ((4, 6, "::/0"), (6, 4, "0.0.0.0/0")):
         if everything == {covered}:

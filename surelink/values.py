@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ppm.units import duration, integer
+from ppm.units import duration, integer, listener
 from surelink import keys
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -74,6 +74,12 @@ def boolean(text: str) -> bool:
     if text.lower() in ("false", "no", "off", "0"):
         return False
     raise ValueError("must be true or false")
+
+
+def metrics(text: str) -> tuple[str, int] | None:
+    if text.lower() in ("false", "no", "off", "0"):
+        return None
+    return listener("" if text.lower() in ("true", "yes", "on", "1") else text)
 
 
 def public_key(text: str) -> bytes:

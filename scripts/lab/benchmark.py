@@ -1,138 +1,85 @@
-"""Measures a fixed-rate tunnel between two sites: goodput, wire rate, latency and idle cost."""
+"""Measures Surelink beside other VPNs, and what its parts cost. See docs/performance.md."""
 
 import argparse
-import json
-import statistics
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from lab.capture import Capture, rate_of
-from lab.gateway import Gateway, site_pair, start_all
-from lab.network import Network, become_privileged
-from lab.node import Node, wait_for
-from lab.topologies import two_sites
-from lab.traffic import Bulk, Ping
+from lab.bench import comparison, fixed_rate, hub, in_memory, results
+from lab.bench.options import Options
+from lab.bench.results import Figures, Results
+from lab.network import become_privileged
+from lab.node import LabError, interrupt_once
+from ppm import units
 from surelink import drivers
-
-Figures = dict[str, float]
-
-# A cell of 1400 bytes has 1334 for inner packets, and a packet of 1500 has 1448 for TCP's data.
-CEILING = 1334 / 1400 * 1448 / 1500
-HOST_B = "10.2.0.2"
+from surelink.errors import SurelinkError
 
 
-@contextmanager
-def tunnel(
-    driver: str, timing: str, rate: str, back: str | None = None
-) -> Iterator[tuple[Network, Gateway]]:
-    with Network(direct=True) as network:
-        two_sites.build(network, wan_offload=back is not None)
-        a, b = site_pair(network, driver, interface={"Timing": timing}, peer={"Rate": rate})
-        b.peers[0]["Rate"] = back or rate
-        start_all(a, b)
-        yield network, a
+def _on_each_driver(measure: Callable[[str, int], Figures], options: Options) -> Results:
+    found = Results()
+    for _ in range(options.runs):
+        for driver in options.drivers:
+            found.add(driver, measure(driver, options.seconds))
+    return found
 
 
-def saturated(driver: str, timing: str, mbps: int, seconds: int) -> Figures:
-    with tunnel(driver, timing, f"{mbps}Mbps") as (network, _):
-        bulk = Bulk(network["host_a"], network["host_b"], HOST_B, seconds, omit=2)
-        time.sleep(2)
-        with Capture(network.port("gateway_a", "router"), snap=64) as wan:
-            pings = Ping(network["host_a"], HOST_B, (seconds - 1) * 20, 0.05).times()
-        return {
-            "goodput, % of ceiling": 100 * bulk.goodput() / (mbps * 1e6 * CEILING),
-            "wire rate, % of configured": 100 * rate_of(wan.udp(outgoing=True)) / (mbps * 1e6),
-            "ping median, ms": 1000 * statistics.median(pings),
-            "ping 99th percentile, ms": 1000
-            * statistics.quantiles(pings, n=100, method="inclusive")[98],
-        }
-
-
-def fast(driver: str, seconds: int, rate: str, back: str) -> Figures:
-    with tunnel(driver, "relaxed", rate, back) as (network, _):
-        bulk = Bulk(network["host_a"], network["host_b"], HOST_B, seconds, omit=1)
-        return {"goodput, Gbit/s": bulk.goodput() / 1e9}
-
-
-def idle(driver: str, seconds: int) -> Figures:
-    with tunnel(driver, "strict", "1Mbps") as (_, gateway):
-        assert gateway.process
-        processes = gateway.process.pid, gateway.driver_pid
-
-        def used() -> float:
-            threads = (path for pid in processes for path in Path(f"/proc/{pid}/task").iterdir())
-            return sum(int((path / "schedstat").read_text().split()[0]) for path in threads) / 1e9
-
-        before, start = used(), time.monotonic()
-        time.sleep(seconds)
-        return {"CPU, % of a core": 100 * (used() - before) / (time.monotonic() - start)}
-
-
-def answers(host: Node) -> bool:
-    return host.run("ping", "-c", 1, "-W", 0.03, HOST_B, check=False).returncode == 0
-
-
-def restart(driver: str, _: int) -> Figures:
-    """The time from SIGKILL to the first ping that is answered through the restarted gateway."""
-    figures = {}
-    for role, index in (("caller", 0), ("listener", 1)):
-        with Network(direct=True) as network:
-            two_sites.build(network)
-            gateways = site_pair(network, driver)
-            gateways[1].peers[0]["Endpoint"] = None
-            start_all(*reversed(gateways))
-            victim = gateways[index]
-            assert victim.process
-            victim.process.kill()
-            killed = time.monotonic()
-            victim.process.wait()
-            victim.start()
-            wait_for(partial(answers, network["host_a"]), "a ping")
-            figures[f"{role} back after, s"] = time.monotonic() - killed
-    return figures
-
-
-CASES: dict[str, Callable[[str, int], Figures]] = {
-    "10-strict": lambda driver, seconds: saturated(driver, "strict", 10, seconds),
-    "100-strict": lambda driver, seconds: saturated(driver, "strict", 100, seconds),
-    "10-relaxed": lambda driver, seconds: saturated(driver, "relaxed", 10, seconds),
-    "100-relaxed": lambda driver, seconds: saturated(driver, "relaxed", 100, seconds),
-    "2500-relaxed": lambda driver, seconds: fast(driver, seconds, "2500Mbps", "50Mbps"),
-    "1300-both": lambda driver, seconds: fast(driver, seconds, "1300Mbps", "1300Mbps"),
-    "restart": restart,
-    "1-idle": idle,
+_SIMPLE = in_memory.CASES | hub.CASES | fixed_rate.CASES
+CASES: dict[str, Callable[[Options], Results]] = {
+    "tunnels": comparison.run,
+    **{name: partial(_on_each_driver, measure) for name, measure in _SIMPLE.items()},
 }
 
 
-def main() -> int:
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
-    parser.add_argument("--case", action="append", choices=CASES, help="may repeat; default: all")
-    parser.add_argument("--driver", choices=drivers.NAMES, default=drivers.find().name)
+    several = partial(parser.add_argument, action="append", default=[])
+    several("--case", choices=CASES, help="may repeat, as may the next three; default: all")
+    several("--driver", choices=drivers.NAMES, help="default: each that is built")
+    several("--tunnel", metavar="WORD", help="compare only tunnels with this in their names")
+    several("--load", choices=comparison.LOADS, help="compare only under this load")
+    parser.add_argument("--rate", type=units.rate, help="pad TCP to this; default: find the best")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=10, help="of each run")
+    parser.add_argument("--seconds", type=int, default=5, help="of each run")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every run here")
+    return parser
+
+
+def _run(arguments: argparse.Namespace) -> None:
+    built = dict.fromkeys((drivers.find().name, "embedded"))
+    options = Options(
+        drivers=[drivers.find(name).name for name in arguments.driver or built],
+        runs=arguments.runs,
+        seconds=arguments.seconds,
+        tunnels=arguments.tunnel,
+        loads=arguments.load,
+        rate=arguments.rate,
+    )
+    print("\n".join(f"{name:<14}{value}" for name, value in results.setting().items()))
+    done = {}
+    for case in arguments.case or CASES:
+        print(f"\n{case}: median (least to most) of {options.runs}", flush=True)
+        done[case] = CASES[case](options)
+        print(done[case].table(), flush=True)
+        if arguments.json:
+            results.write_json(arguments.json, done)
+
+
+def main() -> int:
+    parser = _parser()
     arguments = parser.parse_args()
     if arguments.runs < 1 or arguments.seconds < 2:
         parser.error("it takes at least one run of two seconds")
-    if missing := become_privileged():
-        print(f"scripts/bench: {missing}", file=sys.stderr)
+    try:
+        if missing := become_privileged():
+            raise LabError(missing)
+        interrupt_once()
+        _run(arguments)
+    except (LabError, SurelinkError, OSError) as error:
+        print(f"scripts/bench: {error}", file=sys.stderr)
         return 1
-
-    print(f"{arguments.driver} driver; median (least to most) of {arguments.runs} runs")
-    results = {}
-    for case in arguments.case or CASES:
-        runs = [CASES[case](arguments.driver, arguments.seconds) for _ in range(arguments.runs)]
-        results[case] = runs
-        for figure in runs[0]:
-            values = [run[figure] for run in runs]
-            spread = f"({min(values):.2f} to {max(values):.2f})"
-            print(f"{case:<13}{figure:<28}{statistics.median(values):7.2f} {spread}", flush=True)
-    if arguments.json:
-        arguments.json.write_text(json.dumps(results, indent=2))
+    except KeyboardInterrupt:
+        return 130
     return 0
 
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from lab.bench import meters
 from lab.network import Network
 from lab.node import LabError, wait_for
 from ppm.handlers import ControlSocket, RouterError
@@ -31,6 +34,7 @@ class Router:
         self.folder = network.folder / node
         self.folder.mkdir()
         private = keys.generate()
+        (self.folder / "private.key").touch(0o600)
         (self.folder / "private.key").write_text(keys.encode(private))
         self.public_key = keys.encode(keys.public_key(private))
         self.process: subprocess.Popen[str] | None = None
@@ -154,6 +158,29 @@ class Gateway(Router):
     def wait_until_up(self) -> None:
         super().wait_until_up()
         wait_for(lambda: "is running" in self.log, f"{self.node.name}'s routes")
+
+    @property
+    def monitor_pid(self) -> int:
+        def find() -> int | None:
+            assert self.process
+            for child in meters.family(self.process.pid):
+                with suppress(OSError):
+                    if b"\0monitor\0" in Path(f"/proc/{child}/cmdline").read_bytes():
+                        return child
+            return None
+
+        return wait_for(find, f"{self.node.name}'s monitor")
+
+    def reload(self) -> str:
+        """Writes the .conf file, sends SIGHUP, and returns what is logged until the answer."""
+        assert self.process
+        self.write_conf()
+        known = len(self.log)
+        self.process.send_signal(signal.SIGHUP)
+        wait_for(
+            lambda: re.search("reloaded|old configuration", self.log[known:]), "the reload", 30
+        )
+        return self.log[known:]
 
     def status(self) -> dict[str, Any]:
         return dict(json.loads(self.command("status", "sl0", "--json").stdout))

@@ -1,0 +1,160 @@
+"""A router's counters and the monitor's findings, for Prometheus. They reveal inner traffic."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from prometheus_client import CollectorRegistry, start_http_server
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from ppm.clickfs import connect
+from ppm.handlers import HandlerError, Handlers, RouterError
+from ppm.verdicts import Verdict
+
+FRESH_FOR = 1.0  # seconds; however often it is scraped, the router is asked no more often
+RETRY = 5.0
+
+log = logging.getLogger("ppm")
+
+
+def _number(text: str) -> float:
+    return float(text.removesuffix("bps"))
+
+
+@dataclass(frozen=True)
+class Reading:
+    name: str  # a counter's ends in _total
+    kind: str
+    handler: str
+    help: str
+    read: Callable[[str], float] = _number
+
+
+_ESP, _SCHEDULER = "SurelinkESP", "SlotScheduler"
+OF_PATHS = (
+    Reading("up", _ESP, "state", "1 while the path works", lambda s: s in ("up", "keyed")),
+    Reading("sent_cells_total", _ESP, "count", "Cells sealed"),
+    Reading("received_cells_total", _ESP, "opened", "Authentic cells received"),
+    Reading("handshakes_total", _ESP, "handshakes", "Handshakes completed"),
+    Reading("moves_total", _ESP, "moves", "Changes of address"),
+    Reading("rate_bits_per_second", _SCHEDULER, "current_rate", "The wire rate out"),
+    Reading("goal_bits_per_second", _SCHEDULER, "goal_rate", "That rate, but for congestion"),
+    Reading("slots_total", _SCHEDULER, "slots", "Slots filled"),
+    Reading("missed_slots_total", _SCHEDULER, "missed_slots", "Slots given up after a stall"),
+    Reading("sent_data_bytes_total", "TFCPad", "data_bytes", "Inner bytes sent"),
+    Reading("sent_padding_bytes_total", "TFCPad", "pad_bytes", "Cover sent"),
+    Reading("received_data_bytes_total", "TFCUnpad", "data_bytes", "Inner bytes received"),
+    Reading("lost_cells_total", "TFCUnpad", "lost", "The peer's cells that never came"),
+    Reading("queued_packets", "TFCQueue", "length", "Inner packets that wait"),
+)
+OF_ELEMENTS = (
+    Reading("leak_bound_bits_per_second", "ModeGovernor", "bound", "What the rate may reveal"),
+    Reading("mode_tokens", "ModeGovernor", "tokens", "Changes of mode that are saved up"),
+    Reading("cap_bytes", "DataCap", "cap", "The month's cap"),
+    Reading("cap_used_bytes", "DataCap", "used", "What is used of it"),
+)
+OF_REPORTS = (
+    ("probe_loss_ratio", "loss", "The share of probes lost on the way out"),
+    ("rtt_seconds", "rtt", "The probes' median round trip"),
+    ("jitter_seconds", "jitter", "The mean change from one round trip to the next"),
+)
+
+
+def _family(name: str, text: str, *labels: str) -> CounterMetricFamily | GaugeMetricFamily:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    return kind(f"surelink_{name}", text, labels=labels)
+
+
+def _paths(names: list[str]) -> dict[str, str]:
+    """Each element's compound, or its own name where that would not tell it from another."""
+    compounds = {name: name.rpartition("/")[0] for name in names}
+    counts = Counter(compounds.values())
+    return {name: c if c and counts[c] == 1 else name for name, c in compounds.items()}
+
+
+def _of_router(handlers: Handlers) -> Iterator[Metric]:
+    by_class: dict[str, list[str]] = {}
+    drops = _family("drops_total", "Packets dropped", "element", "reason")
+    for name, kind in handlers.elements().items():
+        by_class.setdefault(kind, []).append(name)
+        with suppress(HandlerError):  # a stock element's
+            for line in handlers.read(f"{name}.drop_details").splitlines():
+                reason, count, *_ = line.split()
+                drops.add_metric([name, reason], _number(count))
+    yield drops
+
+    info = _family("path_info", "Whom the path leads to", "path", "peer", "number", "endpoint")
+    for name, path in _paths(by_class.get(_ESP, [])).items():
+        facts = (handlers.read(f"{name}.{handler}") for handler in ("peer", "path", "endpoint"))
+        info.add_metric([path, *facts], 1)
+    yield info
+
+    for prefix, label, readings in (("path_", "path", OF_PATHS), ("", "element", OF_ELEMENTS)):
+        for reading in readings:
+            family = _family(prefix + reading.name, reading.help, label)
+            for name, path in _paths(by_class.get(reading.kind, [])).items():
+                if text := handlers.read(f"{name}.{reading.handler}"):
+                    family.add_metric([path if prefix else name], reading.read(text))
+            yield family
+
+
+def _of_report(report: dict[str, dict[str, Any]]) -> Iterator[Metric]:
+    paths = _paths(list(report))
+    for name, key, text in OF_REPORTS:
+        family = _family(f"path_{name}", text, "path")
+        for sampler, figures in report.items():
+            if figures["probes"] and figures[key] is not None:
+                family.add_metric([paths[sampler]], figures[key])
+        yield family
+    verdicts = _family("path_verdict", "1 for the verdict on the way out", "path", "verdict")
+    for sampler, figures in report.items():
+        for verdict in Verdict:
+            verdicts.add_metric([paths[sampler], verdict.word], figures["verdict"] == verdict.word)
+    yield verdicts
+
+
+class Exporter(Collector):
+    """Scrapes have their own threads and connection, so they hold up no decision."""
+
+    def __init__(self, router: Path, address: tuple[str, int]) -> None:
+        self.report: dict[str, dict[str, Any]] = {}  # for the monitor to replace
+        self._router, self._address = router, address
+        self._lock = threading.Lock()
+        self._found: list[Metric] = []
+        self._fresh_until = self._retry_at = 0.0
+
+    def listen(self) -> None:
+        """Call it again and again: a port that is taken must not stop the monitor."""
+        if time.monotonic() < self._retry_at:
+            return
+        registry, (host, port) = CollectorRegistry(), self._address
+        registry.register(self)
+        try:
+            start_http_server(port, host, registry)
+            self._retry_at = float("inf")
+        except OSError as error:
+            if not self._retry_at:
+                log.error("no metrics on %s port %d yet: %s", host, port, error.strerror)
+            self._retry_at = time.monotonic() + RETRY
+
+    def collect(self) -> list[Metric]:
+        with self._lock:
+            if time.monotonic() >= self._fresh_until:
+                self._found = self._read()
+                self._fresh_until = time.monotonic() + FRESH_FOR
+            return self._found
+
+    def _read(self) -> list[Metric]:
+        found = []
+        with suppress(RouterError, HandlerError), connect(self._router) as handlers:
+            found = [*_of_router(handlers), *_of_report(self.report)]
+        up = _family("router_up", "1 if the router has answered")
+        up.add_metric([], bool(found))
+        return [up, *found]
