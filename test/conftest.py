@@ -61,6 +61,22 @@ def click():
     return find_driver("click")
 
 
+@pytest.fixture
+def threaded(click):
+    if subprocess.run([click.executable, "-j", "2", "-q", "-e", ""], capture_output=True).stderr:
+        pytest.skip("this Click has no multithreading")
+
+
+@pytest.fixture(scope="session")
+def installed(tmp_path_factory):
+    """A prefix into which `make install` has gone."""
+    from support.installed import make
+
+    prefix = tmp_path_factory.mktemp("prefix")
+    make("install", f"prefix={prefix}")
+    return prefix
+
+
 @pytest.fixture(scope="session")
 def namespaces():
     if missing := functools.cache(what_is_missing)():

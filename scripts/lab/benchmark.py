@@ -1,4 +1,4 @@
-"""Measures Surelink beside other VPNs, and what its parts cost. See docs/performance.md."""
+"""Measures Surelink beside other VPNs, and what its parts cost. See docs/measurements.md."""
 
 import argparse
 import sys

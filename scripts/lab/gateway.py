@@ -95,6 +95,7 @@ class GraphGateway(Router):
         self.graph = CONFIGS / graph
         self.variables: dict[str, object] = {"KEY": "private.key"}
         self.monitor_options: list[str] | None = None  # with a list, `surelink monitor` runs too
+        self.driver_options: list[str] = []
         self._monitor: subprocess.Popen[str] | None = None
 
     def graph_variables(self) -> set[str]:
@@ -104,7 +105,7 @@ class GraphGateway(Router):
         driver = drivers.find(self.driver)
         (self.folder / "control").unlink(missing_ok=True)
         self._spawn(
-            *(driver.executable, "-R", "-u", "control", self.graph),
+            *(driver.executable, "-R", "-u", "control", *self.driver_options, self.graph),
             *(f"{name}={value}" for name, value in self.variables.items()),
             env=driver.environment,
             cwd=self.folder,
@@ -157,7 +158,10 @@ class Gateway(Router):
 
     def wait_until_up(self) -> None:
         super().wait_until_up()
-        wait_for(lambda: "is running" in self.log, f"{self.node.name}'s routes")
+        self.wait_until_running()
+
+    def wait_until_running(self) -> None:
+        wait_for(lambda: "is running" in self.log, f"{self.node.name}'s routes", 60)
 
     @property
     def monitor_pid(self) -> int:

@@ -1,11 +1,13 @@
-// Delay, loss and policing for one link of the lab, on kernels without netem.
+// Delay, loss, policing, reordering and duplication for one link of the lab, on kernels without netem.
 //
 //   lab-wire DEVICE0 DEVICE1
 //
 // It relays frames between the two devices. Each line on standard input sets one direction, and is
 // answered with "ok"; the end of input ends the program.
 //
-//   FROM DELAY_SECONDS LOSS_SHARE POLICER_BITS_PER_SECOND        FROM is 0 or 1; no policer is 0
+//   FROM DELAY_SECONDS LOSS_SHARE POLICER_BITS_PER_SECOND REORDERED_SHARE DUPLICATED_SHARE
+//
+// FROM is 0 or 1, and no policer is 0.
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -31,6 +33,7 @@ namespace {
 constexpr size_t kMaxHeld = 256 << 20; // bytes in a direction: 2 s at 1 Gbit/s
 constexpr int kOffloadHeader = 10;     // keeps unfinished checksums marked as such
 constexpr double kPolicerBurst = 0.01; // seconds at its rate, and at least five full frames
+constexpr double kStraggle = 0.005;    // seconds by which a reordered frame is held back
 
 double now() {
     return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch())
@@ -59,7 +62,9 @@ class Direction {
   public:
     Direction(int from, int to) : from_(from), to_(to) {}
 
-    void set(double delay, double loss, double policer) {
+    void set(double delay, double loss, double policer, double reorder, double duplicate) {
+        reorder_ = reorder;
+        duplicate_ = duplicate;
         delay_ = delay;
         loss_ = loss;
         policer_ = policer;
@@ -73,15 +78,28 @@ class Direction {
                 return;
             if (held_ + size > kMaxHeld || !admit(size - kOffloadHeader))
                 continue;
-            held_ += size;
-            frames_.push_back({now() + delay_, {buffer.data(), buffer.data() + size}});
+            for (int copies = happens(duplicate_) ? 2 : 1; copies != 0; --copies) {
+                const bool late = happens(reorder_);
+                held_ += size;
+                (late ? stragglers_ : frames_)
+                    .push_back(
+                        {now() + delay_ + late * kStraggle, {buffer.data(), buffer.data() + size}});
+            }
         }
     }
 
-    // Frames keep their order, also when the delay is lowered. Returns when the next one is due.
-    double transmit() {
-        for (; !frames_.empty(); frames_.pop_front()) {
-            const Frame& frame = frames_.front();
+    // Other frames keep their order, also when the delay is lowered. Returns when the next one is due.
+    double transmit() { return std::min(transmit(frames_), transmit(stragglers_)); }
+
+  private:
+    struct Frame {
+        double due;
+        std::vector<uint8_t> bytes;
+    };
+
+    double transmit(std::deque<Frame>& frames) {
+        for (; !frames.empty(); frames.pop_front()) {
+            const Frame& frame = frames.front();
             if (frame.due > now())
                 return frame.due;
             send(to_, frame.bytes.data(), frame.bytes.size(), 0); // the queue behind may refuse it
@@ -90,14 +108,10 @@ class Direction {
         return now() + 3600;
     }
 
-  private:
-    struct Frame {
-        double due;
-        std::vector<uint8_t> bytes;
-    };
+    bool happens(double share) { return std::uniform_real_distribution<>()(random_) < share; }
 
     bool admit(size_t size) {
-        if (std::uniform_real_distribution<>()(random_) < loss_)
+        if (happens(loss_))
             return false;
         if (policer_ == 0)
             return true;
@@ -109,9 +123,9 @@ class Direction {
     }
 
     int from_, to_;
-    double delay_ = 0, loss_ = 0, policer_ = 0, paid_until_ = 0;
+    double delay_ = 0, loss_ = 0, policer_ = 0, reorder_ = 0, duplicate_ = 0, paid_until_ = 0;
     std::mt19937 random_{std::random_device()()};
-    std::deque<Frame> frames_;
+    std::deque<Frame> frames_, stragglers_;
     size_t held_ = 0;
 };
 
@@ -120,11 +134,11 @@ bool obey(std::array<Direction, 2>& directions) {
     std::array<char, 256> line{};
     if (read(STDIN_FILENO, line.data(), line.size() - 1) <= 0)
         return false;
-    std::array<double, 4> values{};
+    std::array<double, 6> values{};
     char* rest = line.data();
     for (double& value : values)
         value = strtod(rest, &rest);
-    directions[values[0] != 0].set(values[1], values[2], values[3]);
+    directions[values[0] != 0].set(values[1], values[2], values[3], values[4], values[5]);
     return write(STDOUT_FILENO, "ok\n", 3) == 3;
 }
 

@@ -17,6 +17,8 @@ class Shape:
     queue: int = 20  # packets, drop-tail; zero makes the rate a policer's
     delay: float = 0  # seconds
     loss: float = 0  # the share that is lost at random
+    reorder: float = 0  # the share that is held back for 5 ms
+    duplicate: float = 0  # the share that comes twice
 
     def __post_init__(self) -> None:
         if not (self.rate == 0 or 1e3 <= self.rate <= 1e11) or not 0 <= self.queue <= 1_000_000:
@@ -55,8 +57,9 @@ class Wire:
         before = self.shapes[direction]
         if (shape.rate, shape.queue) != (before.rate, before.queue):
             self._set_queue(self._devices[1 - direction], shape, bool(before.rate and before.queue))
-        if self._relay or shape.delay or shape.loss or shape.policer:
-            self._tell_relay(f"{direction} {shape.delay} {shape.loss} {shape.policer}")
+        faults = shape.delay, shape.loss, shape.policer, shape.reorder, shape.duplicate
+        if self._relay or any(faults):
+            self._tell_relay(" ".join(map(str, (direction, *faults))))
         self.shapes[direction] = shape
 
     def _set_queue(self, device: str, shape: Shape, had_one: bool) -> None:

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.graphs import PRIVATE, PUBLIC, ROOT, simulate, write_keys
-from surelink import config, graph, keys
+from surelink import config, fence, graph, ini, keys
 from surelink.errors import ConfigError, SurelinkError
 
 GOOD = f"""[Interface]
@@ -89,6 +89,7 @@ def test_check_gives_file_line_cause_and_fix(load, tmp_path):
         GOOD.replace("Endpoint", "Rate = 1Mbps\n[Path]\nEndpoint"),
         GOOD + "Congestion = delay\nECN = no\nPadding = on",
         GOOD + "LeakBudget = 0\nCompress = false\nPersist = 0\n",
+        GOOD + "Rate = 10Mbps\nPersistentKeepalive = 25",
         GOOD + "Pace = off\nLossWindow = 0\nReorderTime = 0.02s",
         GOOD + "Disperse = off\nMaxReceiveRate =\nSlot = 1000us\nPacketSize = 1400",
     ],
@@ -150,7 +151,18 @@ def test_other_spellings_mean_the_same(load, text):
         ("a.key", "absent.key", 2, "surelink genkey"),
         ("a.key", "sl0.conf", 2, "is not a key"),
         ("a.key", SECRET, 2, "looks like a key"),
-        ("PrivateKeyFile = a.key", f"PrivateKey = {SECRET}", 2, "name that with PrivateKeyFile"),
+        ("a.key", f"a.key\nPrivateKey = {SECRET}", 3, "remove one of the two"),
+        ("PrivateKeyFile = a.key", f"PrivateKey = {SECRET[1:]}", 2, "is not a key"),
+        (
+            "ListenPort = 4500",
+            "PostUp = iptables -F",
+            4,
+            "no key PostUp; Surelink runs no commands",
+        ),
+        ("ListenPort = 4500", "Table = off", 4, "routes go in the main table"),
+        ("ListenPort = 4500", "Metrics = 80", 4, "a port from 1024 up"),
+        ("ListenPort = 4500", "Metrics = ::1:9474", 4, "a port from 1024 up"),
+        ("ListenPort = 4500", "Metrics = on\nMonitor = off", 4, "remove Monitor = false"),
         ("ListenPort = 4500", SECRET, 4, "expected Key = value"),
         ("ListenPort = 4500", "ListenPort = 65536", 4, "from 1 to 65535"),
         ("ListenPort = 4500", "KeyLogFile = a.key", 4, "would damage"),
@@ -198,12 +210,72 @@ def test_no_file_name_can_break_out_of_the_graph(load, tmp_path, driver):
     ]
 
 
-def test_the_manuals_example_is_valid(load):
-    example = re.search(r"```ini\n(.*?)```", (ROOT / "docs/gateway.md").read_text(), re.S)[1]
-    assert (
-        load(re.sub(r"<.*>", PUBLIC["b"], example.replace("site.key", "a.key")))
-        .peers[0]
-        .paths[0]
-        .rate
-        == 10_000_000
+WG_QUICK = f"""[Interface]
+Address = 10.9.0.2/24
+PrivateKey = {SECRET}
+DNS = 10.9.0.1
+Table = auto
+
+[Peer]
+PublicKey = {PUBLIC["b"]}
+PresharedKey = {OTHER}
+AllowedIPs = 0.0.0.0/0, ::/0
+Endpoint = 198.51.100.2:51820
+PersistentKeepalive = 25
+"""
+
+
+def test_a_wg_quick_file_needs_only_a_rate(load, tmp_path):
+    with pytest.raises(ConfigError, match="needs Rate"):
+        load(WG_QUICK)
+    loaded = load(WG_QUICK + "Rate = 1Mbps")
+    assert list(loaded.inline_keys.values()) == [PRIVATE["a"], keys.decode(OTHER)]
+    assert [(line, text.split()[0]) for line, text in loaded.notes] == [
+        *((3, "others"), (4, "DNS"), (5, "Table"), (9, "others"), (12, "PersistentKeepalive"))
+    ]
+    said = [surelink(command, tmp_path / "sl0.conf") for command in ("check", "graph")]
+    assert [done.returncode for done in said] == [0, 0]
+    shown = repr(loaded) + "".join(done.stdout + done.stderr for done in said)
+    assert all(text not in shown for text in (SECRET, OTHER, repr(PRIVATE["a"])))
+
+
+def test_a_key_that_others_can_read_gets_a_warning_and_genkey_makes_none(load, tmp_path):
+    key = tmp_path / "new.key"
+    with key.open("w") as file:
+        key.chmod(0o644)
+        subprocess.run([sys.executable, "-m", "surelink", "genkey"], stdout=file, check=True)
+    assert load(GOOD.replace("a.key", "new.key")).notes == ()
+    key.chmod(0o640)
+    assert load(GOOD.replace("a.key", "new.key")).notes == (
+        (2, f"others can read the key in {key}; run: chmod 600 {key}"),
     )
+
+
+def test_prefixes_that_overlap_between_peers_get_a_warning(load):
+    (note,) = load(GOOD.replace("10Mbps", second_peer(OTHER, "10.2.0.128/25, ::/0"))).notes
+    assert note.line == 13
+    assert note.text.startswith("10.2.0.128/25 overlaps 10.2.0.0/24 of the [Peer] on line 6")
+    assert load(GOOD.replace("10Mbps", second_peer(OTHER, "0.0.0.0/0, 10.2.1.0/24"))).notes == ()
+
+
+@pytest.mark.parametrize(
+    ("piece", "count", "message"),
+    [
+        ("#", ini.MAX_FILE_SIZE, "over 4 MiB"),
+        ("\n", ini.MAX_LINES, "over 200000 lines"),
+        ("[Peer]\n", config.MAX_PEERS, "over 1024 peers"),
+        ("[Path]\n", 100_000, "or 2048 paths"),
+        ("Endpoint = nonsense\n", config.MAX_PATHS, "or 2048 paths"),
+        ("AllowedIPs = nonsense, too\n", config.MAX_PREFIXES // 2, "too many entries"),
+    ],
+)
+def test_limits_are_checked_before_the_values_are_read(load, piece, count, message):
+    with pytest.raises(ConfigError, match=message):
+        load(GOOD + piece * count)
+
+
+def test_what_must_be_shut_off_is_found_in_a_broken_file(tmp_path):
+    text = GOOD.replace("Rate =", "Rate").replace("10.9.0.2/32", "10.9.0.2/33, 10.3.0.1/16")
+    (tmp_path / "sl0.conf").write_text(text.replace("ListenPort", "isolate = yes\nListenPort"))
+    found = fence.salvage(tmp_path / "sl0.conf")
+    assert (list(map(str, found.networks)), found.isolate) == (["10.3.0.0/16", "10.2.0.0/24"], True)

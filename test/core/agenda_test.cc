@@ -21,7 +21,7 @@ TEST(Agenda, FindsTheFirstThoughItHearsOnlyOfEarlierDeadlines) {
     EXPECT_EQ(agenda.first(), nullptr);
     for (int step = 0; step < 5000; ++step) {
         Meeting& moved = meetings[random() % meetings.size()];
-        const Time time = random() % 8 ? kStart + random() % 30 * 1ms : kNever;
+        const Time time = random() % 8 ? kStart + int(random() % 30) * 1ms : kNever;
         if (time < std::exchange(moved.time, time))
             agenda.note(moved);
         Meeting& first = *std::min_element(meetings.begin(), meetings.end(),

@@ -1,6 +1,5 @@
 """Click's conventions for handlers, a sampler with a key of its own, and several threads."""
 
-import subprocess
 import time
 
 import pytest
@@ -84,12 +83,6 @@ def test_a_sampler_with_its_own_key_takes_only_the_peers_packets_and_each_once(d
         {"truncated": 7, "replayed": 30, "bad_icv": 23},
         {"bad_icv": 30},
     ]
-
-
-@pytest.fixture
-def threaded(click):
-    if subprocess.run([click.executable, "-j", "2", "-q", "-e", ""], capture_output=True).stderr:
-        pytest.skip("this Click has no multithreading")
 
 
 def test_timers_of_stock_neighbours_on_another_thread_cause_no_deadlock(click, threaded, tmp_path):

@@ -13,22 +13,6 @@ from support.graphs import PRELUDE, ROOT
 GRAPHS = sorted(path.name for path in (ROOT / "configs").glob("*.click"))
 
 
-@pytest.fixture(scope="module")
-def installed(click, tmp_path_factory):
-    stage = tmp_path_factory.mktemp("stage")
-    command = [
-        "make",
-        "-C",
-        click.build,
-        "install",
-        f"DESTDIR={stage}",
-        "prefix=/opt",
-        f"PYTHON={sys.executable}",
-    ]
-    subprocess.run(command, check=True, capture_output=True)
-    return stage / "opt"
-
-
 def run_installed(click, installed, tool, *arguments):
     command = [click.executable.with_name(tool), *arguments]
     environment = {**os.environ, "CLICKPATH": f"{installed}/lib:{installed}/share/click:"}
@@ -65,7 +49,7 @@ def test_click_check_knows_our_ports(click, installed):
     assert "push input" in result.stderr
 
 
-def test_every_element_has_a_man_page(installed):
+def test_every_element_has_a_man_page(click, installed):
     sources = [path.read_text() for path in (ROOT / "elements").glob("*/*.cc")]
     names = {
         text.split("EXPORT_ELEMENT(")[1].split(")")[0] for text in sources if "EXPORT_" in text
@@ -76,9 +60,9 @@ def test_every_element_has_a_man_page(installed):
 
 
 def test_the_readmes_graph_runs(click, installed):
-    graph = re.search(r"```\n(require\(surelink\).*?)```", (ROOT / "README.md").read_text(), re.S)[
-        1
-    ]
+    graph = re.search(
+        r"```click\n(require\(surelink\).*?)```", (ROOT / "README.md").read_text(), re.S
+    )[1]
     assert len(graph.splitlines()) == 5
     result = run_installed(
         click, installed, "click", "--simtime", "-e", graph + "DriverManager(wait 1s, stop)"

@@ -15,6 +15,7 @@ PUBLIC = {name: keys.encode(keys.public_key(key)) for name, key in PRIVATE.items
 
 def write_keys(folder):
     for name, key in PRIVATE.items():
+        (folder / f"{name}.key").touch(0o600)
         (folder / f"{name}.key").write_text(keys.encode(key) + "\n")
 
 

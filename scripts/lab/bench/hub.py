@@ -8,7 +8,6 @@ from lab.bench import meters
 from lab.bench.results import Figures
 from lab.gateway import Gateway, GraphGateway
 from lab.network import Network
-from lab.node import wait_for
 from surelink import keys
 
 SOURCES = 20  # addresses, each with a socket that its share of the peers use
@@ -51,7 +50,7 @@ def _measure(driver: str, peers: int, rate: str, seconds: int) -> Figures:
         spokes.graph.write_text(_spoke_graph(spokes, hub, peers, rate))
         started = time.monotonic()
         hub.start()
-        wait_for(lambda: "is running" in hub.log, "the hub", 60)
+        hub.wait_until_running()
         figures = {"start, s": time.monotonic() - started}
         spokes.start()
         spokes.handlers().close()

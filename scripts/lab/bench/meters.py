@@ -40,10 +40,19 @@ def cpu_seconds(pids: Iterable[int], without: str = "") -> float:
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in counted) / 1e9
 
 
+def _resident(pids: Iterable[int], field: str) -> int:
+    lines = (line for p in pids for line in Path(f"/proc/{p}/smaps_rollup").read_text().split("\n"))
+    return sum(int(line.split()[1]) for line in lines if line.startswith(f"{field}:")) * 1024
+
+
 def memory(pids: Iterable[int]) -> int:
     """Resident bytes. A shared page counts in equal parts for each of its processes."""
-    lines = (line for p in pids for line in Path(f"/proc/{p}/smaps_rollup").read_text().split("\n"))
-    return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) * 1024
+    return _resident(pids, "Pss")
+
+
+def private_memory(pids: Iterable[int]) -> int:
+    """Heaps and stacks, whatever other processes come and go."""
+    return _resident(pids, "Anonymous")
 
 
 def _table(node: Node, name: str) -> list[list[str]]:

@@ -58,9 +58,12 @@ def shared(mode: str) -> Case[CovertTrial]:
     return Case(run, trial=CovertTrial)
 
 
-def alone(channel: str, host: str, mode: str, bit_seconds: float = 0.2) -> Case[CovertTrial]:
+def alone(
+    channel: str, host: str, mode: str, bit_seconds: float = 0.2, mbps: int = 10
+) -> Case[CovertTrial]:
     def run(trial: CovertTrial) -> Figures:
         prepare(trial, mode)
+        trial.a.peers[0]["Rate"] = f"{mbps}Mbps"
         trial.start(trial.a, trial.cpus, trial.b)
         plan = trial.draw([channel], BITS[bit_seconds], bit_seconds)
         far = next(address for name, address in HOSTS.items() if name != host)
@@ -86,5 +89,9 @@ CASES = {
     **{
         f"{channel}, slow bits": alone(channel, host, "strict", 2)
         for channel, host in LOADS.items()
+    },
+    **{
+        f"at {mbps} Mbit/s": alone("load on the sender", "host_a", "strict", mbps=mbps)
+        for mbps in (30, 100, 300, 1000)
     },
 }
