@@ -56,6 +56,12 @@ class Config:
         return [network for peer in self.peers for network in peer.allowed_ips]
 
     @property
+    def routed(self) -> list[Network]:
+        """What the main table sends into the device: its subnets, and all but default routes."""
+        subnets = (address.network for address in self.addresses)
+        return [network for network in (*self.networks, *subnets) if network.prefixlen > 0]
+
+    @property
     def caps(self) -> list[Cap]:
         of_paths = (path.cap for peer in self.peers for path in peer.paths)
         return [cap for cap in (*(peer.cap for peer in self.peers), *of_paths) if cap]
@@ -229,6 +235,7 @@ def _check_paths(config: Config) -> None:
             for target in path.targets:
                 if isinstance(target, Endpoint):
                     _check_no_loop(path, target, networks)
+                    _check_outside(path, target, config.addresses)
 
 
 def _check_usage_files(config: Config, sections: list[Fields]) -> None:
@@ -279,6 +286,17 @@ def _check_no_loop(path: PathConfig, endpoint: Endpoint, networks: set[Network])
             )
 
 
+def _check_outside(path: PathConfig, endpoint: Endpoint, addresses: Iterable[Interface]) -> None:
+    if own := next(
+        (a for a in addresses if endpoint.address in a.network and not path.device), None
+    ):
+        raise path.section.error(
+            "Endpoint",
+            f"Endpoint {endpoint.address} is in the subnet of Address {own}, so the tunnel would "
+            "run through itself; give the peer's address on the WAN",
+        )
+
+
 def _check_interface(config: Config, fields: Fields) -> None:
     uses_ipv6 = any(entry.version == 6 for entry in (*config.addresses, *config.networks))
     needed = max(config.mtu, 1280 if uses_ipv6 else 576)
@@ -295,6 +313,8 @@ def _check_interface(config: Config, fields: Fields) -> None:
         raise fields.error("SenderCpu", "SenderCpu needs Timing = strict; remove one of the two")
     if config.keep_busy and fields.has("KeepBusy") and config.timing != "strict":
         raise fields.error("KeepBusy", "KeepBusy needs Timing = strict; remove one of the two")
+    if any(address.ip.is_multicast or address.ip.is_unspecified for address in config.addresses):
+        raise fields.error("Address", "Address must be a host's, such as 10.9.0.1/24")
     if config.metrics and not config.monitor:
         raise fields.error("Metrics", "Metrics come from the monitor; remove Monitor = false")
     if config.lan_devices and not config.isolate:
@@ -310,6 +330,8 @@ def _check_interface(config: Config, fields: Fields) -> None:
         taken = [os.path.realpath(path) for path in (fields.path, *secrets) if path]
         if os.path.realpath(log) in taken:
             raise fields.error("KeyLogFile", f"KeyLogFile would damage {log}; name another file")
+        if os.path.isfile(log):
+            files.warn_if_readable(fields, "KeyLogFile", log)
         if not os.path.isdir(log.parent):
             raise fields.error(
                 "KeyLogFile", f"KeyLogFile: there is no folder {log.parent}; create it"

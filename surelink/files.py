@@ -27,20 +27,25 @@ def secret(
     if value and fields.has(f"{key}File"):
         raise fields.error(key, f"{key}File is set too; remove one of the two")
     path = fields.path if value else key_file(fields, f"{key}File")
-    if path and path.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH):
-        problem = f"others can read the key in {path}; run: chmod 600 {shlex.quote(str(path))}"
-        fields.warn(key if value else f"{key}File", problem)
+    if path:
+        warn_if_readable(fields, key if value else f"{key}File", path)
     if value:
         inline[name] = value
         return Path(name), value
     return (path, keys.read_file(path)) if path else None
 
 
+def warn_if_readable(fields: Fields, key: str, path: Path) -> None:
+    if path.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH):
+        fix = f"chmod 600 {shlex.quote(str(path))}"
+        fields.warn(key, f"others can read the key in {path}; run: {fix}")
+
+
 def key_file(fields: Fields, key: str) -> Path | None:
     path = file(fields, key)
     if path is None:
         return None
-    if re.fullmatch(r"[A-Za-z0-9+/]{43}=", fields.optional(key, str, "")):
+    if re.search(r"[A-Za-z0-9+/]{43}=", fields.optional(key, str, "")):
         raise fields.error(key, f"{key} looks like a key; write {key[:-4]}, or name a file")
     try:
         if path.exists() and not path.is_file():

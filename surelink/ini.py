@@ -18,6 +18,7 @@ class Entry:
     key: str
     value: str
     line: int
+    comment: str = ""
 
 
 @dataclass(frozen=True)
@@ -35,15 +36,16 @@ def read(path: Path, forgiving: bool = False) -> list[Section]:
     sections: list[Section] = []
     for number, raw in enumerate(lines, start=1):
         try:
-            if line := _COMMENT.split(raw, maxsplit=1)[0].strip():
-                _add(sections, line, number)
+            code = _COMMENT.split(raw, maxsplit=1)[0]
+            if line := code.strip():
+                _add(sections, line, number, raw[len(code) :])
         except ValueError as error:
             if not forgiving:
                 raise ConfigError(path, number, str(error)) from None
     return sections
 
 
-def _add(sections: list[Section], line: str, number: int) -> None:
+def _add(sections: list[Section], line: str, number: int, comment: str) -> None:
     if header := _HEADER.fullmatch(line):
         sections.append(Section(header[1], number))
         return
@@ -56,7 +58,7 @@ def _add(sections: list[Section], line: str, number: int) -> None:
     value = re.sub(r"\s", " ", entry[2])
     if not value.isprintable():
         raise ValueError(f"{entry[1]} has an unprintable character; retype it")
-    sections[-1].entries.append(Entry(entry[1], value, number))
+    sections[-1].entries.append(Entry(entry[1], value, number, comment))
 
 
 def _text(path: Path) -> str:

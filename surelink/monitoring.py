@@ -19,7 +19,8 @@ class Supervisor(Helper):
 
     def __init__(self, config: Config, folder: Path) -> None:
         wanted = config.monitor and any(peer.probe_share for peer in config.peers)
-        command = ["surelink", "monitor", "./control", "--settings", SETTINGS, "--report", REPORT]
+        command = ["surelink", "monitor", "./control", "--report", REPORT]
+        command += ["--settings", SETTINGS] if wanted else []
         if config.metrics:
             host, port = config.metrics
             command += ["--metrics", f"[{host}]:{port}" if ":" in host else f"{host}:{port}"]

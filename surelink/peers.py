@@ -102,6 +102,10 @@ def read_peer(
         (endpoint, fields, line) for endpoint, line in fields.each("Endpoint", values.target)
     ]
     found += [(s.optional("Endpoint", values.target, None), s, s.line) for s in path_sections]
+    if len({str(target) for target, _ in fields.each("Endpoint", values.target)}) < len(
+        found
+    ) - len(path_sections):
+        fields.warn("Endpoint", "an Endpoint repeats; each line is a path, and costs its own Rate")
     if len(found) > MAX_PATHS:
         raise ConfigError(fields.path, found[MAX_PATHS][2], f"over {MAX_PATHS} paths; remove some")
     if fields.has("Fallback") and len(fields.each("Endpoint", str)) != 1:

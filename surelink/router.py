@@ -22,17 +22,22 @@ def _allows_swaps(config: Config) -> bool:
 class Router:
     def __init__(self, driver: Driver, folder: Path) -> None:
         self.process: subprocess.Popen[bytes] | None = None
+        self.loads = 0  # how often a graph has taken another's place, if only to fail
         self._driver, self._folder = driver, folder
         self._cpus = os.sched_getaffinity(0)
         self._swaps_allowed = False
-        self._swaps = 0
 
     def can_swap_to(self, config: Config) -> bool:
-        return self._swaps_allowed and _allows_swaps(config)
+        running = self.process is not None and self.process.poll() is None
+        return running and self._swaps_allowed and _allows_swaps(config)
+
+    def load(self, config: Config) -> None:
+        (self.swap if self.can_swap_to(config) else self.start)(config)
 
     def start(self, config: Config) -> None:
         """Stops the graph that runs, if any does."""
         self._write(config, "graph.click")
+        self.loads += 1
         self.stop()
         os.sched_setaffinity(0, self._cpus)
         self._swaps_allowed = _allows_swaps(config)
@@ -55,14 +60,14 @@ class Router:
     def swap(self, config: Config) -> None:
         """The graph goes by reference, since a handler takes only 64 KB."""
         self._write(config, "next.click")
-        self._swaps += 1
-        marker = f"reload_{self._swaps}"
+        marker = f"reload_{self.loads}"
         reference = f"require(library {graph.quote(self._folder / 'next.click')}); {marker} :: Idle"
         try:
             with ControlSocket(self._folder / "control", timeout=START_TIMEOUT) as handlers:
                 handlers.write("hotconfig", reference)
         except (HandlerError, RouterError) as error:
             raise SurelinkError(f"the driver refuses the new graph: {error}") from None
+        self.loads += 1
         self._await_graph(marker)
         (self._folder / "next.click").replace(self._folder / "graph.click")
 
@@ -88,6 +93,8 @@ class Router:
             try:
                 with ControlSocket(self._folder / "control", timeout=START_TIMEOUT) as handlers:
                     handlers.read(f"{element}.class")
+                    if handlers.read("tun.set_up") != "true":
+                        raise SurelinkError("the kernel refuses an address or a route; see above")
                     cpu = handlers.read("socket.sender_cpu")
             except (RouterError, HandlerError) as error:
                 if time.monotonic() > deadline:

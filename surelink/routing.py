@@ -120,6 +120,19 @@ class Guards:
             self._added[version] = self._missing(version)
             _batch(version, [f"{kind} add {what}" for kind, what in self._added[version]])
 
+    def install_what_can_be(self) -> None:
+        """For a boot: a failure is raised only after all else is in place."""
+        failures = []
+        for version in sorted({network.version for network in self._config.networks}):
+            try:
+                missing = self._missing(version, minding_rivals=False)
+                script = "".join(f"{kind} add {what}\n" for kind, what in missing)
+                _ip([f"-{version}", "-force", "-batch", "-"], script)
+            except SurelinkError as error:
+                failures.append(error)
+        if failures:
+            raise failures[0]
+
     def open_default_routes(self) -> None:
         """Call this once the device exists."""
         for network in self._config.networks:
@@ -158,8 +171,8 @@ class Guards:
         for version, added in self._added.items():
             _batch(version, [f"{kind} del {what}" for kind, what in reversed(added)], check=False)
 
-    def _missing(self, version: int) -> list[tuple[str, str]]:
-        present = set()
+    def _missing(self, version: int, minding_rivals: bool = True) -> list[tuple[str, str]]:
+        present, rivals = set(), []
         networks = [network for network in self._config.networks if network.version == version]
         wanted = set(networks)
         for route in _show(version, "route", "show", "table", "all"):
@@ -168,7 +181,9 @@ class Guards:
             if self._is_own(route):
                 present.add((network, table))
             elif not ours and network in wanted and network.prefixlen > 0 and table == "254":
-                _check_no_rival(network, route)
+                rivals.append((network, route))
+        for rival in rivals if minding_rivals else ():
+            _check_no_rival(*rival)
 
         missing = []
         for network in networks:

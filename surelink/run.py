@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -46,7 +46,7 @@ def run(config: Config, driver: Driver) -> None:
             )
         gateway = _Gateway(config, Router(driver, folder), folder)
         try:
-            gateway.change_to(config, gateway.router.start)
+            gateway.change_to(config)
             process.say(
                 f"{config.name} is running on UDP port {config.listen_port} ({driver.name} driver)"
             )
@@ -62,8 +62,10 @@ def block(file: Path) -> None:
     if not wanted.networks:
         raise SurelinkError(f"{file} has no AllowedIPs that can be read; see `surelink check`")
     if not claim.is_claimed(runtime.folder(wanted.name)):
-        isolation.Isolation(wanted).install(wanted.lan_devices)
-        routing.Guards(wanted).install()
+        try:
+            routing.Guards(wanted).install_what_can_be()
+        finally:
+            isolation.Isolation(wanted).install(wanted.lan_devices)
 
 
 def unblock() -> None:
@@ -79,22 +81,32 @@ class _Gateway:
     def __init__(self, config: Config, router: Router, folder: Path) -> None:
         self.router = router
         self._config, self._folder = config, folder
-        self._helpers: list[Helper] = []
+        self._helpers: list[Helper] = []  # none until it has started
+        self._found_lan: list[str] | None = None
 
-    def change_to(self, config: Config, load: Callable[[Config], None]) -> None:
-        """The guards go up before the graph is loaded, and are taken back if that fails."""
+    def change_to(self, config: Config) -> None:
+        """The guards go up before the graph is loaded. If anything fails, the graph before comes
+        back, and only then do the new guards go."""
         guards, isolated = routing.Guards(config), isolation.Isolation(config)
+        loads, lan = self.router.loads, isolation.lan_of(config)
+        if self._found_lan is not None and not config.lan_devices:
+            lan = [device for device in lan if device in self._found_lan]  # an uplink may be down
         try:
             guards.install()
-            isolated.install(isolation.lan_of(config))
-            load(config)
+            isolated.install(lan)
+            self.router.load(config)
             guards.open_default_routes()
             guards.remove_outdated()
             isolated.confirm(self._folder)
         except BaseException:
+            if not self._helpers:
+                self.router.stop()
+            elif self.router.loads != loads:
+                self._go_back()
             guards.undo()
             isolated.undo()
             raise
+        self._found_lan = lan if config.isolate and not config.lan_devices else None
         self._config = config
         for helper in self._helpers:
             helper.stop()
@@ -118,18 +130,32 @@ class _Gateway:
         if not STOP_SIGNALS & signal.sigpending():  # or a service manager has signalled both of us
             raise SurelinkError(f"the driver {process.fate(self.router.process)}")
 
+    def _go_back(self) -> None:
+        """If this fails too, the gateway stops, with all guards in place."""
+        try:
+            guards = routing.Guards(self._config)
+            guards.install()
+            self.router.load(self._config)
+            guards.open_default_routes()
+        except BaseException:
+            self.router.stop()
+            raise
+
     def _reload(self) -> None:
-        old, before = self._config, self.router.process
-        assert old.file
+        old = self._config
+        assert old.file and self.router.process
         try:
             new = configuration.load(old.file)
-            swapping = self.router.can_swap_to(new)
-            self.change_to(new, self.router.swap if swapping else self.router.start)
-            how = "" if swapping else "; with a LeakBudget, that restarts all paths"
+            how = (
+                ""
+                if self.router.can_swap_to(new)
+                else "; with a LeakBudget, that restarts all paths"
+            )
+            self.change_to(new)
             process.say(f"{new.name} has reloaded {new.file}{how}")
         except (SurelinkError, OSError) as error:
-            if self.router.process is not before:
-                self.change_to(old, self.router.start)
+            if self.router.process.poll() is not None:
+                raise SurelinkError(f"neither configuration runs: {error}") from None
             process.say(f"{error}\nsurelink: {old.name} goes on with the old configuration")
 
     def stop(self) -> None:
@@ -172,7 +198,7 @@ def _name_finder(config: Config, folder: Path) -> Helper:
         "files": files,
         "servers": list(map(str, config.resolvers)),
         "mark": routing.firewall_mark(config),
-        "tunnelled": [str(network) for network in config.networks if network.prefixlen > 0],
+        "tunnelled": [str(network) for network in config.routed],
     }
     if files:
         (folder / "names.json").write_text(json.dumps(job))

@@ -1,6 +1,7 @@
 """Which keys each section of a .conf file has, and the reading of one section."""
 
 import difflib
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -35,6 +36,8 @@ KEYS = {
 }
 
 
+# Left empty, as by a template's unset variable, these would turn a protection off.
+PROTECTIVE = ("PresharedKey", "PresharedKeyFile", "Isolate", "DataCap")
 _BY_LOWER_CASE = {name: {key.lower(): key for key in keys} for name, keys in KEYS.items()}
 
 
@@ -54,6 +57,12 @@ class Fields:
             )
         self._entries: dict[str, list[ini.Entry]] = {}
         for entry in section.entries:
+            if (
+                re.match(r"; *[0-9a-fA-F:.]+/[0-9]", entry.comment)
+                and entry.key.lower() == "allowedips"
+            ):
+                problem = "what follows ; is a comment; put commas between prefixes"
+                self._notes.append(Note(entry.line, problem))
             if reason := wg_quick.why_ignored(entry):
                 self._notes.append(Note(entry.line, f"{entry.key} is ignored: {reason}"))
             else:
@@ -93,6 +102,8 @@ class Fields:
         if other := next((entry for entry in entries if entry.value != entries[0].value), None):
             problem = f"{key} is already set on line {entries[0].line}; remove one of them"
             raise ConfigError(self.path, other.line, problem)
+        if entries and not entries[0].value and key in PROTECTIVE:
+            raise self.error(key, f"{key} is empty; give it a value, or remove the line")
         return self.each(key, read)[0][0] if entries and entries[0].value else default
 
     def required(self, key: str, read: Callable[[str], T], example: str) -> T:

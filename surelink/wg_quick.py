@@ -5,7 +5,7 @@ One is ignored if the tunnel carries the same traffic without it, and refused ot
 
 from surelink.ini import Entry
 
-_HOOK = "Surelink runs no commands; put this one in {}= of a drop-in for surelink@.service"
+_HOOK = "Surelink runs no commands; add {}=+COMMAND with `systemctl edit surelink@NAME`"
 ADVICE = {
     "preup": _HOOK.format("ExecStartPre"),
     "postup": _HOOK.format("ExecStartPost"),

@@ -82,7 +82,7 @@ class DelayController : public Controller {
     double decide(double queue, const Sending& sending) {
         const bool overflow = std::exchange(overflow_, false);
         overflowed_at_ = overflow ? now_ : overflowed_at_;
-        const bool told = loss_.take_alarm() | std::exchange(marked_, false);
+        const bool lost = loss_.take_alarm(), told = std::exchange(marked_, false) || lost;
         const double target = target_queue(sending.rate, sending);
         const bool queued = queue > std::max(kJitter, target / 4);
         if (starting_ && !queued && !told && sending.rate < sending.goal_rate)

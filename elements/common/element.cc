@@ -156,23 +156,28 @@ void BaseElement::reject(PacketPtr packet, Drop reason, int port) {
         output(port).push(packet.release());
 }
 
+// A handler gets its function's index, not its address. Click then shares one handler among all
+// elements of a class; otherwise its search for such a one makes a hub's start quadratic.
 void BaseElement::add_reader(const char* name, std::function<std::string()> read, uint32_t flags) {
-    const auto call = [](Element* self, void* reader) {
-        const Lane::Lock lock(static_cast<BaseElement*>(self)->lane(), kHandlerPatience);
-        const std::string text =
-            !lock ? "" : (*static_cast<std::function<std::string()>*>(reader))();
+    const auto call = [](Element* element, void* index) {
+        auto* self = static_cast<BaseElement*>(element);
+        const Lane::Lock lock(self->lane(), kHandlerPatience);
+        const std::string text = !lock ? "" : self->readers_[reinterpret_cast<size_t>(index)]();
         return String(text.data(), static_cast<int>(text.size()));
     };
-    add_read_handler(name, +call, &readers_.emplace_front(std::move(read)), flags);
+    add_read_handler(name, +call, static_cast<int>(readers_.size()), flags);
+    readers_.push_back(std::move(read));
 }
 
 void BaseElement::accept(const char* name, Writer write, uint32_t flags) {
-    const auto call = [](const String& value, Element* self, void* writer, ErrorHandler* errh) {
-        const Lane::Lock lock(static_cast<BaseElement*>(self)->lane(), kHandlerPatience);
-        return lock ? (*static_cast<Writer*>(writer))(value, errh)
+    const auto call = [](const String& value, Element* element, void* index, ErrorHandler* errh) {
+        auto* self = static_cast<BaseElement*>(element);
+        const Lane::Lock lock(self->lane(), kHandlerPatience);
+        return lock ? self->writers_[reinterpret_cast<size_t>(index)](value, errh)
                     : errh->error("the element is busy");
     };
-    add_write_handler(name, +call, &writers_.emplace_front(std::move(write)), flags);
+    add_write_handler(name, +call, static_cast<int>(writers_.size()), flags);
+    writers_.push_back(std::move(write));
 }
 
 void BaseElement::expose_counters(const std::function<void()>& reset_more) {

@@ -12,7 +12,6 @@
 #include "elements/common/packets.hh"
 
 #include <deque>
-#include <forward_list>
 #include <functional>
 #include <string>
 
@@ -198,8 +197,8 @@ class BaseElement : public Element {
     std::atomic<Lane*> lane_{nullptr};
     std::shared_ptr<Clock> clock_;
     std::array<DropCount, kDropNames.size()> drops_{};
-    std::forward_list<std::function<std::string()>> readers_;
-    std::forward_list<Writer> writers_;
+    std::vector<std::function<std::string()>> readers_;
+    std::vector<Writer> writers_;
 };
 
 } // namespace surelink

@@ -56,13 +56,14 @@ Sender::~Sender() {
 }
 
 std::string Sender::apply(const Timing& timing) {
-    const pthread_t sender = thread_.native_handle(), graph = pthread_self();
+    const pthread_t sender = thread_.native_handle(), graph = graph_;
     spin_ = timing.strict;
     deviation_ = timing.jitter;
     cpu_ = -1;
     ballast_.reset();
-    const bool realtime =
-        set_priority(sender, kSenderPriority) && set_priority(graph, kGraphPriority);
+    // With several lanes, the first thread may be the LAN's, and must not outrank those that seal.
+    const bool realtime = set_priority(sender, kSenderPriority) &&
+                          (!timing.one_lane || set_priority(graph, kGraphPriority));
     if (!timing.strict) {
         set_cpus(sender, allowed_cpus_);
         set_cpus(graph, allowed_cpus_);

@@ -23,6 +23,7 @@ namespace surelink {
 
 struct Timing {
     bool strict = true, keep_busy = true;
+    bool one_lane = true;
     int cpu = -1;      // for the sender thread; negative for the last one
     Duration jitter{}; // the deviation of the random offsets
 
@@ -103,6 +104,7 @@ class Sender {
     Batch open_;
     uint64_t bytes_used_ = 0;
     Duration given_up_{};
+    pthread_t graph_ = pthread_self(); // a hot swap may call from another
     cpu_set_t allowed_cpus_{};
     int cpu_ = -1;
     std::optional<Ballast> ballast_;

@@ -4,6 +4,7 @@
 
 #include <click/router.hh>
 
+#include "elements/common/lane_plan.hh"
 #include "elements/common/neighbours.hh"
 #include "elements/io/ways.hh"
 
@@ -103,8 +104,11 @@ int SurelinkSocket::initialize(ErrorHandler* errh) {
         if (lan_devices_.back() == 0)
             return errh->error("LAN_DEVICES: there is no device %s", device.c_str());
     }
-    if (timing_.strict && home_thread_number() != 0)
-        return errh->error("strict timing keeps this element and its paths on thread 0; move them "
+    if (Lane::needed())
+        for (const int thread : plan_lanes(router()))
+            timing_.one_lane &= thread == 0;
+    if (timing_.strict && !timing_.one_lane) // what passes between lanes has no budget
+        return errh->error("strict timing needs all of Surelink's elements on thread 0; move them "
                            "there, or give TIMING relaxed");
     if (join_clock(errh) < 0 || open_channel(errh) < 0)
         return -1;
@@ -146,6 +150,8 @@ void SurelinkSocket::take_state(Element* old, ErrorHandler* errh) {
     const SurelinkSocket* before = inherit<SurelinkSocket>(old);
     if (!before)
         return;
+    if (before->sender_ != sender_) // only one may use the channel
+        before->sender_->wait_until_idle();
     locals_ = before->locals_;
     overflow_marks_ = before->overflow_marks_;
     received_bytes_ = before->received_bytes_;

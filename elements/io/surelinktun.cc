@@ -37,14 +37,23 @@ bool read_prefixes(const char* keyword, const String& text, bool host_bits,
 }
 
 // Calls `change` for each of `these` that is not among `those`.
-void for_difference(const std::vector<Prefix>& these, const std::vector<Prefix>& those,
-                    const std::string& device, void (*change)(const std::string&, const Prefix&)) {
+// One that fails does not keep the others from being made.
+int for_difference(const std::vector<Prefix>& these, const std::vector<Prefix>& those,
+                   const std::string& device, void (*change)(const std::string&, const Prefix&),
+                   ErrorHandler* errh) {
     std::set<std::pair<std::array<uint8_t, 16>, unsigned>> known;
     for (const Prefix& prefix : those)
         known.emplace(prefix.address.bytes, prefix.length);
-    for (const Prefix& prefix : these)
-        if (!known.count({prefix.address.bytes, prefix.length}))
-            change(device, prefix);
+    int result = 0;
+    for (const Prefix& prefix : these) {
+        try {
+            if (!known.count({prefix.address.bytes, prefix.length}))
+                change(device, prefix);
+        } catch (const std::system_error& error) {
+            result = result < 0 ? result : errh->error("%s", error.what());
+        }
+    }
+    return result;
 }
 
 } // namespace
@@ -113,17 +122,19 @@ int SurelinkTun::set_up(const SurelinkTun* before, ErrorHandler* errh) {
             device_ = tun::open(device_name_);
         use_offloads(offload_ ? tun::Offloads::tcp_and_udp : tun::Offloads::none);
         tun::bring_up(device_name_, mtu_);
-        // In this order, since an address takes its subnet's other addresses and routes with it.
-        for_difference(old_routes, routes_, device_name_, tun::remove_route);
-        for_difference(old_addresses, addresses_, device_name_, tun::remove_address);
-        for_difference(addresses_, none, device_name_, tun::add_address);
-        for_difference(routes_, old_routes, device_name_, tun::add_route);
-        if (before)
-            for_difference(routes_, none, device_name_, tun::restore_route);
     } catch (const std::system_error& error) {
         return errh->error("%s", error.what());
     }
-    return 0;
+    // In this order, since an address takes its subnet's other addresses and routes with it.
+    const int result = std::min({
+        for_difference(old_routes, routes_, device_name_, tun::remove_route, errh),
+        for_difference(old_addresses, addresses_, device_name_, tun::remove_address, errh),
+        for_difference(addresses_, none, device_name_, tun::add_address, errh),
+        for_difference(routes_, old_routes, device_name_, tun::add_route, errh),
+        for_difference(before ? routes_ : none, none, device_name_, tun::restore_route, errh),
+    });
+    set_up_ = result == 0;
+    return result;
 }
 
 void SurelinkTun::use_offloads(tun::Offloads wanted) {
@@ -309,6 +320,7 @@ void SurelinkTun::add_handlers() {
     expose("reads", [this] { return reads_; });
     expose("writes", [this] { return writes_; });
     expose("written", [this] { return written_; });
+    expose("set_up", [this] { return set_up_; });
     expose("devname", [this] { return device_name_; });
     expose("offloads", [this] { return coalescer_.joins_udp ? "tso uso" : offload_ ? "tso" : ""; });
 }

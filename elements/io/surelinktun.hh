@@ -75,6 +75,10 @@ Packets given to the kernel.
 
 The device's name.
 
+=h set_up read-only
+
+False if the kernel has refused an address or a route in a hot swap, which is too late to fail it.
+
 =h offloads read-only
 
 Those in use: C<tso> for TCP, C<uso> for UDP.
@@ -140,7 +144,7 @@ class SurelinkTun : public surelink::BaseElement, private surelink::Clock::Alarm
     std::string device_name_;
     std::vector<surelink::Prefix> addresses_, routes_;
     unsigned mtu_ = 1500;
-    bool offload_ = true;
+    bool offload_ = true, set_up_ = false;
     surelink::Duration budget_{};
 
     surelink::Descriptor device_;

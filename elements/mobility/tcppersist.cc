@@ -41,11 +41,11 @@ int TCPPersist::configure(Vector<String>& conf, ErrorHandler* errh) {
 int TCPPersist::initialize(ErrorHandler* errh) {
     if (join_clock(errh) < 0)
         return -1;
-    clock().add(this);
     find_paths();
     for (PathSensor* sensor : sensors_)
         sensor->watch([this] { follow_paths(); });
     measure_at_ = sensors_.empty() ? kNever : clock().origin() + kRttSettles;
+    clock().add(this);
     return 0;
 }
 

@@ -11,12 +11,16 @@ from surelink import drivers
 
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 WIREGUARD_PORT = 51820
+_BUILT = drivers.build_folder() / "rivals" / "wireguard"
+
+
+def wireguard_is_newest() -> bool:
+    """Whether `scripts/setup bench` could build it. A distribution's may be far slower."""
+    return _BUILT.exists()
 
 
 def wireguard_program() -> str | None:
-    """The newest, if `scripts/setup bench` could build it. A distribution's may be far slower."""
-    built = drivers.build_folder() / "rivals" / "wireguard"
-    return str(built) if built.exists() else shutil.which("wireguard-go")
+    return str(_BUILT) if wireguard_is_newest() else shutil.which("wireguard-go")
 
 
 def start_wireguard(

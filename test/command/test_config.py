@@ -159,6 +159,10 @@ def test_other_spellings_mean_the_same(load, text):
             4,
             "no key PostUp; Surelink runs no commands",
         ),
+        ("10Mbps", "10Mbps\nPresharedKeyFile =", 11, "is empty"),
+        ("a.key", f'"{SECRET}"', 2, "looks like a key"),
+        ("198.51.100.2", "10.9.0.7", 9, "in the subnet of Address"),
+        ("10.9.0.1/24", "ff02::1/64", 3, "must be a host's"),
         ("ListenPort = 4500", "Table = off", 4, "routes go in the main table"),
         ("ListenPort = 4500", "Metrics = 80", 4, "a port from 1024 up"),
         ("ListenPort = 4500", "Metrics = ::1:9474", 4, "a port from 1024 up"),
@@ -256,6 +260,13 @@ def test_prefixes_that_overlap_between_peers_get_a_warning(load):
     assert note.line == 13
     assert note.text.startswith("10.2.0.128/25 overlaps 10.2.0.0/24 of the [Peer] on line 6")
     assert load(GOOD.replace("10Mbps", second_peer(OTHER, "0.0.0.0/0, 10.2.1.0/24"))).notes == ()
+
+
+def test_likely_slips_get_a_warning(load):
+    text = GOOD.replace("/32,", "/32 ;") + "Endpoint = 198.51.100.2:4500"
+    assert [(note.line, note.text[:14]) for note in load(text).notes] == [
+        *((8, "what follows ;"), (9, "an Endpoint re"))
+    ]
 
 
 @pytest.mark.parametrize(

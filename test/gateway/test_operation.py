@@ -106,6 +106,27 @@ def test_a_reload_may_bring_inline_keys_isolation_and_a_budget(network, pair):
     assert udp_crosses(network)
 
 
+def test_what_the_kernel_refuses_after_the_swap_is_taken_back(network, sites):
+    a, b = sites(interface=RELAXED | {"Address": None, "Metrics": "on"})
+    a.peers[0]["AllowedIPs"] = "10.2.0.0/24"
+    start_all(a, b)
+    a.node.sysctl("net.ipv6.conf.sl0.disable_ipv6", 1)
+    a.interface["Address"] = "fd00:9::1/64"
+    a.peers[0]["AllowedIPs"] = "10.3.0.0/24"
+    assert "old configuration" in a.reload()
+    assert udp_crosses(network) and not a.node.run("ip", "route", "show", "10.3.0.0/24").stdout
+    assert wait_for(lambda: fetch_metrics(a.node), "metrics, though no peer is probed", 30)
+
+
+def test_at_boot_a_failure_leaves_the_rest_shut(network, pair):
+    a, _ = pair
+    a.peers[0]["AllowedIPs"] = "10.1.0.0/24, 10.2.0.0/24, ::/0"  # the first is its own LAN
+    a.node.run("ip", "-6", "rule", "add", "table", "7", "priority", "32001")
+    done = a.command("block", a.write_conf())
+    assert (done.returncode, "another full tunnel" in done.stderr) == (1, True)
+    assert "unreachable" in a.node.run("ip", "route", "show", "10.2.0.0/24").stdout
+
+
 def capabilities(pid):
     status = Path(f"/proc/{pid}/status").read_text()
     assert "NoNewPrivs:\t1" in status

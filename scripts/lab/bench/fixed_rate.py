@@ -86,8 +86,12 @@ def monitor(driver: str, mbps: int, seconds: int) -> Figures:
         start_all(a, b)
         wait_for(a.report, "the monitor", 30)
         time.sleep(7)  # until its window is full
-        (cores,) = meters.per_second(2 * seconds, partial(meters.cpu_seconds, [a.monitor_pid]))
-        return {"monitor, % of a core": 100 * cores}
+        cores, wire = meters.per_second(
+            2 * seconds,
+            partial(meters.cpu_seconds, [a.monitor_pid]),
+            lambda: int(a.read("SurelinkSocket", "sent_bytes")[0]),
+        )
+        return {"monitor, % of a core": 100 * cores, "wire rate, Mbit/s": wire * 8 / 1e6}
 
 
 def _hostile(recorded: list[Frame]) -> list[Frame]:

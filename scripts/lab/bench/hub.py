@@ -8,6 +8,8 @@ from lab.bench import meters
 from lab.bench.results import Figures
 from lab.gateway import Gateway, GraphGateway
 from lab.network import Network
+from ppm import units
+from ppm.handlers import Handlers
 from surelink import keys
 
 SOURCES = 20  # addresses, each with a socket that its share of the peers use
@@ -37,6 +39,10 @@ def _spoke_graph(spokes: GraphGateway, hub: Gateway, peers: int, rate: str) -> s
     return "\n".join(lines)
 
 
+def _read(handlers: Handlers, name: str) -> int:
+    return int(handlers.read(name))
+
+
 def _total(hub: Gateway, handler: str) -> int:
     return sum(map(int, hub.read("SlotScheduler", handler)))
 
@@ -61,22 +67,30 @@ def _measure(driver: str, peers: int, rate: str, seconds: int) -> Figures:
         hub.wait_until_up()
         time.sleep(3)  # for the rates to rise
 
-        pid = hub.driver_pid
+        pid, handlers = hub.driver_pid, network.cleanup.enter_context(hub.handlers())
         before = _total(hub, "slots"), _total(hub, "missed_slots")
-        driver_cpu, monitor_cpu = meters.per_second(
+        wire, driver_cpu, monitor_cpu = meters.per_second(
             seconds,
+            partial(_read, handlers, "socket.sent_bytes"),
             partial(meters.cpu_seconds, [pid], without="surelink-idle"),
             partial(meters.cpu_seconds, [hub.monitor_pid]),
         )
         sent, missed = _total(hub, "slots") - before[0], _total(hub, "missed_slots") - before[1]
-        return figures | {
+        figures |= {
             "missed slots, %": 100 * missed / (sent + missed),
+            "wire rate, % of configured": 100 * 8 * wire / (peers * units.rate(rate)),
             "sender threads": meters.thread_names(pid).count("surelink-send"),
-            "driver, % of a core": 100 * driver_cpu,
+            "driver without KeepBusy, % of a core": 100 * driver_cpu,
             "monitor, % of a core": 100 * monitor_cpu,
             "driver, MB": meters.memory([pid]) / 1e6,
             "monitor, MB": meters.memory([hub.monitor_pid]) / 1e6,
         }
+        before_reload = _total(hub, "missed_slots")
+        hub.reload()
+        time.sleep(0.5)
+        slots = min(units.rate(rate) / 8 / 1400 / 1000, 1)  # of a path, in a millisecond
+        missed = _total(hub, "missed_slots") - before_reload
+        return figures | {"pause in a reload, ms": missed / peers / slots}
 
 
 def _case(peers: int, rate: str, driver: str, seconds: int) -> Figures:
@@ -86,6 +100,7 @@ def _case(peers: int, rate: str, driver: str, seconds: int) -> Figures:
 
 
 CASES: dict[str, Callable[[str, int], Figures]] = {
+    "hub-10": partial(_case, 10, "10Mbps"),
     "hub-100": partial(_case, 100, "1Mbps"),
     "hub-1000": partial(_case, 1000, "100kbps"),
 }

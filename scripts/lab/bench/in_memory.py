@@ -24,9 +24,9 @@ RATE = 10**10
 PACKETS, PREFIXES, PATHS = 1_000_000, 100_000, 100
 
 
-def _packet(size: int, destination: int = 0x0A020002, port: int = 9) -> bytes:
+def _packet(size: int, destination: int = 0x0A020002) -> bytes:
     header = struct.pack("!BBHIBBHII", 0x45, 0, size, 0, 64, 17, 0, 0x0A010002, destination)
-    return (header + struct.pack("!HH", port, 9)).ljust(size, b"\0")
+    return (header + struct.pack("!HH", 9, 9)).ljust(size, b"\0")
 
 
 def _path(seconds: float, stages: tuple[str, ...] = (), after: str | None = "Discard") -> str:
@@ -142,7 +142,7 @@ def cells(driver: str, _: int) -> Figures:
 
 
 def stages(driver: str, _: int) -> Figures:
-    """What each adds to sealing and opening a cell."""
+    """What each adds to a cell's cost in memory, at the ends at which it works."""
     feedback = f"CongestionFeedback(delay, MIN_RATE {RATE}bps)"
     draw = random.Random(1)
     starts = [start << 8 for start in draw.sample(range(1 << 16, 223 << 16), PREFIXES)]
@@ -152,24 +152,24 @@ def stages(driver: str, _: int) -> Figures:
         f"split[{n}] -> Discard;" for n in range(PATHS)
     )
     with runner(driver) as run:
-        plain, sampled = run.cell_times(
+        sealed, plain, sampled = run.cell_times(
+            lambda seconds: _path(seconds, (feedback,), after=None),
             lambda seconds: _path(seconds, (feedback,)),
             lambda seconds: _path(seconds, (feedback, "StealthSampler(2%)")),
         )
-        added = {
-            "sampling at 2%": sampled - plain,
-            f"hashing 1000 flows over {PATHS} paths": run.packet_time(
-                split, [_packet(28, port=n % 1000) for n in range(PACKETS)]
-            ),
-            f"routing at random to {PREFIXES} prefixes": run.packet_time(
-                route, [_packet(28, draw.choice(starts)) for _ in range(PACKETS)]
-            ),
-        }
-    return {"sealing and opening a cell, with feedback, ns": plain} | {
-        f"{name}, {unit}": time * scale
-        for name, time in added.items()
-        for unit, scale in (("ns", 1), ("% of that", 100 / plain))
-    }
+        added = {"sampling at 2%, at both ends together": (sampled - plain, plain)}
+        for flows in (1000, 100_000):
+            packets = [_packet(28, destination=draw.randrange(flows)) for _ in range(PACKETS)]
+            added[f"hashing {flows} flows over {PATHS} paths"] = (
+                run.packet_time(split, packets),
+                sealed,
+            )
+        packets = [_packet(28, draw.choice(starts)) for _ in range(PACKETS)]
+        added[f"routing at random to {PREFIXES} prefixes"] = run.packet_time(route, packets), sealed
+    figures = {"sealing a cell, with feedback, ns": sealed, "and opening it too, ns": plain}
+    for name, (time, base) in added.items():
+        figures |= {f"{name}, ns": time, f"{name}, % more": 100 * time / base}
+    return figures
 
 
 CASES: dict[str, Callable[[str, int], Figures]] = {"cells": cells, "stages": stages}

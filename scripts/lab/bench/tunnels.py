@@ -99,7 +99,7 @@ class Surelink(Tunnel):
 
 
 class WireGuard(Tunnel):
-    name = "wireguard-go"
+    name = "wireguard-go" if other_vpns.wireguard_is_newest() else "a packaged wireguard-go"
 
     def _start(self) -> Children:
         private, children = {1: keys.generate(), 2: keys.generate()}, []
@@ -121,6 +121,7 @@ class OpenVpn(Tunnel):
             self.network[node]: (
                 f"--ifconfig 10.9.0.{own} 10.9.0.{far} --route 10.{far}.0.0 255.255.255.0 "
                 "--cipher AES-256-GCM --data-ciphers AES-256-GCM --fast-io "
+                "--sndbuf 4000000 --rcvbuf 4000000 --txqueuelen 1000 "
                 + (f"--tls-client --remote {address}" if own == 2 else "--tls-server --dh none")
             ).split()
             for node, own, address, far in _ends()
