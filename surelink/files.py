@@ -13,8 +13,6 @@ from surelink.schema import Fields
 
 def file(fields: Fields, key: str) -> Path | None:
     name: str | None = fields.optional(key, str, None)
-    if name and len(name) > 2 and name[0] == name[-1] == '"':
-        name = name[1:-1]
     return Path(os.path.abspath(fields.path.parent / name)) if name else None
 
 

@@ -56,6 +56,8 @@ def _add(sections: list[Section], line: str, number: int, comment: str) -> None:
     if not sections:
         raise ValueError(f"{entry[1]} is in no section; put [Interface] above it")
     value = re.sub(r"\s", " ", entry[2])
+    if len(value) > 2 and value[0] == value[-1] == '"':
+        value = value[1:-1]
     if not value.isprintable():
         raise ValueError(f"{entry[1]} has an unprintable character; retype it")
     sections[-1].entries.append(Entry(entry[1], value, number, comment))

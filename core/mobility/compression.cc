@@ -25,15 +25,20 @@ Fields fields_of(ByteView packet) {
                                     : Fields{kIpv6Header, 6, 7};
 }
 
+// Expanding works the checksum out anew: a bad one would come out good, and 0xffff as 0.
+bool keeps_its_checksum(ByteView header) {
+    return ip::version(header) != 4 ||
+           (ip::fold(ip::sum(header)) == 0xffff && load16(&header[10]) != 0xffff);
+}
+
 } // namespace
 
 size_t compress(ByteView packet, MutableBytes out) {
     const Fields at = fields_of(packet);
     const ByteView body = packet.from(at.header);
-    // Behind extension headers and in fragments, the wrapper would hash as another flow. And a bad
-    // header checksum would come out good.
+    // Behind extension headers and in fragments, the wrapper would hash as another flow.
     if (body.size() <= kPlain + 1 || ip::find_transport(packet).header.data() != body.data() ||
-        (ip::version(packet) == 4 && ip::fold(ip::sum(packet.first(at.header))) != 0xffff))
+        !keeps_its_checksum(packet.first(at.header)))
         return 0;
     const ByteView rest = body.from(4);
     const MutableBytes room = out.slice(at.header + kPlain, body.size() - kPlain - 1);

@@ -42,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--seconds", type=int, default=5, help="of each run")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write every run here")
+    parser.add_argument("--plot", type=Path, metavar="FILE.png", help="also draw the tunnels")
     return parser
 
 
@@ -63,6 +64,8 @@ def _run(arguments: argparse.Namespace) -> None:
         print(done[case].table(), flush=True)
         if arguments.json:
             results.write_json(arguments.json, done)
+        if arguments.plot and case == "tunnels":
+            comparison.plot(arguments.plot, done[case])
 
 
 def main() -> int:

@@ -54,6 +54,24 @@ def bars(path: Path, label: str, ours: dict[str, list[float]], papers: dict[str,
     figure.savefig(path, dpi=110)
 
 
+def side_by_side(path: Path, panels: dict[str, dict[str, list[float]]]) -> None:
+    """A panel for each quantity, with the median and range of each subject. Ours stand out."""
+    subjects = list(dict.fromkeys(name for panel in panels.values() for name in panel))
+    figure = Figure(figsize=(2 + 3.5 * len(panels), 1 + 0.3 * len(subjects)), layout="constrained")
+    row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+    for axes, (quantity, panel) in zip(row, panels.items(), strict=True):
+        for name, runs in panel.items():
+            median, colour = statistics.median(runs), "C0" if "Surelink" in name else "C7"
+            spread = [[median - min(runs)], [max(runs) - median]]
+            drawn = axes.barh(subjects.index(name), median, xerr=spread, color=colour, capsize=2)
+            axes.bar_label(drawn, [f"{float(f'{median:.3g}'):g}"], padding=3)
+        axes.set_xlabel(quantity)
+        axes.margins(x=0.15)
+    row[0].set_yticks(range(len(subjects)), subjects)
+    row[0].invert_yaxis()
+    figure.savefig(path, dpi=110)
+
+
 def against(path: Path, label: str, panels: Traces) -> None:
     """A panel for each quantity, over one setting on a logarithmic axis."""
     figure = Figure(figsize=(5 * len(panels), 4), layout="constrained")

@@ -85,6 +85,7 @@ def test_check_gives_file_line_cause_and_fix(load, tmp_path):
         GOOD.replace("Rate = ", "\trate\t=\t").replace("[Peer]", "[ peer ] ; the other site"),
         GOOD.replace("10Mbps", "10 Mbit/s  # all the time"),
         GOOD.replace("10Mbps", "0.01gbit"),
+        re.sub("= (.*)", r'= "\1"', GOOD),
         GOOD.replace("/32, ", "\nAllowedIPs = "),
         GOOD.replace("Endpoint", "Rate = 1Mbps\n[Path]\nEndpoint"),
         GOOD + "Congestion = delay\nECN = no\nPadding = on",

@@ -4,7 +4,9 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
+from lab import plots
 from lab.bench import loads, tunnels
 from lab.bench.options import Options
 from lab.bench.results import Figures, Results
@@ -77,6 +79,13 @@ def _level(tunnel: Tunnel, load: Load, options: Options) -> float:
         return value
 
     return best_level(load, measure)
+
+
+def plot(path: Path, results: Results) -> None:
+    """Of the loads that every tunnel gets."""
+    panels = {load.figure: results.of(load.figure) for load in (ONE_WAY, BOTH_WAYS, SMALL)}
+    if measured := {figure: runs for figure, runs in panels.items() if runs}:
+        plots.side_by_side(path, measured)
 
 
 def run(options: Options) -> Results:

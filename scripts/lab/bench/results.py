@@ -33,14 +33,16 @@ class Results:
             if b:
                 self.add(subject, {f"{figure.rpartition(',')[0]}, times {other}'s": a / b})
 
+    def of(self, figure: str) -> dict[str, list[float]]:
+        return {subject: runs for (name, subject), runs in self.runs.items() if name == figure}
+
     def table(self) -> str:
         lines = []
         for heading in dict.fromkeys(figure for figure, _ in self.runs):
             lines.append(f"  {heading}")
             lines += [
                 f"    {subject:<32}{statistics.median(v):10.4g}  ({min(v):.4g} to {max(v):.4g})"
-                for (figure, subject), v in self.runs.items()
-                if figure == heading
+                for subject, v in self.of(heading).items()
             ]
         return "\n".join(lines)
 
