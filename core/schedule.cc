@@ -29,6 +29,10 @@ void Schedule::pass() {
 uint64_t Schedule::skip_until(Time time) {
     if (time <= next_slot_)
         return 0;
+    if (cell_ == 0 && next_slot_ == origin_ && start_step_ > 0s) {
+        ideal_ = next_slot_ = origin_ += round_up(round_up(time - origin_, start_step_), slot_);
+        return 0;
+    }
     const Time target = slot_at_or_after(time);
     const uint64_t slots = (target - next_slot_) / slot_;
     if (cell_ == 0) {

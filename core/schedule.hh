@@ -12,8 +12,11 @@ namespace surelink {
 // the first slot at or after it. So a slot holds a whole number of cells, and the fraction carries.
 class Schedule {
   public:
-    Schedule(Rate rate, Duration slot, Time start)
-        : rate_(rate), slot_(slot), origin_(start), ideal_(start), next_slot_(start) {}
+    // A start that is missed moves on by whole `start_step`s, so that schedules which were to start
+    // apart do not fall together.
+    Schedule(Rate rate, Duration slot, Time start, Duration start_step = 0s)
+        : rate_(rate), slot_(slot), start_step_(start_step), origin_(start), ideal_(start),
+          next_slot_(start) {}
 
     // The departure time of the next cell.
     Time next_slot() const { return next_slot_; }
@@ -45,7 +48,7 @@ class Schedule {
     Time slot_at_or_after(Time time) const { return origin_ + round_up(time - origin_, slot_); }
 
     Rate rate_;
-    Duration slot_;
+    Duration slot_, start_step_;
     Time origin_;
     Time ideal_;
     uint64_t remainder_ = 0; // of ideal_, in nanoseconds times bit/s

@@ -17,6 +17,7 @@ SETTLE = SECOND // 10  # what the kernel stamped before a tick is in the logs by
 MAX_CATCH_UP = 60 * SECOND
 DISCOVER_EVERY = 5 * SECOND
 SHORTEST_WAIT = 0.02
+MOST_NAMED = 10  # samplers in a line of the log
 
 log = logging.getLogger("ppm")
 
@@ -126,7 +127,10 @@ class Monitor:
                 self._handlers, name, self._settings.of(name), self._coin
             )
         if self._watches.keys() != known.keys():
-            log.info("watching %s", ", ".join(self._watches) or "nothing")
+            names = list(self._watches)
+            if len(names) > MOST_NAMED:
+                names[MOST_NAMED:] = [f"and {len(names) - MOST_NAMED} more"]
+            log.info("watching %s", ", ".join(names) or "nothing")
 
     def _decide(self) -> None:
         for watch in self._watches.values():

@@ -24,13 +24,19 @@ Duration spread(size_t index, Duration span) {
     return offset;
 }
 
+constexpr size_t kGroup = 16;
+
+Duration usual_gap(Rate rate) {
+    constexpr size_t kUsualCell = 1400;
+    return std::min<Duration>(rate.time_for(kUsualCell), 1s);
+}
+
 // The first few schedulers each have their own place in the slot. A hub's further ones share four
 // places, which saves wake-ups, and start in groups, spread over the gap between their cells.
 Duration stagger(size_t index, Duration slot, Rate rate) {
-    constexpr size_t kGroup = 16, kSharedPlaces = 4, kUsualCell = 1400;
-    const Duration gap = std::min<Duration>(rate.time_for(kUsualCell), 1s);
+    constexpr size_t kSharedPlaces = 4;
     return spread(index < kGroup ? index : index % kSharedPlaces, slot) +
-           spread(index / kGroup, gap) / slot * slot;
+           spread(index / kGroup, usual_gap(rate)) / slot * slot;
 }
 
 } // namespace
@@ -75,7 +81,7 @@ int SlotScheduler::initialize(ErrorHandler* errh) {
         return errh->error("give all SlotSchedulers that have a LEAD the same one");
 
     start_ = clock().origin() + lead_ + stagger(others.size(), slot_, rate_);
-    schedule_.emplace(rate_, slot_, start_);
+    schedule_.emplace(rate_, slot_, start_, others.size() < kGroup ? 0s : usual_gap(rate_));
     use_rate(rate_);
     clock().add(this);
     return 0;

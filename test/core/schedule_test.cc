@@ -49,6 +49,15 @@ TEST(Schedule, AStallLeavesTheLaterCellsWhereTheyWere) {
     }
 }
 
+TEST(Schedule, StartsThatAreMissedStayApart) {
+    for (const Duration place : {0ms, 28ms, 56ms}) {
+        Schedule schedule(Rate(100'000), 1ms, kStart + place, 112ms);
+        schedule.skip_until(kStart + 100ms);
+        schedule.skip_until(kStart + 300ms);
+        EXPECT_EQ(schedule.next_slot(), kStart + 336ms + place);
+    }
+}
+
 TEST(Schedule, SurvivesAYearsStallAtTheHighestRate) {
     Schedule schedule(kHighestRate, 1ms, kStart);
     schedule.spend(256);

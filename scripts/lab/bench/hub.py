@@ -1,5 +1,6 @@
-"""A hub with many idle peers, which all call in from one other process."""
+"""A hub with many idle peers, which call in from a few other processes."""
 
+import os
 import time
 from collections.abc import Callable
 from functools import partial
@@ -8,74 +9,96 @@ from lab.bench import meters
 from lab.bench.results import Figures
 from lab.gateway import Gateway, GraphGateway
 from lab.network import Network
+from lab.node import wait_for
 from ppm import units
 from ppm.handlers import Handlers
 from surelink import keys
 
-SOURCES = 20  # addresses, each with a socket that its share of the peers use
+WAVE = 200  # peers in one process, which could not make the handshakes of many more at once
+SOURCES = 10  # its addresses, each with a socket that a share of those peers use
 
 
-def _spoke_graph(spokes: GraphGateway, hub: Gateway, peers: int, rate: str) -> str:
+def _spokes(network: Network, hub: Gateway, wave: int, peers: int, rate: str) -> GraphGateway:
     """Also tells the hub of each."""
+    name, subnet = f"spokes{wave}", f"198.18.{wave}"
+    network.add(name)
+    network.link("hub", name, subnet, f"2001:db8:{wave}")
+    spokes = GraphGateway(network, name, str(network.folder / f"{name}.click"), hub.driver)
     lines = ["require(library surelink.click);"]
     for source in range(min(SOURCES, peers)):
-        spokes.node.ip(f"address add 192.0.2.{10 + source}/24 dev hub")
+        own = f"{subnet}.{10 + source}"
+        spokes.node.ip(f"address add {own}/24 dev hub")
         lines.append(
-            f"socket{source} :: SurelinkSocket(4500, ADDRESS 192.0.2.{10 + source}, TIMING relaxed)"
+            f"socket{source} :: SurelinkSocket(4500, ADDRESS {own}, TIMING relaxed)"
             f" -> copies{source} :: Tee;"
         )
     for peer in range(peers):
         private = keys.generate()
         (spokes.folder / f"{peer}.key").write_text(keys.encode(private))
-        public, address = keys.encode(keys.public_key(private)), f"10.9.{peer >> 8}.{peer & 255}"
+        public, address = keys.encode(keys.public_key(private)), f"10.9.{wave}.{peer}"
         hub.peers.append({"PublicKey": public, "AllowedIPs": address, "Rate": rate})
         port, source = divmod(peer, SOURCES)
         lines.append(
             f"Idle -> path{peer} :: SurelinkPath(RATE {rate}, SLOT 1ms, LEAD 2ms, CONGESTION delay,"
-            f" MIN_RATE 100kbps, PROBES 2%, PEER '{hub.public_key}', ENDPOINT 192.0.2.1:4500) "
+            f" MIN_RATE 100kbps, PROBES 2%, PEER '{hub.public_key}', ENDPOINT {subnet}.1:4500) "
             f"-> socket{source}; "
             f"copies{source}[{port}] -> SurelinkKeys({peer}.key) -> [1]path{peer}[1] -> Discard;"
         )
-    return "\n".join(lines)
+    spokes.graph.write_text("\n".join(lines))
+    return spokes
+
+
+def _demote(pid: int) -> None:
+    """The peers stand for other machines, so they must not keep the hub from a CPU."""
+    for thread in meters.threads(pid):
+        os.sched_setscheduler(int(thread.name), os.SCHED_OTHER, os.sched_param(0))
 
 
 def _read(handlers: Handlers, name: str) -> int:
     return int(handlers.read(name))
 
 
-def _total(hub: Gateway, handler: str) -> int:
-    return sum(map(int, hub.read("SlotScheduler", handler)))
+def _call_in(spokes: GraphGateway) -> float:
+    """The seconds until all are up."""
+    spokes.start()
+    _demote(spokes.driver_pid)
+    started = time.monotonic()
+    with spokes.handlers() as handlers:
+        for name in (name for name, kind in handlers.elements().items() if kind == "SurelinkESP"):
+            wait_for(lambda: handlers.read(f"{name}.state") == "up", "the peers", 60)  # noqa: B023
+    return time.monotonic() - started
 
 
 def _measure(driver: str, peers: int, rate: str, seconds: int) -> Figures:
     with Network(direct=True) as network:
-        network.add("hub", "spokes")
-        network.link("hub", "spokes", "192.0.2", "2001:db8")
+        network.add("hub")
         hub = Gateway(network, "hub", driver)
-        spokes = GraphGateway(network, "spokes", str(network.folder / "spokes.click"), driver)
-        spokes.graph.write_text(_spoke_graph(spokes, hub, peers, rate))
+        waves = [
+            _spokes(network, hub, wave, min(WAVE, peers - first), rate)
+            for wave, first in enumerate(range(0, peers, WAVE))
+        ]
         started = time.monotonic()
         hub.start()
         hub.wait_until_running()
         figures = {"start, s": time.monotonic() - started}
-        spokes.start()
-        spokes.handlers().close()
-        started = time.monotonic()
-        while set(hub.read("SurelinkESP", "state")) != {"up"} and time.monotonic() < started + 120:
-            time.sleep(0.5)
-        figures["until all peers are up, s"] = time.monotonic() - started
+        figures[f"until {min(peers, WAVE)} callers are up, s"] = max(map(_call_in, waves))
         hub.wait_until_up()
-        time.sleep(3)  # for the rates to rise
 
         pid, handlers = hub.driver_pid, network.cleanup.enter_context(hub.handlers())
-        before = _total(hub, "slots"), _total(hub, "missed_slots")
+        schedulers = [n for n, kind in handlers.elements().items() if kind == "SlotScheduler"]
+
+        def total(handler: str) -> int:
+            return sum(_read(handlers, f"{name}.{handler}") for name in schedulers)
+
+        time.sleep(3)  # for the rates to rise
+        before = total("slots"), total("missed_slots")
         wire, driver_cpu, monitor_cpu = meters.per_second(
             seconds,
             partial(_read, handlers, "socket.sent_bytes"),
             partial(meters.cpu_seconds, [pid], without="surelink-idle"),
             partial(meters.cpu_seconds, [hub.monitor_pid]),
         )
-        sent, missed = _total(hub, "slots") - before[0], _total(hub, "missed_slots") - before[1]
+        sent, missed = total("slots") - before[0], total("missed_slots") - before[1]
         figures |= {
             "missed slots, %": 100 * missed / (sent + missed),
             "wire rate, % of configured": 100 * 8 * wire / (peers * units.rate(rate)),
@@ -85,11 +108,11 @@ def _measure(driver: str, peers: int, rate: str, seconds: int) -> Figures:
             "driver, MB": meters.memory([pid]) / 1e6,
             "monitor, MB": meters.memory([hub.monitor_pid]) / 1e6,
         }
-        before_reload = _total(hub, "missed_slots")
+        before_reload = total("missed_slots")
         hub.reload()
         time.sleep(0.5)
         slots = min(units.rate(rate) / 8 / 1400 / 1000, 1)  # of a path, in a millisecond
-        missed = _total(hub, "missed_slots") - before_reload
+        missed = sum(map(int, hub.read("SlotScheduler", "missed_slots"))) - before_reload
         return figures | {"pause in a reload, ms": missed / peers / slots}
 
 
