@@ -81,8 +81,8 @@ bool Feedback::note_cell(const Arrival& arrival) {
 
 void Feedback::use_report(const Shim& shim, Time arrival) {
     const uint64_t newest = next_sequence_ + Count::difference(shim.newest, next_sequence_);
-    const auto sent_at = newest > newest_reported_ ? departure_of(newest) : std::nullopt;
-    if (!sent_at)
+    const auto left = newest > newest_reported_ ? departure_of(newest) : std::nullopt;
+    if (!left)
         return; // also a peer that hears nothing new repeats its last report
     const uint64_t before = std::exchange(newest_reported_, newest);
     while (departures_.size() > 1 && departures_[1].first <= newest)
@@ -90,8 +90,10 @@ void Feedback::use_report(const Shim& shim, Time arrival) {
 
     Sample sample;
     sample.now = arrival;
-    sample.sent_at = *sent_at;
-    sample.rtt = std::max<Duration>(arrival - *sent_at - shim.hold * Shim::kHoldUnit, 1us);
+    sample.sent_at = left->time;
+    sample.rtt = std::max<Duration>(arrival - left->time - shim.hold * Shim::kHoldUnit, 1us);
+    if (left->stalled && statistics_.rtt)
+        sample.rtt = std::min(sample.rtt, *statistics_.rtt);
     statistics_.rtt = statistics_.rtt ? (7 * *statistics_.rtt + sample.rtt) / 8 : sample.rtt;
     const double age = to_seconds(arrival - statistics_.last_report.value_or(arrival));
     good_ = std::max(rate_, good_ * std::max(0.0, 1 - age));
@@ -100,7 +102,7 @@ void Feedback::use_report(const Shim& shim, Time arrival) {
 
     const std::optional<Baseline> last = std::exchange(baseline_, Baseline{shim, 0s});
     if (!last)
-        return;
+        return void(trusted_delay_ = 0s);
     sample.sent = newest - before;
     const int32_t received = Count::difference(shim.received, last->shim.received);
     if (received <= 0 || received > int64_t{sample.sent} + kMaxReordering)
@@ -111,6 +113,10 @@ void Feedback::use_report(const Shim& shim, Time arrival) {
                           (shim.hold - last->shim.hold) * Shim::kHoldUnit;
     sample.delay = baseline_->delay =
         last->delay + Count::difference(shim.delay, last->shim.delay) * 1us;
+    if (left->stalled)
+        sample.delay = std::min(sample.delay, trusted_delay_);
+    else
+        trusted_delay_ = sample.delay;
 
     if (shim.overflows != last->shim.overflows)
         return; // neither loss nor the lack of it is known, so the rate must stay as it is
@@ -133,12 +139,17 @@ void Feedback::use_report(const Shim& shim, Time arrival) {
     wanted_ = rate > min ? std::min(rate, goal) : min;
 }
 
-std::optional<Time> Feedback::departure_of(uint64_t sequence) const {
+std::optional<Feedback::Departure> Feedback::departure_of(uint64_t sequence) const {
     const auto after = std::upper_bound(departures_.begin(), departures_.end(), sequence,
                                         [](uint64_t s, const Departure& d) { return s < d.first; });
     if (after == departures_.begin() || sequence >= next_sequence_)
         return std::nullopt;
-    return std::prev(after)->time;
+    return *std::prev(after);
+}
+
+void Feedback::note_stall(Time since) {
+    for (size_t end = departures_.size(); end != 0 && departures_[end - 1].time >= since; --end)
+        departures_[end - 1].stalled = true;
 }
 
 void Feedback::start_over() {

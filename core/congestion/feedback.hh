@@ -53,6 +53,9 @@ class Feedback {
     // The cells from the next on take another way. They start at half the last good rate.
     void restart(Time departure);
 
+    // The cells that were to leave from `since` on may have left later, which is not the WAN's delay.
+    void note_stall(Time since);
+
     // The rate from the cell that leaves at `departure` on.
     Rate poll_rate(Time departure, Time cutoff, const RateLimits& limits);
 
@@ -67,6 +70,7 @@ class Feedback {
     struct Departure {
         uint64_t first;
         Time time;
+        bool stalled = false; // or perhaps later
     };
     // The last report that was used.
     struct Baseline {
@@ -77,7 +81,7 @@ class Feedback {
     void apply(const Arrival& arrival);
     bool note_cell(const Arrival& arrival);
     void use_report(const Shim& shim, Time arrival);
-    std::optional<Time> departure_of(uint64_t sequence) const;
+    std::optional<Departure> departure_of(uint64_t sequence) const;
     void start_over();
     void follow_goal(double goal, Time departure);
     Duration timeout() const;
@@ -97,6 +101,7 @@ class Feedback {
     uint64_t next_sequence_, newest_reported_ = 0;
     Fifo<Departure> departures_;
     Duration own_gap_{};
+    Duration trusted_delay_{}; // the last that no stall can have raised
     std::optional<Baseline> baseline_;
     ControllerFactory factory_;
     std::unique_ptr<Controller> controller_;

@@ -153,8 +153,11 @@ void Clock::fill_slots() {
 }
 
 void Clock::give_up(Time from, Time until) {
-    for (Scheduler* scheduler : schedulers_.items())
+    for (Scheduler* scheduler : schedulers_.items()) {
+        scheduler->note_stall(from - (until - from) - scheduler->lead() -
+                              tolerance(scheduler->slot()));
         scheduler->skip_until(until);
+    }
     filled_until_ = std::max(filled_until_, until);
     if (!wans_.empty())
         wans_.front()->note_given_up(until - from); // all sockets share the one sender thread

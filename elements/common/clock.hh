@@ -37,6 +37,7 @@ class Clock {
         virtual Duration slot() const = 0;
         virtual void fill_slot() = 0;
         virtual void skip_until(Time time) = 0;
+        virtual void note_stall(Time /*since*/) {} // its cells from then on may have been postponed
     };
 
     // A socket, which is read before slots are filled and told when they have been.

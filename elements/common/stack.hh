@@ -94,6 +94,7 @@ struct RateControl : Governed {
     virtual Rate rate_for(const CellPlan& plan, Time departure, Time cutoff, Rate goal) = 0;
     virtual void expect_cutoff(Time cutoff) = 0; // of the next turn
     virtual void retract_cutoff(Time) {}         // that turn has been brought forward
+    virtual void note_stall(Time) {}             // the cells from then on may have left late
 };
 
 // Upstream of a SurelinkESP: SlotScheduler.

@@ -127,6 +127,7 @@ class CongestionFeedback : public surelink::BaseElement, private surelink::RateC
                             surelink::Time cutoff, surelink::Rate goal) override;
     void expect_cutoff(surelink::Time cutoff) override { feedback_->advance_to(cutoff); }
     void retract_cutoff(surelink::Time cutoff) override { feedback_->retract_to(cutoff); }
+    void note_stall(surelink::Time since) override { feedback_->note_stall(since); }
 
     int set_controller(const std::string& name, ErrorHandler* errh);
     void add_shim(surelink::PacketPtr packet);

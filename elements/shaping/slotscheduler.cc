@@ -251,6 +251,11 @@ void SlotScheduler::skip_until(Time time) {
     }
 }
 
+void SlotScheduler::note_stall(Time since) {
+    if (control_)
+        control_->note_stall(since);
+}
+
 void SlotScheduler::use_rate(Rate rate) {
     schedule_->set_rate(rate);
     for (RateListener* listener : listeners_)

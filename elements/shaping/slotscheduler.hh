@@ -126,6 +126,7 @@ class SlotScheduler : public surelink::BaseElement,
     surelink::Duration slot() const override { return slot_; }
     void fill_slot() override;
     void skip_until(surelink::Time time) override;
+    void note_stall(surelink::Time since) override;
 
     surelink::Rate top_rate() const override { return configured_rate_; }
     surelink::Rate min_rate() const override;

@@ -115,7 +115,7 @@ struct Gateway {
     void fill_slot() {
         Events& events = link.events;
         const Time departure = schedule.next_slot(),
-                   wake = departure + between(random, 0, 200) * 1us;
+                   wake = departure + late_by + between(random, 0, 200) * 1us;
         while (schedule.next_slot() == departure) {
             schedule.set_rate(
                 feedback.poll_rate(local(departure), local(departure - kLead - kGuard), limits));
@@ -125,6 +125,8 @@ struct Gateway {
             events.at(wake,
                       [this, bytes, departure] { transmit(Shim::read(bytes.data()), departure); });
         }
+        if (late_by > 0s)
+            feedback.note_stall(local(departure));
         feedback.advance_to(local(schedule.next_slot() - kLead - kGuard));
         events.at(schedule.next_slot() - kLead, [this] { fill_slot(); });
     }
@@ -153,6 +155,7 @@ struct Gateway {
     std::mt19937 random;
     Gateway* peer = nullptr;
     Duration offset{}, busy_for{};
+    Duration late_by{}; // its sender thread
     double drift = 0;
     bool overflowing = false, has_overflowed = false; // its socket
     uint8_t overflows = 0;

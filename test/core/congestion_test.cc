@@ -65,6 +65,19 @@ TEST(Feedback, WhenItStopsTheRateFallsAndWhenItReturnsSoDoesTheRate) {
         }
 }
 
+TEST(Feedback, AStallOfOurOwnIsNoQueueButLossStillCounts) {
+    Bottleneck net(10ms);
+    Gateway& a = net.tunnel(8, 8);
+    net.run(5s);
+    a.late_by = 30ms;
+    net.measure(500ms);
+    EXPECT_EQ(a.rate(), 8);
+    EXPECT_GE(a.meter.sent, 8e6 / 8 / kCell * 0.49);
+    net.out.rate = mbps(2);
+    net.run(3s);
+    EXPECT_LT(a.rate(), 3);
+}
+
 TEST(Feedback, AfterAMoveItStartsAtHalfItsLastGoodRate) {
     for (const bool works : {true, false}) {
         Bottleneck net(10ms);

@@ -18,7 +18,8 @@ from lab.topologies import two_sites
 INNER = (CELL - 98) / CELL  # what IP, UDP, ESP, the shim and AGGFRAG leave of a cell
 TCP_DATA = INNER * 1448 / 1500
 SLOW_RETURN = 0.02
-SEARCH_STEPS, SEARCH_SECONDS = 6, 2
+SEARCH_STEPS, SEARCH_SECONDS = 6, 3
+NOISY = 10  # % of CPU time lost to a hypervisor, at which a step of the search is tried again
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,10 @@ def _level(tunnel: Tunnel, load: Load, options: Options) -> float:
         return options.rate or 0
 
     def measure(level: float) -> float:
-        value = _measure(tunnel, load, level, SEARCH_SECONDS)[load.figure]
+        figures = _measure(tunnel, load, level, SEARCH_SECONDS)
+        if figures[f"{load.title}: {loads.STOLEN}"] >= NOISY:
+            figures = _measure(tunnel, load, level, SEARCH_SECONDS)
+        value = figures[load.figure]
         print(f"  trying {tunnel.name} at {level:g}: {load.figure}: {value:.4g}", file=sys.stderr)
         return value
 

@@ -12,6 +12,7 @@ from lab.bench.tunnels import HOST_A, HOST_B, Surelink, Tunnel
 from lab.traffic import Bulk, Ping
 
 WARM_UP = 1  # seconds, which do not count
+STOLEN = "CPU time lost to a hypervisor, %"
 
 
 def _latency(ping: Ping, when: str) -> Figures:
@@ -26,15 +27,13 @@ def idle(tunnel: Tunnel) -> Figures:
 def _watch(tunnel: Tunnel, what: str, seconds: float) -> tuple[float, Figures]:
     """The cores that both gateways keep busy, and the wire rates of a padded tunnel."""
     cpu = partial(meters.cpu_seconds, [pid for end in tunnel.pids for pid in end])
-    if not isinstance(tunnel, Surelink):
-        return meters.per_second(seconds, cpu)[0], {}
-    cores, out, back = meters.per_second(
-        seconds, cpu, partial(tunnel.wire_bytes, 0), partial(tunnel.wire_bytes, 1)
-    )
-    return cores, {
-        f"{what}: wire rate out, Mbit/s": out * 8 / 1e6,
-        f"{what}: wire rate back, Mbit/s": back * 8 / 1e6,
+    wires = [partial(tunnel.wire_bytes, n) for n in (0, 1)] if isinstance(tunnel, Surelink) else []
+    cores, stolen, *rates = meters.per_second(seconds, cpu, meters.stolen_seconds, *wires)
+    figures = {
+        f"{what}: wire rate {way}, Mbit/s": rate * 8 / 1e6
+        for way, rate in zip(("out", "back"), rates, strict=False)
     }
+    return cores, figures | {f"{what}: {STOLEN}": 100 * stolen}
 
 
 def tcp(tunnel: Tunnel, what: str, seconds: int, both_ways: bool = False) -> Figures:

@@ -1,5 +1,6 @@
 """What processes and devices have used so far."""
 
+import os
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -38,6 +39,12 @@ def cpu_seconds(pids: Iterable[int], without: str = "") -> float:
     thread."""
     counted = (thread for pid in pids for thread in threads(pid) if _name(thread) != without)
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in counted) / 1e9
+
+
+def stolen_seconds() -> float:
+    """For which a hypervisor has kept a CPU from running, as a mean over the CPUs."""
+    ticks = int(Path("/proc/stat").read_text().split()[8])
+    return ticks / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
 
 
 def _resident(pids: Iterable[int], field: str) -> int:
