@@ -43,7 +43,9 @@ def test_the_search_finds_the_rate_beyond_which_goodput_falls():
     def goodput(level):
         return min(level, 4e9 - level) * comparison.ONE_WAY.full
 
-    assert comparison.best_level(comparison.ONE_WAY, goodput) == pytest.approx(2e9, rel=0.06)
+    assert comparison.best_level(comparison.ONE_WAY, goodput) == pytest.approx(
+        2e9, rel=comparison.STEP - 1
+    )
 
 
 def test_the_benchmark_reports_goodput_below_the_wire_rate(namespaces, tmp_path):

@@ -113,10 +113,16 @@ def carry(
         wan.ports = [int(gateway.read("socket.port")) for gateway in gateways]
         wait_for(lambda: all(g.read("path/esp.state") == "up" for g in gateways), "the handshake")
         time.sleep(0.2)  # for the rest of a second handshake, where both ends began one
+        for setting in (
+            "delay",
+            "interval",
+        ):  # nothing is sent again, so a busy machine must not drop
+            gateways[0].write(f"path/queue.{setting}", "10s")
         first = len(wan.from_a)
         time.sleep(idle)
         gateways[0].write("lan.active", "true")
         wait_for(lambda: int(gateways[0].read("lan.count")) >= len(packets), "the replay", 120)
+        wait_for(lambda: gateways[0].read("path/queue.length") == "0", "the queue")
         time.sleep(idle)
         on_wan = wan.from_a[first:]
     return read_pcap(folder / "b-received.pcap"), on_wan

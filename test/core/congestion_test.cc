@@ -72,7 +72,7 @@ TEST(Feedback, AStallOfOurOwnIsNoQueueButLossStillCounts) {
     a.late_by = 30ms;
     net.measure(500ms);
     EXPECT_EQ(a.rate(), 8);
-    EXPECT_GE(a.meter.sent, 8e6 / 8 / kCell * 0.49);
+    EXPECT_GE(a.meter.sent, 8e6 / 8 / kCell * 0.465); // all but the last 30 ms
     net.out.rate = mbps(2);
     net.run(3s);
     EXPECT_LT(a.rate(), 3);

@@ -1,6 +1,5 @@
 """Surelink and the other VPNs in turn, in one network."""
 
-import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from lab.topologies import two_sites
 INNER = (CELL - 98) / CELL  # what IP, UDP, ESP, the shim and AGGFRAG leave of a cell
 TCP_DATA = INNER * 1448 / 1500
 SLOW_RETURN = 0.02
-SEARCH_STEPS, SEARCH_SECONDS = 6, 3
+STEP, SEARCH_SECONDS = 1.12, 2
 NOISY = 10  # % of CPU time lost to a hypervisor, at which a step of the search is tried again
 
 
@@ -41,7 +40,7 @@ class Load:
 ONE_WAY = Load("TCP one way", "Gbit/s", (3e8, 12e9), TCP_DATA / 1e9, SLOW_RETURN)
 EQUAL = Load("TCP one way at equal rates", "Gbit/s", (3e8, 12e9), TCP_DATA / 1e9, 1)
 BOTH_WAYS = Load("TCP both ways", "Gbit/s", (2e8, 8e9), 2 * TCP_DATA / 1e9, 1, both_ways=True)
-SMALL = Load("64-byte packets", "thousands a second", (4e4, 4e6), 1e-3, SLOW_RETURN)
+SMALL = Load("64-byte packets", "thousands a second", (2e4, 4e6), 1e-3, SLOW_RETURN)
 LOADS = {"one-way": ONE_WAY, "equal": EQUAL, "both-ways": BOTH_WAYS, "small": SMALL}
 
 
@@ -59,15 +58,26 @@ def _measure(tunnel: Tunnel, load: Load, level: float, seconds: int, idle: bool 
 def best_level(load: Load, measure: Callable[[float], float]) -> float:
     """Too much is worse than enough: cover, and packets that will be dropped, take CPU time.
 
-    Bisects towards the level at which a tenth goes missing, and returns the best that it tried.
+    Doubles the level until a tenth goes missing, and then climbs from the last good one in small
+    steps until that has happened twice in a row. Goodput beyond that point is a matter of luck, so
+    a padded rate is the highest good one.
     """
     low, high = load.levels
-    tried = {}
-    for _ in range(SEARCH_STEPS):
-        level = float(f"{math.sqrt(low * high):.3g}")
-        tried[level] = measure(level)
-        low, high = (level, high) if tried[level] >= 0.9 * level * load.full else (low, level)
-    return max(tried, key=lambda level: tried[level])
+    tried: dict[float, float] = {}
+
+    def holds(level: float) -> bool:
+        if level not in tried:
+            tried[level] = measure(level)
+        return tried[level] >= 0.9 * level * load.full
+
+    level, failures = low, 0
+    while 2 * level <= high and holds(2 * level):
+        level *= 2
+    while failures < 2 and level < high:
+        level = float(f"{level * STEP:.3g}")
+        failures = 0 if holds(level) else failures + 1
+    good = [level for level in tried if load is SMALL or holds(level)]
+    return max(good, key=lambda level: tried[level], default=low)
 
 
 def _level(tunnel: Tunnel, load: Load, options: Options) -> float:
