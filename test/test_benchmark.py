@@ -39,9 +39,10 @@ def test_ratios_are_taken_run_by_run():
     }
 
 
-def test_the_search_finds_the_rate_beyond_which_goodput_falls():
+@pytest.mark.parametrize("spoilt", [None, 6e8, 1.2e9])
+def test_the_search_finds_the_rate_beyond_which_goodput_falls(spoilt):
     def goodput(level):
-        return min(level, 4e9 - level) * comparison.ONE_WAY.full
+        return 0 if level == spoilt else min(level, 4e9 - level) * comparison.ONE_WAY.full
 
     assert comparison.best_level(comparison.ONE_WAY, goodput) == pytest.approx(
         2e9, rel=comparison.STEP - 1

@@ -58,26 +58,22 @@ def _measure(tunnel: Tunnel, load: Load, level: float, seconds: int, idle: bool 
 def best_level(load: Load, measure: Callable[[float], float]) -> float:
     """Too much is worse than enough: cover, and packets that will be dropped, take CPU time.
 
-    Doubles the level until a tenth goes missing, and then climbs from the last good one in small
-    steps until that has happened twice in a row. Goodput beyond that point is a matter of luck, so
-    a padded rate is the highest good one.
+    A level holds if under a tenth goes missing. It climbs until two in a row do not: by doubling,
+    and then from the best in small steps. Goodput beyond that is a matter of luck, so a padded rate
+    must hold.
     """
     low, high = load.levels
     tried: dict[float, float] = {}
 
-    def holds(level: float) -> bool:
-        if level not in tried:
-            tried[level] = measure(level)
-        return tried[level] >= 0.9 * level * load.full
+    def holding() -> list[float]:
+        return [level for level, figure in tried.items() if figure >= 0.9 * level * load.full]
 
-    level, failures = low, 0
-    while 2 * level <= high and holds(2 * level):
-        level *= 2
-    while failures < 2 and level < high:
-        level = float(f"{level * STEP:.3g}")
-        failures = 0 if holds(level) else failures + 1
-    good = [level for level in tried if load is SMALL or holds(level)]
-    return max(good, key=lambda level: tried[level], default=low)
+    for step in (2, STEP):
+        level, failures = max(holding(), default=low), 0
+        while failures < 2 and (level := float(f"{level * step:.3g}")) <= high:
+            tried[level] = measure(level)
+            failures = 0 if level in holding() else failures + 1
+    return max(tried if load is SMALL else holding(), key=lambda level: tried[level], default=low)
 
 
 def _level(tunnel: Tunnel, load: Load, options: Options) -> float:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from lab.bench import meters
+from lab.bench.loads import STOLEN
 from lab.bench.results import Figures
 from lab.gateway import Gateway, GraphGateway
 from lab.network import Network
@@ -92,15 +93,17 @@ def _measure(driver: str, peers: int, rate: str, seconds: int) -> Figures:
 
         time.sleep(3)  # for the rates to rise
         before = total("slots"), total("missed_slots")
-        wire, driver_cpu, monitor_cpu = meters.per_second(
+        wire, stolen, driver_cpu, monitor_cpu = meters.per_second(
             seconds,
             partial(_read, handlers, "socket.sent_bytes"),
+            meters.stolen_seconds,
             partial(meters.cpu_seconds, [pid], without="surelink-idle"),
             partial(meters.cpu_seconds, [hub.monitor_pid]),
         )
         sent, missed = total("slots") - before[0], total("missed_slots") - before[1]
         figures |= {
             "missed slots, %": 100 * missed / (sent + missed),
+            STOLEN: 100 * stolen,
             "wire rate, % of configured": 100 * 8 * wire / (peers * units.rate(rate)),
             "sender threads": meters.thread_names(pid).count("surelink-send"),
             "driver without KeepBusy, % of a core": 100 * driver_cpu,
