@@ -59,11 +59,11 @@ def shared(mode: str) -> Case[CovertTrial]:
 
 
 def alone(
-    channel: str, host: str, mode: str, bit_seconds: float = 0.2, mbps: int = 10
+    channel: str, host: str, mode: str, bit_seconds: float = 0.2, mbps: int = 10, slot: str = "1ms"
 ) -> Case[CovertTrial]:
     def run(trial: CovertTrial) -> Figures:
         prepare(trial, mode)
-        trial.a.peers[0]["Rate"] = f"{mbps}Mbps"
+        trial.a.peers[0] |= {"Rate": f"{mbps}Mbps", "Slot": slot}
         trial.start(trial.a, trial.cpus, trial.b)
         plan = trial.draw([channel], BITS[bit_seconds], bit_seconds)
         far = next(address for name, address in HOSTS.items() if name != host)
@@ -93,5 +93,11 @@ CASES = {
     **{
         f"at {mbps} Mbit/s": alone("load on the sender", "host_a", "strict", mbps=mbps)
         for mbps in (30, 100, 300, 1000)
+    },
+    **{
+        f"a cell a slot, {mbps} Mbit/s": alone(
+            "load on the sender", "host_a", "strict", mbps=mbps, slot=slot
+        )
+        for mbps, slot in ((30, "350us"), (100, "100us"))
     },
 }
