@@ -1,5 +1,6 @@
 # make install    the command, the driver, the monitor, units and man pages; with Click, the package
 #                 and its headers. Takes DESTDIR, unitdir, and PYTHON or pythondir.
+# make install-headers  the headers alone, with or without Click
 # make uninstall  takes the same, and leaves configurations and state alone
 # make dist       surelink-VERSION.tar.gz, which builds without git and autoconf
 
@@ -13,7 +14,7 @@ pythondir = $(shell $(PYTHON) -c 'import site, sys; \
 unitdir = $(prefix)/lib/systemd/system
 networkddir = $(dir $(unitdir))networkd.conf.d
 
-PYTHON_FILES := $(call sources,$(foreach p,ppm surelink,$(p)/*.py $(p)/*/*.py $(p)/py.typed))
+PYTHON_FILES := $(call sources,ppm surelink,*.py) $(call sources,ppm surelink,py.typed)
 UNITS := surelink@.service surelink-guard@.service
 MAN_PAGES := surelink.1 surelink-driver.1 surelink.conf.5
 ELEMENT_PAGES = $(shell sed -n 's/^EXPORT_ELEMENT(\(.*\))/\1.7click/p' $(ELEMENTS:%=$(srcdir)/%))
@@ -46,16 +47,20 @@ install-python: product
 	install -D -m 644 $(srcdir)/packaging/alerts.yml '$(DESTDIR)$(datadir)/surelink/alerts.yml'
 
 ifneq ($(CLICK_PREFIX),)
-install: install-package
+install: install-package install-headers
 endif
 install-package: product
 	install -d '$(DESTDIR)$(libdir)' '$(DESTDIR)$(datadir)/click' '$(DESTDIR)$(mandir)/man7'
 	install -m 644 surelink.uo '$(DESTDIR)$(libdir)'
 	install -m 644 elementmap-surelink.xml '$(DESTDIR)$(datadir)/click'
 	install -m 644 man/*.7click '$(DESTDIR)$(mandir)/man7'
+	@echo 'For the compounds: export CLICKPATH=$(datadir)/click:'
+
+install-headers: include/.made
 	@for header in $(HEADERS); do \
 		install -D -m 644 $(srcdir)/$$header '$(DESTDIR)$(includedir)/surelink/'$$header || exit; done
-	@echo 'For the compounds: export CLICKPATH=$(datadir)/click:'
+	@cd include && for header in $$(find . -name '*.hh'); do \
+		install -D -m 644 $$header '$(DESTDIR)$(includedir)/surelink/'$$header || exit; done
 
 uninstall:
 	rm -f '$(DESTDIR)$(bindir)/surelink' '$(DESTDIR)$(bindir)/surelink-driver'
@@ -67,7 +72,7 @@ uninstall:
 	rm -rf '$(DESTDIR)$(includedir)/surelink' '$(DESTDIR)$(datadir)/surelink'
 	$(if $(python_path),rm -rf '$(DESTDIR)$(pythondir)/ppm' '$(DESTDIR)$(pythondir)/surelink')
 
-DISTRIBUTED := .ci LICENSE MANIFEST.in Makefile.in README.md configs configure configure.ac core \
+DISTRIBUTED := .ci LICENSE MANIFEST.in Makefile.in README.md compat configs configure configure.ac core \
 	debian docs driver elements examples packaging ppm pyproject.toml scripts setup.py surelink test \
 	.clang-format .clang-tidy
 
@@ -76,4 +81,4 @@ dist:
 		--sort=name --owner=0 --group=0 --exclude=__pycache__ --exclude='debian/surelink' \
 		--exclude='debian/.debhelper' --exclude='debian/build' $(DISTRIBUTED)
 
-.PHONY: install install-python install-package uninstall dist
+.PHONY: install install-python install-package install-headers uninstall dist
