@@ -125,7 +125,7 @@ def monitor(arguments: argparse.Namespace) -> None:
 
 def mount(arguments: argparse.Namespace) -> None:
     """show a router's handlers as files, as the kernel's clickfs does"""
-    from ppm.mount import MountError, serve
+    from ppm.clickfs.mount import MountError, serve
 
     try:
         serve(Path(arguments.router), arguments.folder)

@@ -1,3 +1,5 @@
 """The operator's command."""
 
+import ppm  # noqa: F401 (it makes the released import paths of both packages work)
+
 __version__ = "0.1.0"

@@ -9,21 +9,11 @@ from pathlib import Path
 
 from ppm import units
 from ppm.cli import CommandError, add_commands
-from surelink import (
-    __version__,
-    config,
-    drivers,
-    graph,
-    hop,
-    keys,
-    ppm_commands,
-    privileges,
-    run,
-    status,
-    summary,
-)
+from surelink import __version__, config, drivers, keys, ppm_commands, privileges, status
 from surelink.audit import command as audit
+from surelink.config import graph, summary
 from surelink.errors import ConfigError, SurelinkError
+from surelink.gateway import hop, run
 from surelink.predict import command as predict
 
 

@@ -5,8 +5,9 @@ import os
 from pathlib import Path
 
 from ppm import cli
-from surelink import config, monitoring, runtime
+from surelink import config, runtime
 from surelink.errors import SurelinkError
+from surelink.gateway import monitoring
 
 
 def _resolve(arguments: argparse.Namespace) -> Path | None:

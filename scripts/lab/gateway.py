@@ -17,7 +17,8 @@ from lab.bench import meters
 from lab.network import Network
 from lab.node import LabError, wait_for
 from ppm.handlers import ControlSocket, RouterError
-from surelink import drivers, keys, monitoring, process
+from surelink import drivers, keys, process
+from surelink.gateway import monitoring
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 SURELINK = (sys.executable, "-m", "surelink")

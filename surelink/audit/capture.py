@@ -12,8 +12,8 @@ import numpy as np
 from surelink.audit import headers, pcap, pcapng, records
 from surelink.audit.headers import Decoded, Mask
 from surelink.audit.packets import ABSENT, Integers, Packets
+from surelink.config.values import Network
 from surelink.errors import SurelinkError
-from surelink.values import Network
 
 MAX_DIRECTIONS = 32  # of one batch: the busiest
 

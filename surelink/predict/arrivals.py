@@ -8,8 +8,8 @@ import numpy as np
 
 from surelink.audit import capture
 from surelink.audit.packets import Floats, Integers
+from surelink.config.values import Network
 from surelink.errors import SurelinkError
-from surelink.values import Network
 
 MAX_ROWS = 20_000_000  # milliseconds with packets, in both directions
 LONGEST = 7 * 86400  # seconds

@@ -8,9 +8,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ppm import units
-from surelink import config, keys, limits, process
+from surelink import config, keys, process
+from surelink.config import limits
+from surelink.config.peers import Peer
 from surelink.errors import SurelinkError
-from surelink.peers import Peer
 
 USUAL_BUDGETS = (0, 0.05, 0.2, 0.5, 2)
 

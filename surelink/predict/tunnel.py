@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from ppm import leak, mode_policy
 from ppm.settings import SettingsError
-from surelink import limits
+from surelink.config import limits
+from surelink.config.limits import Budget, Mode
+from surelink.config.peers import Peer
 from surelink.errors import SurelinkError
-from surelink.limits import Budget, Mode
-from surelink.peers import Peer
 from surelink.predict.arrivals import Arrivals
 from surelink.predict.replay import Prediction, Rung, replay
 

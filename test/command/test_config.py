@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.graphs import PRIVATE, PUBLIC, ROOT, simulate, write_keys
-from surelink import config, fence, graph, ini, keys
+from surelink import config, keys
+from surelink.config import graph, ini, protection
 from surelink.errors import ConfigError, SurelinkError
 
 GOOD = f"""[Interface]
@@ -289,5 +290,5 @@ def test_limits_are_checked_before_the_values_are_read(load, piece, count, messa
 def test_what_must_be_shut_off_is_found_in_a_broken_file(tmp_path):
     text = GOOD.replace("Rate =", "Rate").replace("10.9.0.2/32", "10.9.0.2/33, 10.3.0.1/16")
     (tmp_path / "sl0.conf").write_text(text.replace("ListenPort", "isolate = yes\nListenPort"))
-    found = fence.salvage(tmp_path / "sl0.conf")
+    found = protection.salvage(tmp_path / "sl0.conf")
     assert (list(map(str, found.networks)), found.isolate) == (["10.3.0.0/16", "10.2.0.0/24"], True)

@@ -6,7 +6,8 @@ import pytest
 
 from lab.capture import Frame, write_pcap
 from support.graphs import PUBLIC, attempt, ip_packet, write_keys
-from surelink import cli, config, graph
+from surelink import cli, config
+from surelink.config import graph
 from surelink.errors import ConfigError
 
 HEAD = f"""[Interface]

@@ -7,7 +7,8 @@ import sys
 import pytest
 
 from support.graphs import PRELUDE, PRIVATE, ROOT, attempt, write_keys
-from surelink import config, graph, keys, schema
+from surelink import config, keys
+from surelink.config import graph, schema
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 INTERFACE = "[Interface]\nPrivateKeyFile = site.key\nAddress = 10.9.0.1/24\n"

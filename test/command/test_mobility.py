@@ -3,8 +3,10 @@
 import pytest
 
 from support.graphs import PUBLIC, write_keys
-from surelink import cli, config, graph, names
+from surelink import cli, config
+from surelink.config import graph
 from surelink.errors import ConfigError
+from surelink.gateway import name_finder
 
 HEAD = f"[Interface]\nPrivateKeyFile = a.key\n[Peer]\nPublicKey = {PUBLIC['b']}\nRate = 1Mbps\n"
 
@@ -78,10 +80,12 @@ def test_check_warns(conf, capsys, lines, allowed, warning):
 
 
 def test_a_name_keeps_its_last_usable_addresses(conf, tmp_path, monkeypatch):
-    monkeypatch.setattr(names, "HOSTS", hosts := tmp_path / "hosts")
+    monkeypatch.setattr(name_finder, "HOSTS", hosts := tmp_path / "hosts")
     tunnelled = list(config.load(conf("")).networks)
     file = tmp_path / "endpoints"
-    finder = names.Names(names.Job({str(file): ["hub:1", "192.0.2.9:2"]}, [], None, tunnelled))
+    finder = name_finder.Names(
+        name_finder.Job({str(file): ["hub:1", "192.0.2.9:2"]}, [], None, tunnelled)
+    )
     for text in ("192.0.2.1 hub # x\n2001:db8::1 other HUB\n10.2.0.1 hub\n", "10.2.0.2 hub"):
         hosts.write_text(text)
         finder.refresh(all_names=True)

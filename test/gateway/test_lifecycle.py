@@ -14,7 +14,7 @@ from lab.node import wait_for
 from support.decoders import logged_keys
 from support.graphs import ROOT, drop_counts
 from support.lans import HOST_B, assert_tcp_crosses, udp_crosses
-from surelink import routing
+from surelink.host import routing
 
 BOTH_VERSIONS = tuple(HOST_B.values())
 

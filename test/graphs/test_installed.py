@@ -85,8 +85,8 @@ def test_a_users_package_builds_on_our_headers(click, installed):
 def test_the_monitor_runs_from_where_it_is_installed(installed):
     (package,) = installed.glob("lib/python3*/*-packages/ppm")
     script = (
-        "import sys, ppm.daemon, ppm.mount, ppm.cli; sys.argv[1:] = ['sampling']; ppm.cli.main();"
-        "print(ppm.__path__[0], 'surelink' in sys.modules)"
+        "import sys, ppm.daemon, ppm.clickfs.mount, ppm.cli; sys.argv[1:] = ['sampling']; "
+        "ppm.cli.main(); print(ppm.__path__[0], 'surelink' in sys.modules)"
     )
     environment = {**os.environ, "PYTHONPATH": str(package.parent)}
     output = subprocess.check_output(

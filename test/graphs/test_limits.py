@@ -13,7 +13,7 @@ from ppm.handlers import HandlerError
 from support.graphs import PRELUDE, attempt, frames, ip_packet, simulate, write_keys
 from support.multipath import sites
 from support.pairs import lan_traffic, observed, pair
-from surelink.limits import Budget, Span
+from surelink.config.limits import Budget, Span
 
 SHAPER = "Idle -> q :: TFCQueue -> p :: TFCPad(1000) -> s :: SlotScheduler({}) -> {};"
 KEYED = "CONGESTION {}, MIN_RATE {}, PROBES 2%, REKEY {}"

@@ -13,11 +13,11 @@ import pytest
 
 from driver_harness import TIMEOUT, scratch_folder, serving, wait_until  # noqa: F401
 from ppm.clickfs import ClickFs, connect
+from ppm.clickfs.files import Reader, Writer
+from ppm.clickfs.mount import MountError, serve
+from ppm.clickfs.operations import MAX_OPEN_FILES
+from ppm.clickfs.tree import Handler
 from ppm.handlers import ControlSocket, HandlerError, Handlers, RouterError
-from ppm.mount import MountError, serve
-from ppm.mount_files import Reader, Writer
-from ppm.mount_operations import MAX_OPEN_FILES
-from ppm.mount_tree import Handler
 from support.mounts import is_mounted, mounted, need_fuse
 
 CONTROL, CLICK = Path("control"), Path("click")

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import pytest
 
-from ppm.mount import MountError, load_fuse
+from ppm.clickfs.mount import MountError, load_fuse
 
 PATIENCE = 20
 ROOT = Path(__file__).parents[2]
 SERVE = """
 import sys
 from pathlib import Path
-from ppm.mount import serve
+from ppm.clickfs.mount import serve
 serve(Path(sys.argv[1]), Path(sys.argv[2]), float(sys.argv[3]))
 """
 

@@ -1,0 +1,260 @@
+"""The .click graph for a configuration."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterable
+from pathlib import Path
+
+from ppm.units import format_duration, format_rate
+from surelink import keys, runtime
+from surelink.config.limits import Budget, Cap, format_budget
+from surelink.config.peers import DEFAULT_REORDER_TIME, PathConfig, Peer
+from surelink.config.protection import firewall_mark
+from surelink.config.settings import Config
+
+
+def render(config: Config) -> str:
+    lines = [
+        f"// The gateway {config.name}. Its paths are defined in surelink.click.",
+        "require(library surelink.click);",
+        "",
+        _declare(
+            "tun :: SurelinkTun",
+            quote(config.name),
+            ADDRESSES=_list(config.addresses),
+            # A default route goes in a table of its own, so that cells can avoid it.
+            ROUTES=_list(network for network in config.networks if network.prefixlen > 0),
+            MTU=config.mtu,
+            OFFLOAD=None if config.offload else "false",
+        ),
+        _declare(
+            "route :: SurelinkRoute", *(" ".join(map(str, p.allowed_ips)) for p in config.peers)
+        ),
+        _declare("keys :: SurelinkKeys", quote(config.private_key_file)),
+        _declare(
+            "socket :: SurelinkSocket",
+            str(config.listen_port),
+            TIMING=config.timing,
+            SENDER_CPU=config.sender_cpu,
+            KEEP_BUSY=None if config.keep_busy else "false",
+            JITTER=None if config.jitter is None else format_duration(config.jitter),
+            MARK=firewall_mark(config),
+            OFFLOAD=None if config.offload else "false",
+            LAN_DEVICES=quote(config.name),
+        ),
+        "tun -> [0]route[0] -> tun;",
+        "socket -> keys;",
+    ]
+    relays = {path.via for peer in config.peers for path in peer.paths if path.via}
+    for peer in config.peers:
+        if peer.public_key in relays:
+            lines += ["", *_relay(config, peer)]
+    outputs: Counter[str] = Counter()  # of each SurelinkKeys
+    for port, peer in enumerate(config.peers, start=1):
+        lines.append("")
+        paths = {f"{peer_name(peer)}_{number}": path for number, path in enumerate(peer.paths)}
+        relay = _relay_name(peer.public_key) if peer.public_key in relays else None
+        stages, onward, back = _stages(peer, port)
+        lines += stages
+        for number, (name, path) in enumerate(paths.items()):
+            wan = _relay_name(path.via) if path.via else "socket"
+            sorter = f"{wan}_keys" if path.via else "keys"
+            inward = f"[1]{relay}" if relay else back
+            lines += [
+                _path(name, number, config, peer),
+                f"{name}[0] -> {wan};",
+                f"{sorter}[{outputs[sorter]}] -> [1]{name}[1] -> {inward};",
+            ]
+            outputs[sorter] += 1
+        if peer.dispersion:
+            lines += [f"{onward}[{n}] -> [0]{name};" for n, name in enumerate(paths)]
+        else:
+            lines += _split(onward, f"{peer_name(peer)}_split", paths)
+        lines += _limits(config, peer, paths)
+        if relay:
+            # Relayed cells keep to the direct paths, so they cannot go in circles.
+            direct = {name: path for name, path in paths.items() if not path.via}
+            lines += [
+                *_split(f"{relay}[0]", f"{relay}_split", direct),
+                f"{relay}[2] -> {back};",
+            ]
+    return "\n".join(lines) + "\n"
+
+
+def peer_name(peer: Peer) -> str:
+    """A hot swap matches elements by name, so names come from what identifies a path."""
+    return f"peer_{peer.public_key[:8].hex()}"
+
+
+def endpoint_file(path_name: str) -> str:
+    """In the gateway's folder."""
+    return f"{path_name}.endpoints"
+
+
+def _stages(peer: Peer, port: int) -> tuple[list[str], str, str]:
+    """Between the route and the paths: their lines, their way out, and their way in."""
+    lines, onward, back = [], f"route[{port}]", f"[{port}]route"
+    if persist := peer.persist:
+        name = f"{peer_name(peer)}_persist"
+        lines += [
+            _declare(
+                f"{name} :: TCPPersist",
+                f"{persist.seconds}s",
+                BUFFER=persist.buffer or None,
+                BY_RTT=None if persist.by_rtt else "false",
+                FLOWS=persist.flows,
+            ),
+            f"{onward} -> [0]{name};",
+            f"{name}[1] -> {back};",
+        ]
+        onward, back = f"{name}[0]", f"[1]{name}"
+    if peer.compress:
+        name = f"{peer_name(peer)}_compress"
+        lines.append(f"{onward} -> {name} :: FlowCompress({peer.compress});")
+        onward = name
+    if dispersion := peer.dispersion:
+        name, scrambled = peer_name(peer), dispersion.scheme == "scramble"
+        key = quote(peer.preshared_key_file) if scrambled and peer.preshared_key_file else None
+        lines += [
+            _declare(
+                f"{name}_disperse :: PathDisperse",
+                dispersion.scheme,
+                MIN_PATHS=dispersion.min_paths,
+                TRUSTED=_list(dispersion.trusted),
+                KEY_FILE=key,
+            ),
+            _declare(
+                f"{name}_gather :: PathGather",
+                dispersion.scheme,
+                TIMEOUT=f"{_share_wait(peer)}s",
+                KEY_FILE=key,
+            ),
+            f"{onward} -> {name}_queue :: TFCQueue -> {name}_disperse;",
+            f"{name}_gather -> {name}_expand :: FlowExpand -> {back};",
+        ]
+        onward, back = f"{name}_disperse", f"{name}_gather"
+    return lines, onward, back
+
+
+def _share_wait(peer: Peer) -> int:
+    """The seconds that the slowest path may take over a share."""
+    gap = max(8 * path.packet_size / path.min_rate for path in peer.paths)
+    held = (peer.pace + peer.reorder_time) / 1e6
+    return min(5 + round(gap * (2 * peer.loss_window + 8) + held), 60)
+
+
+def _relay_name(public_key: bytes) -> str:
+    return f"via_{public_key[:8].hex()}"
+
+
+def _relay(config: Config, peer: Peer) -> list[str]:
+    name = _relay_name(peer.public_key)
+    addresses = " ".join(str(address.ip) for address in config.addresses)
+    return [
+        _declare(f"{name} :: SurelinkRelay", addresses, str(config.listen_port)),
+        _declare(f"{name}_keys :: SurelinkKeys", quote(config.private_key_file)),
+        f"{name}[1] -> {name}_keys;",
+    ]
+
+
+def _split(source: str, name: str, paths: dict[str, PathConfig]) -> list[str]:
+    if len(paths) == 1:
+        return [f"{source} -> [0]{next(iter(paths))};"]
+    weights = " ".join(f"{path.rate / 1e6:g}" for path in paths.values())
+    return [
+        _declare(f"{name} :: ConsistentHashSplit", WEIGHTS=weights),
+        f"{source} -> {name};",
+        *(f"{name}[{port}] -> [0]{path};" for port, path in enumerate(paths)),
+    ]
+
+
+def _limits(config: Config, peer: Peer, paths: dict[str, PathConfig]) -> list[str]:
+    lines = [_governor(peer_name(peer), peer.budget, paths)] if peer.budget else []
+    scopes: list[tuple[str, Peer | PathConfig, dict[str, PathConfig]]] = [
+        (peer_name(peer), peer, paths),
+        *((name, path, {name: path}) for name, path in paths.items()),
+    ]
+    for name, owner, own in scopes:
+        if owner.timetable:
+            head = f"{name}_timetable :: RateTimetable"
+            lines.append(_declare(head, _names(own), quote(owner.timetable.text)))
+        if owner.cap:
+            lines.append(_cap(config, name, owner.cap, [n for n, p in own.items() if not p.via]))
+    return lines
+
+
+def _governor(name: str, budget: Budget, paths: Iterable[str]) -> str:
+    return _declare(
+        f"{name}_modes :: ModeGovernor",
+        _names(paths),
+        format_budget(budget.bps),
+        MODES=_list(budget.modes) if isinstance(budget.modes, tuple) else budget.modes,
+        INTERVAL=budget.interval and format_duration(budget.interval),
+        TOKEN_INTERVAL=budget.token_interval and format_duration(budget.token_interval),
+        TOKENS=budget.tokens,
+    )
+
+
+def _cap(config: Config, name: str, cap: Cap, paths: list[str]) -> str:
+    return _declare(
+        f"{name}_cap :: DataCap",
+        _names(paths),
+        f"{cap.bytes / 10**6:.15g}MB",
+        quote(cap.file or runtime.state_root() / f"{config.name}-{name}.usage"),
+        DAY=cap.day if cap.day != 1 else None,
+    )
+
+
+def _path(name: str, number: int, config: Config, peer: Peer) -> str:
+    path = peer.paths[number]
+    shaping = {
+        "RATE": format_rate(path.rate),
+        "SLOT": format_duration(peer.slot),
+        "LEAD": format_duration(config.lead),
+        "CONGESTION": peer.congestion,
+        "MIN_RATE": format_rate(path.min_rate),
+    }
+    inbound = {"PACE": format_duration(peer.pace), "REORDER": format_duration(peer.reorder_time)}
+    kind = "Dispersed" if peer.dispersion else "" if peer.padding else "Unpadded"
+    return _declare(
+        f"{name} :: Surelink{kind}Path",
+        **(shaping if peer.padding else {}),
+        PROBES=peer.probe_share and f"{peer.probe_share * 100:g}%",
+        **(inbound if peer.pace or peer.reorder_time != DEFAULT_REORDER_TIME else {}),
+        PEER=quote(keys.encode(peer.public_key)),
+        PATH=number or None,
+        ENDPOINT=_list(path.targets) if path.targets[1:] and not path.has_names else path.endpoint,
+        ENDPOINT_FILE=endpoint_file(name) if path.has_names else None,
+        DEVICE=path.device and quote(path.device),
+        LOCAL_ADDRESS=path.local_address,
+        PACKET_SIZE=path.packet_size,
+        MIN_PACKET_SIZE=path.min_packet_size,
+        MTU_INTERVAL=peer.mtu_interval and format_duration(peer.mtu_interval),
+        LOSS_WINDOW=peer.loss_window or None,
+        MAX_RECEIVE_RATE=path.max_receive_rate and format_rate(path.max_receive_rate),
+        ECN="true" if peer.ecn else None,
+        PSK_FILE=peer.preshared_key_file and quote(peer.preshared_key_file),
+        KEYLOG=config.key_log_file and quote(config.key_log_file),
+    )
+
+
+def _declare(head: str, *positional: str, **keywords: object) -> str:
+    arguments = [*positional, *(f"{k} {v}" for k, v in keywords.items() if v is not None)]
+    line = f"{head}({', '.join(arguments)});"
+    if len(line) <= 100:
+        return line
+    return f"{head}(\n" + ",\n".join(textwrap.indent(a, "    ") for a in arguments) + ");"
+
+
+def _names(names: Iterable[str]) -> str:
+    return quote(" ".join(names))
+
+
+def _list(items: Iterable[object]) -> str | None:
+    text = " ".join(map(str, items))
+    return quote(text) if text else None
+
+
+def quote(text: str | Path) -> str:
+    """Click expands nothing between single quotes, and joins adjacent quoted parts."""
+    return "'" + str(text).replace("'", "'\"'\"'").replace("\n", "'\"\\n\"'") + "'"

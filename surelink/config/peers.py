@@ -1,0 +1,284 @@
+"""A [Peer] section with its [Path] sections."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ppm import units
+from ppm.settings import LONGEST_GAP, Settings
+from ppm.units import format_rate
+from surelink import keys
+from surelink.config import dispersion, files, limits, mobility, values
+from surelink.config.dispersion import Dispersion
+from surelink.config.limits import Budget, Cap, Span, Timetable
+from surelink.config.schema import Fields
+from surelink.config.values import Address, Endpoint, Network, Target
+from surelink.errors import ConfigError
+
+CONTROLLERS = ("delay", "loss")
+DEFAULT_MIN_RATE = 200_000
+DEFAULT_PROBE_SHARE = 0.02
+MAX_PATHS = 128  # of a peer
+MAX_FALLBACKS = 7  # of a path
+MONITOR_KEYS = (
+    *("ProbeShare", "LossThreshold", "DelayThreshold", "FalseAlarmRate"),
+    *("ThrottleThreshold", "StandbyRate", "Policy"),
+)
+CELL_KEYS = (
+    "MinPacketSize",
+    "MtuInterval",
+    "Pace",
+    "ReorderTime",
+    "LossWindow",
+    "Timetable",
+    "DataCap",
+)
+DEFAULT_REORDER_TIME = 20_000
+
+
+@dataclass(frozen=True)
+class PathConfig:
+    endpoint: Endpoint | None
+    rate: int  # bit/s; without padding, only a weight
+    min_rate: int
+    max_receive_rate: int | None
+    packet_size: int
+    min_packet_size: int | None
+    device: str | None
+    local_address: Address | None
+    via: bytes | None  # the public key of the peer that relays it
+    section: Fields = field(compare=False, repr=False)  # for messages
+    timetable: Timetable | None = None  # its own, beside the peer's
+    cap: Cap | None = None
+    targets: tuple[Target, ...] = ()  # the endpoint, which may be a name, and its fallbacks
+
+    @property
+    def has_names(self) -> bool:
+        return not all(isinstance(target, Endpoint) for target in self.targets)
+
+    @property
+    def span(self) -> Span:
+        return Span(self.min_rate, self.rate)
+
+
+@dataclass(frozen=True)
+class Peer:
+    public_key: bytes
+    preshared_key_file: Path | None
+    allowed_ips: tuple[Network, ...]
+    slot: int  # microseconds
+    congestion: str
+    ecn: bool
+    padding: bool
+    probe_share: float | None  # none where the cells stay bare RFC 9347
+    mtu_interval: int | None  # microseconds, as are the next two
+    pace: int
+    reorder_time: int
+    loss_window: int
+    monitor: Settings
+    paths: tuple[PathConfig, ...]
+    budget: Budget | None = None
+    timetable: Timetable | None = None
+    cap: Cap | None = None
+    compress: str | None = None
+    persist: mobility.Persist | None = None
+    dispersion: Dispersion | None = None
+
+    @property
+    def spans(self) -> list[Span]:
+        return [path.span for path in self.paths]
+
+
+def read_peer(
+    fields: Fields, path_sections: list[Fields], own_key: bytes, inline_keys: dict[str, bytes]
+) -> Peer:
+    public_key = fields.required("PublicKey", values.public_key, "<the other end's public key>")
+    if public_key in (own_key, keys.public_key(own_key)):
+        raise fields.error("PublicKey", "PublicKey is this end's own key; give the other end's")
+    padding = fields.optional("Padding", values.boolean, True)
+    congestion = fields.optional("Congestion", values.choice(*CONTROLLERS, "off"), "delay")
+
+    # Each path: its endpoint, the section that describes it, and its line.
+    found: list[tuple[Target | None, Fields, int]] = [
+        (endpoint, fields, line) for endpoint, line in fields.each("Endpoint", values.target)
+    ]
+    found += [(s.optional("Endpoint", values.target, None), s, s.line) for s in path_sections]
+    if len({str(target) for target, _ in fields.each("Endpoint", values.target)}) < len(
+        found
+    ) - len(path_sections):
+        fields.warn("Endpoint", "an Endpoint repeats; each line is a path, and costs its own Rate")
+    if len(found) > MAX_PATHS:
+        raise ConfigError(fields.path, found[MAX_PATHS][2], f"over {MAX_PATHS} paths; remove some")
+    if fields.has("Fallback") and len(fields.each("Endpoint", str)) != 1:
+        raise fields.error("Fallback", "Fallback needs one Endpoint beside it; move it to a [Path]")
+    paths = tuple(_path(at, own, fields, padding) for at, own, _ in found or [(None, fields, 0)])
+    plain = padding and congestion == "off" and len(paths) == 1
+    pace = fields.optional("Pace", values.duration_or_off(2000, 2_000_000), 0)
+    reorder_time = fields.optional(
+        "ReorderTime", units.duration(0, 10_000_000), DEFAULT_REORDER_TIME
+    )
+    tuned = pace or reorder_time != DEFAULT_REORDER_TIME
+    for section in () if padding else (fields, *path_sections):
+        if key := next(filter(section.has, CELL_KEYS), None):
+            raise section.error(key, f"{key} needs Padding = on; remove one of the two")
+    if not padding and fields.optional("LeakBudget", limits.budget_bps, 0.0):
+        raise fields.error("LeakBudget", "LeakBudget needs Padding = on; remove one of the two")
+    paths = tuple(path if path.section is fields else _with_limits(path) for path in paths)
+    spans = [path.span for path in paths]
+    budget = limits.read_budget(fields, spans)
+    persist = mobility.read_persist(fields)
+    probed = not plain or tuned or budget or persist or any(map(fields.has, MONITOR_KEYS))
+    preshared = files.secret(fields, "PresharedKey", f"inline-{public_key.hex()}.key", inline_keys)
+
+    peer = Peer(
+        public_key=public_key,
+        preshared_key_file=preshared[0] if preshared else None,
+        allowed_ips=_allowed_ips(fields),
+        slot=fields.optional("Slot", units.duration(50, 100_000), 1000),
+        congestion=congestion,
+        ecn=fields.optional("ECN", values.boolean, False),
+        padding=padding,
+        probe_share=(
+            fields.optional("ProbeShare", units.percentage(0.01, 100), DEFAULT_PROBE_SHARE)
+            if probed
+            else None
+        ),
+        mtu_interval=fields.optional("MtuInterval", units.duration(10**6, 86400 * 10**6), None),
+        pace=pace,
+        reorder_time=reorder_time,
+        loss_window=fields.optional("LossWindow", values.loss_window, 0),
+        monitor=_monitor(fields),
+        paths=paths,
+        budget=budget,
+        compress=fields.optional("Compress", mobility.compression, None),
+        persist=persist,
+        dispersion=dispersion.read(fields, [path.section for path in paths], padding),
+        timetable=limits.read_timetable(fields, spans),
+        cap=limits.read_cap(fields, [path.span for path in paths if not path.via]),
+    )
+    if peer.ecn and (congestion == "off" or not padding):
+        raise fields.error("ECN", "ECN needs congestion control to answer its marks; remove one")
+    _check_standby(peer, fields)
+    return peer
+
+
+def _with_limits(path: PathConfig) -> PathConfig:
+    return replace(
+        path,
+        timetable=limits.read_timetable(path.section, [path.span]),
+        cap=limits.read_cap(path.section, [] if path.via else [path.span]),
+    )
+
+
+def _allowed_ips(fields: Fields) -> tuple[Network, ...]:
+    networks = [n for found, _ in fields.each("AllowedIPs", values.networks) for n in found]
+    if not networks:
+        raise fields.error(
+            "AllowedIPs", "[Peer] needs AllowedIPs; add a line such as AllowedIPs = 10.2.0.0/24"
+        )
+    return tuple(dict.fromkeys(networks))
+
+
+def _monitor(fields: Fields) -> Settings:
+    usual = Settings()
+    delay = fields.optional("DelayThreshold", units.duration(1000, 10_000_000), 0) / 1e6
+    return Settings(
+        loss_threshold=fields.optional(
+            "LossThreshold", units.percentage(0.01, 90), usual.loss_threshold
+        ),
+        delay_threshold=delay or usual.delay_threshold,
+        false_alarm_rate=fields.optional(
+            "FalseAlarmRate", units.percentage(0.0001, 25), usual.false_alarm_rate
+        ),
+        throttle_threshold=fields.optional(
+            "ThrottleThreshold", units.percentage(0, 90), usual.throttle_threshold
+        ),
+        standby_rate=fields.optional("StandbyRate", units.rate, 0),
+        policy=str(files.python_file(fields, "Policy", "policy") or ""),
+        mode_policy=limits.read_policy(fields),
+    )
+
+
+def _check_standby(peer: Peer, fields: Fields) -> None:
+    if not peer.monitor.standby_rate:
+        return
+    if not peer.padding:
+        raise fields.error("StandbyRate", "StandbyRate needs Padding = on; remove one of the two")
+    if any(path.via for path in peer.paths):
+        raise fields.error(
+            "StandbyRate",
+            "StandbyRate would show on the WAN what inner traffic does to the path with Via; "
+            "remove one of the two",
+        )
+    if peer.monitor.standby_rate > max(path.rate for path in peer.paths):
+        raise fields.error("StandbyRate", "StandbyRate is above Rate; lower it")
+    for path in peer.paths:
+        _check_gap(fields, "StandbyRate", peer.monitor.standby_rate, path.packet_size)
+
+
+def _check_gap(fields: Fields, key: str, rate: int, size: int) -> None:
+    if size * 8 > rate * LONGEST_GAP:
+        raise fields.error(
+            key,
+            f"{key} leaves over {LONGEST_GAP} s between cells; raise it to "
+            f"{format_rate(size * 8 // LONGEST_GAP)}, or lower PacketSize",
+        )
+
+
+def _targets(first: Target | None, own: Fields) -> tuple[Target, ...]:
+    own.limit("Fallback", 1000)
+    fallbacks = [target for found, _ in own.each("Fallback", values.targets) for target in found]
+    if fallbacks and (not first or len(fallbacks) > MAX_FALLBACKS):
+        raise own.error("Fallback", f"Fallback needs an Endpoint, and takes up to {MAX_FALLBACKS}")
+    return (first, *fallbacks) if first else ()
+
+
+def _path(target: Target | None, own: Fields, peer: Fields, padding: bool) -> PathConfig:
+    def where(key: str) -> Fields:
+        return own if own.has(key) else peer
+
+    def inherited(key: str, read: Callable[[str], int], default: int) -> int:
+        return own.optional(key, read, peer.optional(key, read, default))
+
+    endpoint = target if isinstance(target, Endpoint) else None
+    size = inherited("PacketSize", values.packet_size, 1400)
+    least = inherited("MinPacketSize", values.packet_size, 0)
+    if least > size and where("MinPacketSize") is where("PacketSize"):
+        problem = "MinPacketSize is above PacketSize; lower it"
+        raise where("MinPacketSize").error("MinPacketSize", problem)
+    cap = inherited("MaxReceiveRate", units.rate, 0)
+    rate = inherited("Rate", units.rate, 0 if padding else 10_000_000)
+    rate = rate or peer.required("Rate", units.rate, "10Mbps")
+    min_rate = inherited("MinRate", units.rate, DEFAULT_MIN_RATE)
+    if min_rate > rate and where("MinRate").has("MinRate") and where("MinRate") is where("Rate"):
+        raise where("MinRate").error("MinRate", "MinRate is above Rate; lower it")
+    if cap and not padding:
+        problem = "MaxReceiveRate needs Padding = on; remove one of the two"
+        raise where("MaxReceiveRate").error("MaxReceiveRate", problem)
+    for key, value in (("Rate", rate), ("MinRate", min_rate), ("MaxReceiveRate", cap or rate)):
+        if padding:
+            _check_gap(where(key), key, value, size)
+    path = PathConfig(
+        endpoint=endpoint,
+        rate=rate,
+        min_rate=min(min_rate, rate),
+        max_receive_rate=cap or None,
+        packet_size=size,
+        min_packet_size=least or None,
+        device=own.optional("Device", values.device, None),
+        local_address=own.optional("LocalAddress", values.local_address, None),
+        via=own.optional("Via", values.public_key, None),
+        section=own,
+        targets=_targets(target, own),
+    )
+    if path.via and (path.has_names or len(path.targets) > 1):
+        raise own.error("Via", "a path with Via takes one IP address; remove names and Fallback")
+    if path.via and (path.device or path.local_address):
+        raise own.error(
+            "Via", "a path with Via leaves as that peer's do; remove Device and LocalAddress"
+        )
+    if endpoint and path.local_address and endpoint.address.version != path.local_address.version:
+        raise own.error(
+            "LocalAddress", "LocalAddress and Endpoint differ in IP version; change one"
+        )
+    return path

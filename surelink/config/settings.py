@@ -1,0 +1,338 @@
+"""A gateway's configuration, and the rules that span more than one key."""
+
+import ipaddress
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+
+from ppm import units
+from surelink.config import files, ini, values
+from surelink.config.limits import Cap
+from surelink.config.peers import PathConfig, Peer, read_peer
+from surelink.config.schema import Fields
+from surelink.config.values import Address, Endpoint, Interface, Network
+from surelink.errors import ConfigError, Note, SurelinkError
+
+MAX_PEERS = 1024
+MAX_PATHS, MAX_PREFIXES = 2048, 131_072  # of all peers
+MAX_LISTED = 4096  # in one of the lists of [Interface]
+MAX_ORIGINS = 128  # different pairs of Device and LocalAddress
+MAX_BATCHES_AHEAD = 6000  # of the sender thread's 8192
+MAX_BYTES_AHEAD = 6 << 20  # of the sender thread's 8 MiB ring
+UNPADDED_OVERHEAD = 85  # IPv6, UDP, ESP and the sampler's trailer
+_TOO_MANY = f"over {MAX_PEERS} peers or {MAX_PATHS} paths; split them over several files and ports"
+
+
+@dataclass(frozen=True)
+class Config:
+    name: str
+    private_key_file: Path
+    addresses: tuple[Interface, ...]
+    listen_port: int
+    mtu: int
+    timing: str
+    sender_cpu: int | None
+    keep_busy: bool
+    jitter: int | None  # microseconds; none leaves it to the timing
+    lead: int  # microseconds
+    offload: bool
+    key_log_file: Path | None
+    monitor: bool
+    isolate: bool
+    lan_devices: tuple[str, ...]  # names, or their beginnings and a star; none to find them
+    peers: tuple[Peer, ...]
+    resolvers: tuple[Address, ...] = ()  # none for the system's
+    metrics: tuple[str, int] | None = None  # the address and port
+    inline_keys: dict[str, bytes] = field(default_factory=dict, repr=False)  # by file name
+    file: Path | None = field(default=None, compare=False)
+    notes: tuple[Note, ...] = field(default=(), compare=False)
+
+    @property
+    def networks(self) -> list[Network]:
+        """All that lies behind the peers."""
+        return [network for peer in self.peers for network in peer.allowed_ips]
+
+    @property
+    def routed(self) -> list[Network]:
+        """What the main table sends into the device: its subnets, and all but default routes."""
+        subnets = (address.network for address in self.addresses)
+        return [network for network in (*self.networks, *subnets) if network.prefixlen > 0]
+
+    @property
+    def caps(self) -> list[Cap]:
+        of_paths = (path.cap for peer in self.peers for path in peer.paths)
+        return [cap for cap in (*(peer.cap for peer in self.peers), *of_paths) if cap]
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.+-]{0,14}", name) or name in ("all", "default"):
+        raise SurelinkError(
+            f"{name!r} cannot name a device; use up to 15 letters, digits, - and _, as in sl0.conf"
+        )
+    return name
+
+
+def load(path: Path) -> Config:
+    notes: list[Note] = []
+    inline_keys: dict[str, bytes] = {}
+    interface, peer_sections = _group(path, (Fields(path, s, notes) for s in ini.read(path)))
+    _check_sizes(interface, peer_sections)
+    if not (private := files.secret(interface, "PrivateKey", "inline-private.key", inline_keys)):
+        raise interface.error(
+            "PrivateKeyFile",
+            "[Interface] needs PrivateKeyFile; run `surelink genkey > a.key`, and name that file",
+        )
+    private_key_file, own_key = private
+    peers = tuple(read_peer(peer, paths, own_key, inline_keys) for peer, paths in peer_sections)
+    longest_slot = max(peer.slot for peer in peers)
+    config = Config(
+        name=check_name(path.name.removesuffix(".conf")),
+        private_key_file=private_key_file,
+        addresses=tuple(
+            dict.fromkeys(
+                a for found, _ in interface.each("Address", values.interfaces) for a in found
+            )
+        ),
+        listen_port=interface.optional("ListenPort", units.integer(1, 65535), 4500),
+        mtu=interface.optional("MTU", units.integer(576, 9000), min(1500, _largest_mtu(peers))),
+        timing=interface.optional("Timing", values.choice("strict", "relaxed"), "strict"),
+        sender_cpu=interface.optional(
+            "SenderCpu", units.integer(0, (os.cpu_count() or 1) - 1), None
+        ),
+        keep_busy=interface.optional("KeepBusy", values.boolean, True),
+        jitter=interface.optional("Jitter", values.duration_or_off(1, 10_000), None),
+        lead=interface.optional("Lead", units.duration(100, 200_000), max(2000, longest_slot)),
+        offload=interface.optional("Offload", values.boolean, True),
+        key_log_file=files.file(interface, "KeyLogFile"),
+        monitor=interface.optional("Monitor", values.boolean, True),
+        isolate=interface.optional("Isolate", values.boolean, False),
+        lan_devices=tuple(
+            d for found, _ in interface.each("LanDevices", values.device_patterns) for d in found
+        ),
+        peers=peers,
+        resolvers=tuple(
+            a for found, _ in interface.each("Resolver", values.addresses) for a in found
+        ),
+        metrics=interface.optional("Metrics", values.metrics, None),
+        inline_keys=inline_keys,
+        file=path,
+    )
+    _check_peers(config, peer_sections)
+    _note_overlaps(config, [fields for fields, _ in peer_sections])
+    _check_paths(config)
+    _check_usage_files(config, [fields for fields, _ in peer_sections])
+    _check_interface(config, interface)
+    return replace(config, notes=tuple(sorted(notes)))
+
+
+def _group(path: Path, found: Iterable[Fields]) -> tuple[Fields, list[tuple[Fields, list[Fields]]]]:
+    sections = list(islice(found, 2 + MAX_PEERS + MAX_PATHS))
+    interfaces = [section for section in sections if section.name == "Interface"]
+    if len(sections) > 1 + MAX_PEERS + MAX_PATHS:
+        raise ConfigError(path, sections[-1].line, _TOO_MANY)
+    if not interfaces:
+        raise ConfigError(path, 1, "there is no [Interface] section; add one")
+    if len(interfaces) > 1:
+        raise ConfigError(
+            path, interfaces[1].line, "a second [Interface]; give it a file of its own"
+        )
+    peers: list[tuple[Fields, list[Fields]]] = []
+    for section in sections:
+        if section.name == "Peer":
+            if len(peers) == MAX_PEERS:
+                raise ConfigError(path, section.line, _TOO_MANY)
+            peers.append((section, []))
+        elif section.name == "Path":
+            if not peers:
+                raise ConfigError(path, section.line, "move this [Path] below its [Peer]")
+            peers[-1][1].append(section)
+    if not peers:
+        raise ConfigError(path, sections[-1].line, "there is no [Peer] section; add one")
+    return interfaces[0], peers
+
+
+def _check_sizes(interface: Fields, peers: list[tuple[Fields, list[Fields]]]) -> None:
+    for key in ("Address", "LanDevices", "Resolver"):
+        interface.limit(key, MAX_LISTED)
+    prefixes = paths = 0
+    for fields, path_sections in peers:
+        prefixes += fields.limit("AllowedIPs", MAX_PREFIXES - prefixes)
+        if (paths := paths + len(path_sections) + len(fields.each("Endpoint", str))) > MAX_PATHS:
+            raise ConfigError(fields.path, fields.line, _TOO_MANY)
+
+
+def _note_overlaps(config: Config, sections: list[Fields]) -> None:
+    """Between peers. Beside a default route, it is what the operator meant."""
+    owned = [
+        ((network.version, int(network.network_address), network.prefixlen), network, fields)
+        for peer, fields in zip(config.peers, sections, strict=True)
+        for network in peer.allowed_ips
+        if network.prefixlen > 0
+    ]
+    around: list[tuple[Network, Fields]] = []
+    noted = set()
+    for _, network, fields in sorted(owned, key=lambda entry: entry[0]):
+        while around and network.network_address not in around[-1][0]:
+            around.pop()
+        if around and around[-1][1] is not fields and fields.line not in noted:
+            noted.add(fields.line)
+            fields.warn(
+                "AllowedIPs",
+                f"{network} overlaps {around[-1][0]} of the [Peer] on line {around[-1][1].line}, "
+                "which can neither reach nor use those addresses; the longer prefix wins",
+            )
+        around.append((network, fields))
+
+
+def _check_peers(config: Config, sections: list[tuple[Fields, list[Fields]]]) -> None:
+    owners: dict[bytes | Network, int] = {}  # the line of the peer that has a key or a prefix
+    bytes_ahead = batches_ahead = 0
+    for peer, (fields, _) in zip(config.peers, sections, strict=True):
+        if (line := owners.setdefault(peer.public_key, fields.line)) != fields.line:
+            raise fields.error(
+                "PublicKey", f"the [Peer] on line {line} has this key; merge the two"
+            )
+        if peer.monitor.standby_rate and any(other.budget for other in config.peers):
+            raise fields.error(
+                "StandbyRate",
+                "StandbyRate would let the monitor change rates outside LeakBudget; remove one",
+            )
+        for network in peer.allowed_ips:
+            if (line := owners.setdefault(network, fields.line)) != fields.line:
+                raise fields.error(
+                    "AllowedIPs", f"the [Peer] on line {line} has {network} too; keep it in one"
+                )
+        for path in (path for path in peer.paths if peer.padding and not path.via):
+            ahead = path.rate * (peer.slot + config.lead) // 8_000_000
+            bytes_ahead += ahead
+            batches_ahead += 1 + min(config.lead // peer.slot, ahead // path.packet_size)
+            if bytes_ahead > MAX_BYTES_AHEAD or batches_ahead > MAX_BATCHES_AHEAD:
+                raise (path.section if path.section.has("Rate") else fields).error(
+                    "Rate", "too many cells would be sealed ahead; lower Rate, Slot or Lead"
+                )
+
+
+def _check_paths(config: Config) -> None:
+    networks = set(config.networks)
+    origins = set()
+    for count, (peer, path) in enumerate((p, path) for p in config.peers for path in p.paths):
+        if path.device or path.local_address:
+            origins.add((path.device, path.local_address))
+        if count == MAX_PATHS or len(origins) > MAX_ORIGINS:
+            raise path.section.error(
+                "Endpoint",
+                f"over {MAX_PATHS} paths, or {MAX_ORIGINS} devices and local addresses; split them "
+                "over several files and ports",
+            )
+        if path.device == config.name:
+            raise path.section.error("Device", "Device is the tunnel itself; name a WAN device")
+        if path.via:
+            _check_relayed(config, peer, path)
+        else:
+            for target in path.targets:
+                if isinstance(target, Endpoint):
+                    _check_no_loop(path, target, networks)
+                    _check_outside(path, target, config.addresses)
+
+
+def _check_usage_files(config: Config, sections: list[Fields]) -> None:
+    taken = {config.key_log_file}
+    for peer, own in zip(config.peers, sections, strict=True):
+        for cap, fields in ((peer.cap, own), *((path.cap, path.section) for path in peer.paths)):
+            if cap and cap.file:
+                if cap.file in taken:
+                    raise fields.error("UsageFile", "UsageFile is in use above; name another")
+                taken.add(cap.file)
+
+
+def _check_relayed(config: Config, peer: Peer, path: PathConfig) -> None:
+    relay = next((p for p in config.peers if p.public_key == path.via and p is not peer), None)
+    if not relay:
+        raise path.section.error("Via", "Via must be the PublicKey of another [Peer] in this file")
+    if relay.dispersion:
+        raise path.section.error("Via", "the peer in Via has Disperse, so it cannot relay")
+    if all(hop.via for hop in relay.paths):
+        raise path.section.error("Via", "the peer in Via has no path without Via; give it one")
+    versions = [a.version for a in config.addresses]
+    if not versions or (path.endpoint and path.endpoint.address.version not in versions):
+        raise path.section.error(
+            "Via", "Via needs an Address in [Interface], of the Endpoint's IP version; add one"
+        )
+    if path.endpoint and path.endpoint.address in (own.ip for own in config.addresses):
+        raise path.section.error("Endpoint", "Endpoint is this end's own Address; give the peer's")
+    if not relay.padding and path.packet_size > _largest_mtu([relay]):
+        fits = _largest_mtu([relay]) // 4 * 4
+        raise path.section.error("Via", f"the peer in Via is unpadded; lower PacketSize to {fits}")
+
+
+def _largest_mtu(peers: Iterable[Peer]) -> int:
+    """Without padding, nothing cuts an inner packet in two."""
+    sizes = [path.packet_size for peer in peers if not peer.padding for path in peer.paths]
+    return min(sizes) - UNPADDED_OVERHEAD if sizes else 9000
+
+
+def _check_no_loop(path: PathConfig, endpoint: Endpoint, networks: set[Network]) -> None:
+    host = ipaddress.ip_network(endpoint.address)
+    for length in range(1, host.prefixlen + 1):
+        if (network := host.supernet(new_prefix=length)) in networks:
+            raise path.section.error(
+                "Endpoint",
+                f"Endpoint {endpoint.address} is in AllowedIPs {network}, so the tunnel would run "
+                "through itself; narrow the prefix, use 0.0.0.0/0 or ::/0 for a full tunnel, or "
+                "name the peer that relays it with Via in a [Path]",
+            )
+
+
+def _check_outside(path: PathConfig, endpoint: Endpoint, addresses: Iterable[Interface]) -> None:
+    if own := next(
+        (a for a in addresses if endpoint.address in a.network and not path.device), None
+    ):
+        raise path.section.error(
+            "Endpoint",
+            f"Endpoint {endpoint.address} is in the subnet of Address {own}, so the tunnel would "
+            "run through itself; give the peer's address on the WAN",
+        )
+
+
+def _check_interface(config: Config, fields: Fields) -> None:
+    uses_ipv6 = any(entry.version == 6 for entry in (*config.addresses, *config.networks))
+    needed = max(config.mtu, 1280 if uses_ipv6 else 576)
+    if needed > _largest_mtu(config.peers):
+        size = (needed + UNPADDED_OVERHEAD + 3) // 4 * 4
+        raise fields.error(
+            "MTU",
+            f"with Padding = off, an MTU of {needed} needs a PacketSize of {size}; raise that"
+            + (", or remove MTU" if fields.has("MTU") else ""),
+        )
+    if uses_ipv6 and config.mtu < 1280:
+        raise fields.error("MTU", "MTU is too small for IPv6; raise it to 1280")
+    if config.sender_cpu is not None and config.timing != "strict":
+        raise fields.error("SenderCpu", "SenderCpu needs Timing = strict; remove one of the two")
+    if config.keep_busy and fields.has("KeepBusy") and config.timing != "strict":
+        raise fields.error("KeepBusy", "KeepBusy needs Timing = strict; remove one of the two")
+    if any(address.ip.is_multicast or address.ip.is_unspecified for address in config.addresses):
+        raise fields.error("Address", "Address must be a host's, such as 10.9.0.1/24")
+    if config.metrics and not config.monitor:
+        raise fields.error("Metrics", "Metrics come from the monitor; remove Monitor = false")
+    if config.lan_devices and not config.isolate:
+        raise fields.error(
+            "LanDevices", "LanDevices needs Isolate = true; add that, or remove this"
+        )
+    shortest_slot = min(peer.slot for peer in config.peers)
+    if config.jitter and config.jitter * 8 > shortest_slot:
+        most = units.format_duration(shortest_slot // 8)
+        raise fields.error("Jitter", f"Jitter may be an eighth of Slot; lower it to {most}")
+    if log := config.key_log_file:
+        secrets = (config.private_key_file, *(peer.preshared_key_file for peer in config.peers))
+        taken = [os.path.realpath(path) for path in (fields.path, *secrets) if path]
+        if os.path.realpath(log) in taken:
+            raise fields.error("KeyLogFile", f"KeyLogFile would damage {log}; name another file")
+        if os.path.isfile(log):
+            files.warn_if_readable(fields, "KeyLogFile", log)
+        if not os.path.isdir(log.parent):
+            raise fields.error(
+                "KeyLogFile", f"KeyLogFile: there is no folder {log.parent}; create it"
+            )

@@ -1,0 +1,132 @@
+"""What `surelink check` says of a good configuration."""
+
+import ipaddress
+import statistics
+from collections.abc import Iterator
+
+from ppm.units import format_rate
+from surelink import keys
+from surelink.config import limits
+from surelink.config.limits import format_bytes
+from surelink.config.peers import PathConfig, Peer
+from surelink.config.settings import Config
+
+MONTH = 30 * limits.DAY
+
+
+def lines(config: Config) -> Iterator[str]:
+    if config.isolate:
+        lan = (
+            ", ".join(config.lan_devices) or "each device that has an address and no way to the WAN"
+        )
+        yield f"isolated; the LAN is {lan}"
+    for peer in config.peers:
+        for path in peer.paths:
+            way = path.device or path.local_address or (path.via and keys.encode(path.via)[:8])
+            to = " or ".join(map(str, path.targets)) or "a peer that calls in"
+            yield f"to {to}{f' via {way}' if way else ''}: {_stream(peer, path)}"
+        if spread := peer.dispersion:
+            trusted = ", a trusted one among them" if spread.trusted else ""
+            yield f"  dispersed by {spread.scheme} over at least {spread.min_paths} paths{trusted}"
+        if peer.padding:
+            yield from (f"  {line}" for line in (*_budget(peer, config.monitor), *_cost(peer)))
+
+
+def located_warnings(config: Config) -> Iterator[str]:
+    yield from (f"{config.file}:{note.line}: warning: {note.text}" for note in config.notes)
+    yield from (f"{config.file}: warning: {text}" for text in warnings(config))
+
+
+def warnings(config: Config) -> Iterator[str]:
+    if config.metrics and not ipaddress.ip_address(config.metrics[0]).is_loopback:
+        yield "Metrics reveal inner traffic to whoever can reach that address; never let the WAN"
+    everything = {network.version for network in config.networks if network.prefixlen == 0}
+    for covered, missing, prefix in ((4, 6, "::/0"), (6, 4, "0.0.0.0/0")):
+        if everything == {covered}:
+            yield (
+                f"all IPv{covered} goes through the tunnel, but IPv{missing} leaves beside it in "
+                f"the clear; add {prefix} to AllowedIPs"
+            )
+    if any(peer.dispersion and peer.dispersion.scheme == "scramble" for peer in config.peers):
+        yield (
+            "scramble is weak: 65 known bytes reveal the rest of what a path carries of a packet; "
+            "write Disperse = split"
+        )
+    for peer in (peer for peer in config.peers if peer.dispersion):
+        devices = [path.device or path.via for path in peer.paths]
+        if None in devices or len(set(devices)) < len(devices):
+            yield (
+                "with Disperse, the host's routes could take all shares over one link, as when "
+                "another is jammed; give each [Path] a Device of its own"
+            )
+        if peer.compress:
+            yield (
+                "with Compress, whoever has one path's keys sees how well each packet compressed, "
+                "which can reveal secrets; turn Compress off"
+            )
+    if any(peer.compress and not peer.padding for peer in config.peers):
+        yield (
+            "with Compress and Padding = off, the sizes on the WAN can reveal secrets that share a "
+            "packet with an attacker's text; turn Compress off, or Padding on"
+        )
+
+
+def _stream(peer: Peer, path: PathConfig) -> str:
+    if not peer.padding:
+        return "UNPADDED, so sizes and times show on the WAN; Rate is only a weight"
+    limited = peer.budget or peer.timetable or peer.cap or path.timetable or path.cap
+    fixed = (peer.congestion == "off" and not limited) or path.min_rate == path.rate
+    least = "a fixed" if fixed else f"{format_rate(path.min_rate)} to"
+    cost = (
+        "inside that peer's cells" if path.via else f"up to {path.rate * 86400 / 8e9:.2f} GB a day"
+    )
+    return f"{path.packet_size}-byte cells at {least} {format_rate(path.rate)}, {cost}"
+
+
+def _budget(peer: Peer, monitored: bool) -> Iterator[str]:
+    if not peer.budget:
+        return
+    span = limits.fastest(peer.spans)
+    rule = peer.budget.rule(span)
+    yield f"modes: {' '.join(map(str, peer.budget.ladder(span)))}"
+    yield (
+        f"LEAKS up to {rule.bound:.3g} bit/s: a change every {rule.token_interval:.4g} s, on a "
+        f"grid of {rule.interval * 1000:g} ms; {rule.most} saved tokens hold {rule.burst:.0f} bits"
+    )
+    if not monitored:
+        yield "with Monitor = false, it stays in the top mode until something writes another"
+
+
+def _mean_rates(peer: Peer, path: PathConfig) -> tuple[float, float]:
+    """What this end sends over a week when it is idle, and when it is busy."""
+    fastest = limits.fastest(peer.spans)
+    weeks = [
+        [path.span.scaled(rate, scale) for rate in table.by_minute()]
+        for table, scale in ((peer.timetable, fastest), (path.timetable, path.span))
+        if table
+    ] or [[path.rate]]
+    ladder = [mode.rate for mode in peer.budget.ladder(fastest)] if peer.budget else [fastest.top]
+    idle, busy = (
+        statistics.fmean(min(path.span.scaled(mode, fastest), *r) for r in zip(*weeks, strict=True))
+        for mode in (ladder[0], ladder[-1])
+    )
+    return idle, busy
+
+
+def _cost(peer: Peer) -> Iterator[str]:
+    direct = [path for path in peer.paths if not path.via]
+    least = most = 0.0
+    for path in direct:
+        idle, busy = _mean_rates(peer, path)
+        bound = path.max_receive_rate
+        cap = path.cap.bytes if path.cap else float("inf")
+        least += min((idle + min(idle, bound or idle)) * MONTH / 8, cap)
+        most += min((busy + (bound or busy)) * MONTH / 8, cap)
+    if peer.cap:
+        least, most = min(least, peer.cap.bytes), min(most, peer.cap.bytes)
+    if not direct:
+        return
+    idle_cost = f"{format_bytes(least)} when idle, and " if peer.budget else ""
+    bound_by = peer.cap or all(path.max_receive_rate or path.cap for path in direct)
+    doubt = "" if bound_by else ", if the peer sends as this end does; MaxReceiveRate binds it"
+    yield f"30 days cost {idle_cost}up to {format_bytes(most)}, both ways{doubt}"

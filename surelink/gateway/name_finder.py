@@ -1,0 +1,148 @@
+"""Looks up the names in endpoints, as a process of its own beside a gateway.
+
+It asks the name servers itself, on a fixed schedule. The system's resolver would go through a full
+tunnel that is not up yet, and its cache would make our queries depend on the LAN's.
+"""
+
+import ipaddress
+import json
+import socket
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import dns.exception
+import dns.query
+import dns.resolver
+
+from surelink import process
+from surelink.config import values
+from surelink.config.values import Address, Endpoint, Network
+
+EVERY, UNTIL_KNOWN, PATIENCE = 60, 2, 1.5  # seconds
+MAX_ENDPOINTS = 8
+HOSTS = Path("/etc/hosts")
+# Behind systemd's stub, the first has the real servers.
+SERVER_FILES = (Path("/run/systemd/resolve/resolv.conf"), Path("/etc/resolv.conf"))
+
+
+@dataclass(frozen=True)
+class Job:
+    files: dict[str, list[str]]  # to write, each with the endpoints that go in it
+    servers: list[str]
+    mark: int | None
+    tunnelled: list[Network]
+
+
+def _from_hosts(name: str) -> list[Address]:
+    found: list[Address] = []
+    with suppress(OSError):
+        for line in HOSTS.read_text(errors="replace").lower().splitlines():
+            address, *names = line.partition("#")[0].split() or [""]
+            with suppress(ValueError):
+                found += [ipaddress.ip_address(address)] if name.rstrip(".") in names else []
+    return found
+
+
+def _resolver(job: Job) -> dns.resolver.Resolver:
+    """Made afresh each time, since a new network brings new servers."""
+    file = next(filter(Path.exists, SERVER_FILES), SERVER_FILES[-1])
+    resolver = dns.resolver.Resolver(str(file), configure=not job.servers)
+    resolver.nameservers = job.servers or resolver.nameservers
+    resolver.timeout, resolver.lifetime = PATIENCE / 3, PATIENCE
+    return resolver
+
+
+def look_up(name: str, job: Job) -> list[Address]:
+    """IPv4 first. Raises DNSException or OSError if there is no answer at all."""
+    found, failure = _from_hosts(name), None
+    for kind in () if found else ("A", "AAAA"):
+        try:
+            answer = _resolver(job).resolve(name, kind, search=False)
+            addresses = sorted(ipaddress.ip_address(record.to_text()) for record in answer)
+            found += addresses[: MAX_ENDPOINTS // 2]
+        except (dns.exception.DNSException, OSError) as error:
+            failure = failure or error
+    if failure and not found:
+        raise failure
+    return found
+
+
+def _usable(address: Address, job: Job) -> bool:
+    with suppress(ValueError):
+        values.endpoint(str(Endpoint(address, 1)))
+        return not any(address in network for network in job.tunnelled)
+    return False
+
+
+class Names:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._targets = {file: list(map(values.target, words)) for file, words in job.files.items()}
+        self._known: dict[str, list[Address]] = {
+            target.name: []
+            for targets in self._targets.values()
+            for target in targets
+            if isinstance(target, values.NamedEndpoint)
+        }
+        self._said: dict[str, str] = {}
+
+    def refresh(self, all_names: bool) -> None:
+        """A name that fails keeps its last addresses."""
+        for name in [name for name, known in self._known.items() if all_names or not known]:
+            try:
+                found = [a for a in look_up(name, self._job) if _usable(a, self._job)]
+                self._known[name] = found or self._known[name]
+                news = f"is {', '.join(map(str, found))}"
+                self._say(name, news if found else "has no address that is outside the tunnel")
+            except (dns.exception.DNSException, OSError) as error:
+                self._say(name, f"cannot be looked up ({type(error).__name__}); trying on")
+            self.write()
+
+    def write(self) -> None:
+        for file, targets in self._targets.items():
+            endpoints = [
+                str(endpoint)
+                for target in targets
+                for endpoint in (
+                    [target]
+                    if isinstance(target, Endpoint)
+                    else [Endpoint(address, target.port) for address in self._known[target.name]]
+                )
+            ]
+            if not endpoints and Path(file).exists():
+                continue  # what an earlier finder knew is better than nothing
+            with suppress(OSError):
+                draft = Path(f"{file}.new")
+                draft.write_text(" ".join(endpoints[:MAX_ENDPOINTS]))
+                draft.replace(file)
+
+    def _say(self, name: str, news: str) -> None:
+        if self._said.get(name) != news:
+            process.say(f"{name} {news}")
+        self._said[name] = news
+
+
+def main() -> None:
+    told = json.loads(Path(sys.argv[1]).read_text())
+    job = Job(**told | {"tunnelled": list(map(ipaddress.ip_network, told["tunnelled"]))})
+
+    def marked(family: int, kind: int, protocol: int) -> socket.socket:
+        made = socket.socket(family, kind, protocol)
+        if job.mark:
+            made.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, job.mark)
+        return made
+
+    dns.query.socket_factory = marked
+    names, period = Names(job), -1
+    names.write()
+    while True:
+        last, period = period, int(time.time() // EVERY)
+        names.refresh(all_names=period != last)
+        time.sleep(UNTIL_KNOWN - time.time() % UNTIL_KNOWN)
+
+
+if __name__ == "__main__":
+    main()

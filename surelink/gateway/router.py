@@ -1,0 +1,120 @@
+"""The driver's process under `surelink run`, and the graph in it."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from ppm.handlers import ControlSocket, HandlerError, RouterError
+from surelink import keys, process, runtime
+from surelink.config import Config, graph
+from surelink.drivers import Driver
+from surelink.errors import SurelinkError
+from surelink.host import cpus
+
+START_TIMEOUT = 60.0
+
+
+def _allows_swaps(config: Config) -> bool:
+    """Whoever could swap the graph would be outside a leak budget."""
+    return not any(peer.budget for peer in config.peers)
+
+
+class Router:
+    def __init__(self, driver: Driver, folder: Path) -> None:
+        self.process: subprocess.Popen[bytes] | None = None
+        self.loads = 0  # how often a graph has taken another's place, if only to fail
+        self._driver, self._folder = driver, folder
+        self._cpus = os.sched_getaffinity(0)
+        self._swaps_allowed = False
+
+    def can_swap_to(self, config: Config) -> bool:
+        running = self.process is not None and self.process.poll() is None
+        return running and self._swaps_allowed and _allows_swaps(config)
+
+    def load(self, config: Config) -> None:
+        (self.swap if self.can_swap_to(config) else self.start)(config)
+
+    def start(self, config: Config) -> None:
+        """Stops the graph that runs, if any does."""
+        self._write(config, "graph.click")
+        self.loads += 1
+        self.stop()
+        os.sched_setaffinity(0, self._cpus)
+        self._swaps_allowed = _allows_swaps(config)
+        swapping = ["--allow-reconfigure"] if self._swaps_allowed else []
+        self.process = subprocess.Popen(
+            [self._driver.executable, *swapping, "--unix-socket", "control", "graph.click"],
+            cwd=self._folder,
+            env=self._driver.environment,
+            stdin=subprocess.DEVNULL,
+            umask=0o077,
+            start_new_session=True,  # Ctrl-C is for us to pass on
+            preexec_fn=process.die_with_parent(),
+        )
+        try:
+            self._await_graph()
+        except SurelinkError:
+            self.stop()
+            raise
+
+    def swap(self, config: Config) -> None:
+        """The graph goes by reference, since a handler takes only 64 KB."""
+        self._write(config, "next.click")
+        marker = f"reload_{self.loads}"
+        reference = f"require(library {graph.quote(self._folder / 'next.click')}); {marker} :: Idle"
+        try:
+            with ControlSocket(self._folder / "control", timeout=START_TIMEOUT) as handlers:
+                handlers.write("hotconfig", reference)
+        except (HandlerError, RouterError) as error:
+            raise SurelinkError(f"the driver refuses the new graph: {error}") from None
+        self.loads += 1
+        self._await_graph(marker)
+        (self._folder / "next.click").replace(self._folder / "graph.click")
+
+    def stop(self) -> None:
+        if self.process:
+            process.stop(self.process)
+            (self._folder / "control").unlink(missing_ok=True)
+
+    def _write(self, config: Config, name: str) -> None:
+        (self._folder / name).write_bytes(os.fsencode(graph.render(config)))
+        for old in self._folder.glob("inline-*.key"):
+            old.unlink()
+        for file, key in config.inline_keys.items():
+            (self._folder / file).touch(0o600)
+            (self._folder / file).write_text(keys.encode(key))
+        _make_state_folder(config)
+
+    def _await_graph(self, element: str = "socket") -> None:
+        """Until it has that element. Then this process keeps off the sender thread's CPU."""
+        assert self.process
+        deadline = time.monotonic() + START_TIMEOUT
+        while self.process.poll() is None:
+            try:
+                with ControlSocket(self._folder / "control", timeout=START_TIMEOUT) as handlers:
+                    handlers.read(f"{element}.class")
+                    if handlers.read("tun.set_up") != "true":
+                        raise SurelinkError("the kernel refuses an address or a route; see above")
+                    cpu = handlers.read("socket.sender_cpu")
+            except (RouterError, HandlerError) as error:
+                if time.monotonic() > deadline:
+                    raise SurelinkError(f"the graph did not start: {error}") from None
+                time.sleep(0.01)
+                continue
+            os.sched_setaffinity(0, self._cpus)
+            if cpu:
+                cpus.keep_off(int(cpu))
+            return
+        raise SurelinkError(
+            "the graph did not start, for the reason above; nothing is left changed"
+        )
+
+
+def _make_state_folder(config: Config) -> None:
+    try:
+        if any(not cap.file for cap in config.caps):
+            runtime.state_root().mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        problem = f"cannot make {runtime.state_root()}: {error.strerror}; set UsageFile"
+        raise SurelinkError(problem) from None

@@ -1,0 +1,372 @@
+"""From a snapshot to what is wrong, and what to check next."""
+
+import errno
+import os
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from enum import IntEnum
+
+from ppm.units import format_rate
+from surelink.host import cpus, isolation
+from surelink.status import limit_states
+from surelink.status.snapshot import Drops, PathState, PeerState, Snapshot
+
+RECENT = 10.0  # seconds for which a drop counts as going on
+MISSED_SHARE = 0.05  # of slots, from which a path is degraded
+
+
+class Health(IntEnum):
+    """Also the exit status."""
+
+    HEALTHY = 0
+    DEGRADED = 1
+    DOWN = 2
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    message: str
+    health: Health = Health.HEALTHY
+
+
+NO_MONITOR = Finding(
+    "no_monitor",
+    "The monitor does not report, so traffic follows its last decisions. See the gateway's output.",
+    Health.DEGRADED,
+)
+CANNOT_EXPAND = Finding(
+    "cannot_expand",
+    "The peer's version drops compressed packets. Upgrade it, or turn Compress off.",
+    Health.DEGRADED,
+)
+VERDICTS = {
+    "lossy": "It loses more of our cells than LossThreshold allows",
+    "slow": "Its round trip is above DelayThreshold, which a long path may need raised",
+    "throttled": "Congestion holds it far below its Rate",
+}
+
+
+def _paths(snapshot: Snapshot) -> list[PathState]:
+    return [path for peer in snapshot.peers for path in peer.paths]
+
+
+def _sole_suspect(snapshot: Snapshot) -> bool:
+    """Whether what the gateway as a whole has dropped is about any path that is down."""
+    return len(snapshot.peers) == 1 and all(path.state != "up" for path in _paths(snapshot))
+
+
+def examine(snapshot: Snapshot) -> list[Finding]:
+    findings = []
+    any_up = any(path.state == "up" for path in _paths(snapshot))
+    for peer in snapshot.peers:
+        whose = f"Peer {peer.public_key[:8]}: " if len(snapshot.peers) > 1 else ""
+        own = (*_dispersion_warnings(peer, len(snapshot.peers) == 1), *_limit_warnings(peer.limits))
+        findings += [replace(finding, message=whose + finding.message) for finding in own]
+        for path in peer.paths:
+            found = list(_path_warnings(path))
+            if peer.compression and not path.peer_expands:
+                found.append(CANNOT_EXPAND)
+            if path.state != "up":
+                level = Health.DEGRADED if any_up else Health.DOWN
+                found.insert(0, Finding(*_why_down(snapshot, path), level))
+            who = whose + (f"Path {path.number}: " if len(peer.paths) > 1 else "")
+            findings += [replace(finding, message=who + finding.message) for finding in found]
+    return findings + list(_gateway_warnings(snapshot))
+
+
+def examine_routes(unrouted: list[str]) -> list[Finding]:
+    if not unrouted:
+        return []
+    message = (
+        f"The route to {unrouted[0]} is gone, as when the device was down. Restart the gateway."
+    )
+    return [Finding("route_missing", message, Health.DEGRADED)]
+
+
+def examine_isolation(wanted: bool, state: isolation.State | None) -> list[Finding]:
+    if state and state.misplaced:
+        message = (
+            f"{state.misplaced[0]} counts as LAN, but has a default route now, so the LAN is not "
+            "isolated from it. Name the LAN's devices with LanDevices, and restart."
+        )
+        return [Finding("wan_inside", message, Health.DEGRADED)]
+    if state:
+        return []
+    if wanted:
+        message = "Isolate is on, but its rules are gone or changed, as by a firewall. Restart."
+        return [Finding("isolation_missing", message, Health.DEGRADED)]
+    message = (
+        "The rule is not enforced outside the tunnel: without Isolate, only your firewall keeps "
+        "LAN hosts from reaching the WAN directly."
+    )
+    return [Finding("not_isolated", message)]
+
+
+def examine_cpu(cpu: int | None) -> list[Finding]:
+    if cpu is None or cpus.is_isolated(cpu):
+        return []
+    message = (
+        f"The sender's CPU {cpu} also runs other programs and interrupts, whose load may show in "
+        f"the send times. Boot with isolcpus={cpu}, and keep the LAN's interrupts off it."
+    )
+    return [Finding("cpu_shared", message)]
+
+
+def health(findings: list[Finding]) -> Health:
+    return max((finding.health for finding in findings), default=Health.HEALTHY)
+
+
+def _recent(drops: Drops, reason: str, within: float = RECENT) -> bool:
+    return reason in drops and drops[reason].age < within
+
+
+def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
+    """The most telling sign comes first. Only what came after the last good cell is a sign."""
+    socket = snapshot.socket
+    drops = {**snapshot.drops, **path.drops} if _sole_suspect(snapshot) else path.drops
+    window = min(RECENT, path.cell_age - 0.5) if path.cell_age is not None else RECENT
+
+    def happening(reason: str) -> bool:
+        return _recent(drops, reason, window)
+
+    if path.device and _recent(snapshot.drops, "no_device", 3):
+        return "no_device", f"A path's device is missing. Check that {path.device} exists."
+    if path.named and not path.endpoint:
+        return "no_address", (
+            "The Endpoint's name has no address yet; the gateway's output says why. A name server "
+            "on this host cannot ask from behind a full tunnel: name another with Resolver."
+        )
+    if happening("wrong_psk"):
+        return "wrong_psk", (
+            "The peer answers, but its answer does not decrypt: the pre-shared keys differ. "
+            "Check PresharedKeyFile at both ends."
+        )
+    if happening("unknown_peer"):
+        return "unknown_peer", (
+            f"Someone calls with the key {snapshot.last_stranger}, which is no "
+            "PublicKey in this file. If that is the peer, correct PublicKey here."
+        )
+    if happening("bad_mac"):
+        return "wrong_key_at_peer", (
+            "Handshakes arrive that are meant for another key. The PublicKey in the "
+            f"peer's file must be {snapshot.public_key}."
+        )
+    if happening("wrong_version") or happening("unknown_path"):
+        return "incompatible", (
+            "The peer speaks another wire version, or asks for a path that this end lacks. "
+            "Compare the versions and the paths of both ends."
+        )
+    if path.mtu_state == "too_narrow":
+        return "too_narrow", (
+            "Only packets below MinPacketSize get through. Lower that, or mend the path."
+        )
+    if path.mtu_state == "searching":
+        return "mtu_search", (
+            f"Small packets get through, but perhaps none of {path.packet_size} bytes. The size "
+            "that fits is being sought."
+        )
+    if happening("send_error"):
+        return "send_error", (
+            f"Sending fails: {socket.last_send_error}. Check this host's route to the peer and "
+            "its firewall, and that PacketSize fits the outgoing device's MTU."
+        )
+    if (
+        path.handshake_age is not None
+        and path.handshake_age < min(window, 3)
+        and path.handshakes > 1
+    ):
+        return "cells_lost", (
+            "Handshakes succeed, but no cells arrive: the path probably cannot carry packets of "
+            "this size. Lower PacketSize at both ends."
+        )
+    if path.initiation_age is not None and path.initiation_age < window:
+        return "answers_lost", (
+            "The peer's handshakes arrive and are answered, but it never goes on. Look at its "
+            "status: if it receives nothing, UDP from here to there is filtered. If it does, the "
+            "pre-shared keys differ or PacketSize is too large."
+        )
+    ours = len(_paths(snapshot)) == 1 or socket.last_source == path.endpoint
+    if ours and socket.receive_age is not None and socket.receive_age < window:
+        return "no_handshake", (
+            f"Datagrams arrive from {socket.last_source}, but no handshake completes. Look at the "
+            "peer's status: if it receives nothing, UDP from here to there is filtered."
+        )
+    if path.relayed:
+        return "not_relayed", (
+            "Nothing arrives through the peer in Via. Check that it is up and forwards IP, that "
+            "its AllowedIPs hold both ends' addresses, and that the far end has this path with Via."
+        )
+    if path.state == "listening":
+        return "not_called", (
+            f"Nothing arrives, and the peer has to call in. Check that it runs, that its Endpoint "
+            f"names this host and UDP port {socket.port}, and that no firewall blocks that port."
+        )
+    return "no_reply", (
+        f"Nothing arrives from {path.endpoint}. Look at the peer's status. If it receives nothing "
+        "either, check Endpoint and ListenPort, and that no firewall blocks the port. If it does, "
+        "it says why it does not answer, or else UDP from there to here is filtered."
+    )
+
+
+def _is_narrow(path: PathState) -> bool:
+    return (path.fitting_packet_size or path.packet_size) < path.configured_packet_size
+
+
+def _dispersion_warnings(peer: PeerState, alone: bool) -> Iterator[Finding]:
+    if not (spread := peer.dispersion):
+        return
+    if spread.state != "dispersing":
+        few = f"fewer than MinPaths, {spread.min_paths}, of the paths work"
+        why = few if spread.state == "too_few_paths" else "no trusted path works"
+        message = f"Dispersion has stopped, and nothing is sent: {why}."
+        yield Finding(spread.state, message, Health.DOWN if alone else Health.DEGRADED)
+    elif idle := [str(path.number) for path in peer.paths if not path.flow_share]:
+        yield Finding("path_left_out", f"Path {', '.join(idle)} gets no shares now.")
+    if _recent(spread.drops, "not_dispersed"):
+        message = "The peer does not disperse as this end does. Make Disperse the same at both."
+        yield Finding("disperse_differs", message, Health.DEGRADED)
+    if _recent(spread.drops, "bad_share"):
+        message = "Shares arrive that do not fit together. Someone may have one path's keys."
+        yield Finding("bad_shares", message, Health.DEGRADED)
+    if spread.scheme == "scramble":
+        yield Finding("scramble", "Disperse = scramble is weak. Use split.")
+
+
+def _limit_warnings(limits: limit_states.Limits) -> Iterator[Finding]:
+    for budget in limits.budgets:
+        yield Finding(
+            "on_demand", f"The rate follows demand, which leaks up to {budget.bound_bps:.3g} bit/s."
+        )
+        if budget.wanted > budget.mode and budget.tokens < 1:
+            wait = (1 - budget.tokens) * budget.token_interval
+            yield Finding("no_tokens", f"A higher mode has to wait {wait:.0f} s for a token.")
+    for cap in limits.caps:
+        rate, end = format_rate(cap.send_rate_bps), limit_states.date(cap)
+        if cap.state == "over":
+            message = (
+                f"DataCap is exceeded. Cover traffic goes on at {rate} until {end}; stop the "
+                "gateway if that costs too much, and check that the peer obeys."
+            )
+            yield Finding("over_cap", message, Health.DEGRADED)
+        elif cap.state != "free":
+            level = Health.DEGRADED if cap.state == "least" else Health.HEALTHY
+            yield Finding(
+                "data_cap", f"DataCap holds the rate to {rate}, to last until {end}.", level
+            )
+        if cap.until > time.time() + 32 * 86400:
+            message = f"DataCap counts until {end}. Set the clock, or else delete UsageFile."
+            yield Finding("usage_file", message, Health.DEGRADED)
+        if cap.file_error:
+            message = f"UsageFile cannot be written: {cap.file_error}. A restart would lose count."
+            yield Finding("usage_file", message, Health.DEGRADED)
+
+
+def _path_warnings(path: PathState) -> Iterator[Finding]:
+    if path.missed_age is not None and path.missed_age < RECENT:
+        share = path.missed_slots / (path.slots + path.missed_slots)
+        yield Finding(
+            "missed_slots",
+            f"{share:.2%} of slots were missed, which shows on the WAN. Give the gateway more "
+            "CPU time, or raise Lead.",
+            Health.DEGRADED if share > MISSED_SHARE and path.slots > 10_000 else Health.HEALTHY,
+        )
+    if path.state == "up" and path.congestion != "off":
+        if path.feedback == "unused":
+            yield Finding(
+                "no_feedback",
+                "The peer's graph has no CongestionFeedback, so the rate is fixed. Add one there.",
+            )
+        elif path.feedback == "waiting" and (path.handshake_age or 0) > 3:
+            yield Finding(
+                "no_reports",
+                "The peer reports none of our cells, so the rate is at its minimum. Check the way "
+                "from here to there.",
+                Health.DEGRADED,
+            )
+    if path.state == "up":
+        yield from _verdict_warnings(path)
+    if _is_narrow(path):
+        yield Finding(
+            "narrow_path",
+            f"The path does not carry {path.configured_packet_size} bytes, so cells have "
+            f"{path.fitting_packet_size}. Larger ones are tried every MtuInterval.",
+        )
+    if path.undefended:
+        yield Finding(
+            "undefended",
+            "Pace or LossWindow is set, but the peer's cells lack what it needs. The peer must be "
+            "a Surelink gateway with a CongestionFeedback.",
+            Health.DEGRADED,
+        )
+    if path.pace and _recent(path.drops, "late"):
+        yield Finding(
+            "late_cells", "The path's delay varies by more than Pace, which costs cells. Raise it."
+        )
+    if path.peer_padding not in (None, path.padding):
+        message = "Only one end has Padding = off, so nothing passes. Make the two agree."
+        yield Finding("padding_differs", message, Health.DEGRADED)
+    if not path.padding:
+        yield Finding(
+            "unpadded", "Padding is off: the size and time of each packet show on the WAN."
+        )
+    if path.key_logging:
+        yield Finding("key_log", "Session keys are being logged. Remove KeyLogFile when done.")
+
+
+def _verdict_warnings(path: PathState) -> Iterator[Finding]:
+    verdict = path.monitor["verdict"] if path.monitor else None
+    if verdict in VERDICTS:
+        fate = "but there is no better one" if path.flow_share else "so it is not used"
+        yield Finding(f"path_{verdict}", f"{VERDICTS[verdict]}, {fate}.", Health.DEGRADED)
+    elif not path.flow_share and (verdict == "silent" or path.liveness != "up"):
+        message = (
+            "One end has lately heard nothing on it. It is used again once it has proved itself."
+        )
+        yield Finding("path_silent", message, Health.DEGRADED)
+
+
+def _gateway_warnings(snapshot: Snapshot) -> Iterator[Finding]:
+    several = not _sole_suspect(snapshot)
+    all_up = all(path.state == "up" for path in _paths(snapshot))
+    error = snapshot.socket.last_send_error
+    narrowed = any(map(_is_narrow, _paths(snapshot)))
+    probing = narrowed and error == os.strerror(errno.EMSGSIZE)
+    if several and _recent(snapshot.drops, "send_error", 2) and not probing:
+        yield Finding("send_error", f"Some sends fail: {error}.", Health.DEGRADED)
+    if several and not all_up and _recent(snapshot.drops, "unknown_peer"):
+        yield Finding(
+            "unknown_peer",
+            f"Someone calls with the key {snapshot.last_stranger}, which no peer has.",
+        )
+    if several and _recent(snapshot.drops, "unknown_path"):
+        yield Finding(
+            "incompatible", "A peer asks for a path that this end lacks. Compare the files."
+        )
+    if several and not all_up and _recent(snapshot.drops, "bad_mac"):
+        yield Finding(
+            "wrong_key_at_peer", f"Someone calls another key than ours, {snapshot.public_key}."
+        )
+    if _recent(snapshot.drops, "source_not_allowed"):
+        yield Finding(
+            "source_not_allowed",
+            f"The peer sends packets from {snapshot.last_bad_source}, which is not in its "
+            "AllowedIPs here. If that host is behind the peer, add its network.",
+            Health.DEGRADED,
+        )
+    if _recent(snapshot.drops, "no_route"):
+        yield Finding(
+            "no_route",
+            f"Packets for {snapshot.last_no_route} enter the tunnel, but no peer has that address. "
+            "If it is behind the peer, add its network to AllowedIPs here.",
+            Health.DEGRADED,
+        )
+    if snapshot.socket.timing_lacks:
+        yield Finding(
+            "timing_lacks",
+            f"Strict timing lacks {snapshot.socket.timing_lacks}, so load may show in the send "
+            "times. It needs CAP_SYS_NICE and two CPUs.",
+        )
+    if snapshot.socket.timing == "relaxed":
+        yield Finding("relaxed_timing", "Timing is relaxed: load may show in the send times.")

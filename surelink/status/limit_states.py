@@ -1,0 +1,126 @@
+"""A running gateway's ModeGovernors, RateTimetables and DataCaps, for `surelink status`."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ppm.handlers import Handlers
+from ppm.units import format_rate
+from surelink.config.limits import format_bytes
+
+
+@dataclass(frozen=True)
+class BudgetState:
+    bound_bps: float
+    burst_bits: float
+    mode: int
+    wanted: int
+    modes_bps: list[int]
+    changes: int
+    tokens: float
+    most_tokens: int
+    token_interval: float
+    interval: float
+
+
+@dataclass(frozen=True)
+class TimetableState:
+    paths: list[int]
+    rate_bps: int
+
+
+@dataclass(frozen=True)
+class CapState:
+    paths: list[int]
+    cap_bytes: int
+    used_bytes: int
+    until: int  # seconds since 1970
+    state: str
+    send_rate_bps: int
+    receive_rate_bps: int
+    file_error: str | None
+
+
+@dataclass(frozen=True)
+class Limits:
+    budgets: list[BudgetState]
+    timetables: list[TimetableState]
+    caps: list[CapState]
+
+
+def read(handlers: Handlers, classes: dict[str, str], numbers: dict[str, int]) -> Limits:
+    """Those of one peer. `numbers` has its paths, by their schedulers."""
+    found = Limits([], [], [])
+    for name, kind in classes.items():
+        if kind not in ("ModeGovernor", "RateTimetable", "DataCap"):
+            continue
+        paths = [numbers[p] for p in handlers.read(f"{name}.paths").split() if p in numbers]
+        if paths:
+            _add(found, handlers, name, kind, paths)
+    return found
+
+
+def _add(found: Limits, handlers: Handlers, name: str, kind: str, paths: list[int]) -> None:
+    def text(handler: str) -> str:
+        return handlers.read(f"{name}.{handler}")
+
+    def whole(handler: str) -> int:
+        return int(text(handler).removesuffix("bps"))
+
+    if kind == "ModeGovernor":
+        found.budgets.append(
+            BudgetState(
+                bound_bps=float(text("bound")),
+                burst_bits=float(text("burst")),
+                mode=whole("mode"),
+                wanted=whole("wanted"),
+                modes_bps=[int(word.partition("bps")[0]) for word in text("modes").split()],
+                changes=whole("count"),
+                tokens=float(text("tokens")),
+                most_tokens=whole("most_tokens"),
+                token_interval=float(text("token_interval")),
+                interval=float(text("interval")),
+            )
+        )
+    elif kind == "RateTimetable":
+        found.timetables.append(TimetableState(paths, whole("rate")))
+    else:
+        found.caps.append(
+            CapState(
+                paths=paths,
+                cap_bytes=whole("cap"),
+                used_bytes=whole("used"),
+                until=whole("until"),
+                state=text("state"),
+                send_rate_bps=whole("send_rate"),
+                receive_rate_bps=whole("receive_rate"),
+                file_error=text("file_error") or None,
+            )
+        )
+
+
+def date(cap: CapState) -> str:
+    return time.strftime("%Y-%m-%d", time.localtime(cap.until))
+
+
+def rows(limits: Limits, all_paths: int) -> Iterator[tuple[str, str]]:
+    def scope(paths: list[int]) -> str:
+        return "" if len(paths) == all_paths else f"path {', '.join(map(str, paths))}: "
+
+    for budget in limits.budgets:
+        rates = [format_rate(rate) for rate in budget.modes_bps]
+        waiting = f"; {rates[budget.wanted]} is asked for" if budget.wanted != budget.mode else ""
+        yield (
+            "mode",
+            f"{rates[budget.mode]}, of {len(rates)} from {rates[0]} to {rates[-1]}{waiting}",
+        )
+        yield (
+            "tokens",
+            f"{int(budget.tokens)} of {budget.most_tokens} left; one every "
+            f"{budget.token_interval:.4g} s; {budget.changes} spent",
+        )
+    for table in limits.timetables:
+        yield "timetable", f"{scope(table.paths)}at most {format_rate(table.rate_bps)} now"
+    for cap in limits.caps:
+        used = f"{format_bytes(cap.used_bytes)} of {format_bytes(cap.cap_bytes)}"
+        yield "data cap", f"{scope(cap.paths)}{used} used; the month ends on {date(cap)}"

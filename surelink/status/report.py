@@ -1,0 +1,232 @@
+"""`surelink status`: a gateway's state, for people and as JSON."""
+
+import dataclasses
+import json
+import sys
+import textwrap
+import time
+from dataclasses import dataclass
+from typing import NoReturn
+
+from ppm.handlers import ControlSocket, HandlerError, RouterError
+from ppm.units import format_rate
+from surelink import runtime
+from surelink.errors import SurelinkError
+from surelink.gateway import monitoring
+from surelink.host import isolation, routing
+from surelink.status import diagnosis, limit_states, snapshot
+from surelink.status.diagnosis import Finding, Health
+from surelink.status.snapshot import Drops, PathState, PeerState, Report, Snapshot
+
+
+@dataclass(frozen=True)
+class Status:
+    name: str
+    snapshot: Snapshot | None  # none if the gateway cannot be asked
+    findings: list[Finding]
+    isolated: isolation.State | None = None
+
+    @property
+    def health(self) -> Health:
+        return diagnosis.health(self.findings)
+
+
+def query(name: str) -> Status:
+    not_running = f"{name} is not running. Start it with `surelink run {name}.conf`."
+    try:
+        control = runtime.control_socket(name)
+        if control is None:
+            return Status(name, None, [Finding("not_running", not_running, Health.DOWN)])
+        with ControlSocket(control) as handlers:
+            state = snapshot.take(handlers, monitoring.read_report(control.parent))
+    except (RouterError, HandlerError, SurelinkError) as error:
+        if isinstance(error.__cause__, ConnectionRefusedError):
+            return Status(name, None, [Finding("not_running", not_running, Health.DOWN)])
+        return Status(
+            name, None, [Finding("no_answer", f"Cannot ask {name}: {error}.", Health.DOWN)]
+        )
+    findings = diagnosis.examine(state) + diagnosis.examine_cpu(state.socket.sender_cpu)
+    if monitoring.is_overdue(control.parent):
+        findings.insert(0, diagnosis.NO_MONITOR)
+    isolated, wanted = None, (control.parent / isolation.LISTING).exists()
+    if control.parent == runtime.folder(name):
+        isolated = isolation.state(name, control.parent)
+        findings += diagnosis.examine_isolation(wanted, isolated)
+        prefixes = [prefix for peer in state.peers for prefix in peer.allowed_ips]
+        findings = diagnosis.examine_routes(routing.unrouted(name, prefixes)) + findings
+    elif not wanted:  # another namespace's kernel state is out of sight
+        findings += diagnosis.examine_isolation(wanted, None)
+    return Status(name, state, findings, isolated)
+
+
+def watch(name: str, seconds: float, in_json: bool) -> NoReturn:
+    """On a terminal, each report takes the place of the last. JSON comes as one line each time."""
+    clear = "\033[H\033[2J" if sys.stdout.isatty() else ""
+    while True:
+        found = query(name)
+        heading = f"{clear}{time.strftime('%X')}  "
+        print(as_json(found, None) if in_json else heading + as_text(found), flush=True)
+        time.sleep(seconds - time.monotonic() % seconds)
+
+
+def _is_unpadded(state: Snapshot | None) -> bool:
+    return state is not None and any(not p.padding for peer in state.peers for p in peer.paths)
+
+
+def _budgets(state: Snapshot | None) -> list[limit_states.BudgetState]:
+    return [budget for peer in state.peers for budget in peer.limits.budgets] if state else []
+
+
+def _leak_bound(state: Snapshot) -> str:
+    if _is_unpadded(state):
+        return "none: unpadded"
+    if not (budgets := _budgets(state)):
+        return "0 bit/s: the rate does not follow demand"
+    bound, burst = sum(b.bound_bps for b in budgets), sum(b.burst_bits for b in budgets)
+    return f"{bound:.3g} bit/s: the rate follows demand; saved tokens hold up to {burst:.0f} bits"
+
+
+def as_json(status: Status, indent: int | None = 2) -> str:
+    bound = sum(budget.bound_bps for budget in _budgets(status.snapshot))
+    document = {
+        "name": status.name,
+        "health": status.health.name.lower(),
+        **(dataclasses.asdict(status.snapshot) if status.snapshot else {}),
+        "isolation": status.isolated and dataclasses.asdict(status.isolated),
+        "leak_bound_bps": None if _is_unpadded(status.snapshot) else bound,
+        "warnings": [{"code": f.code, "message": f.message} for f in status.findings],
+    }
+    return json.dumps(document, indent=indent)
+
+
+def as_text(status: Status) -> str:
+    lines = [f"{status.name}: {status.health.name.lower()}"]
+    if state := status.snapshot:
+        socket = state.socket
+        cpu = "" if socket.sender_cpu is None else f" on CPU {socket.sender_cpu}"
+        jitter = f", {socket.jitter * 1e6:g} us of jitter" if socket.jitter else ""
+        lines += _rows(
+            2,
+            ("public key", state.public_key),
+            ("port", f"{socket.port}, {socket.timing} timing{cpu}{jitter}"),
+            ("offloads", " ".join(socket.offloads) or "none"),
+            ("datagrams", f"{socket.datagrams_sent} sent, {socket.datagrams_received} received"),
+            ("last source", _with_age(socket.last_source, socket.receive_age)),
+            ("last send error", socket.last_send_error or "none"),
+            ("last rejection", state.last_rejection or "none"),
+            ("drops", _drops(state.drops)),
+            *(_isolation(status.isolated) if status.isolated else ()),
+            ("leak bound", _leak_bound(state)),
+        )
+        for peer in state.peers:
+            lines += ["", f"peer {peer.public_key}"]
+            lines += _rows(2, ("allowed IPs", ", ".join(peer.allowed_ips)))
+            lines += _rows(2, *limit_states.rows(peer.limits, len(peer.paths)), *_stages(peer))
+            for path in peer.paths:
+                lines += _path(path)
+    lines.append("")
+    for finding in status.findings:
+        label = "note" if finding.health == Health.HEALTHY else "PROBLEM"
+        lines += textwrap.wrap(
+            f"{label}: {finding.message}", 100, subsequent_indent="  ", break_on_hyphens=False
+        )
+    return "\n".join(lines)
+
+
+def _stages(peer: PeerState) -> list[tuple[str, str]]:
+    rows = []
+    if tcp := peer.persist:
+        counts = f"{tcp.held} of {tcp.flows} connections held; {tcp.outages} outages"
+        rows.append(("persistence", f"{tcp.state}; {counts}, {tcp.resets} resets"))
+    if packed := peer.compression:
+        saved = _share(packed.saved_bytes / max(packed.bytes, 1), "of the bytes saved")
+        rows.append(("compression", f"{packed.mode}; {saved}"))
+    if spread := peer.dispersion:
+        state = spread.state.replace("_", " ")
+        rows.append(("dispersion", f"{spread.scheme}; {state}; drops {_drops(spread.drops)}"))
+    return rows
+
+
+def _isolation(state: isolation.State) -> list[tuple[str, str]]:
+    drops = ", ".join(f"{reason} {count}" for reason, count in state.drops.items())
+    return [("isolated", f"{', '.join(state.inside)}; dropped {drops}")]
+
+
+def _path(path: PathState) -> list[str]:
+    way = path.device or path.local_address or (path.relayed and "another peer")
+    handshakes = (
+        f"{path.handshakes} done; sent {path.initiations_sent} calls and {path.responses_sent} "
+        f"answers, received {path.initiations_received} and {path.responses_received}"
+    )
+    size = f"{path.packet_size} bytes" if path.padding else "unpadded"
+    return [
+        f"  path {path.number}: {path.state}, with {path.flow_share:.0%} of the flows",
+        *_rows(
+            4,
+            ("endpoint", (path.endpoint or "none yet") + (f", via {way}" if way else "")),
+            ("cells", f"{size}; {path.cells_sent} out, {path.cells_received} in"),
+            *(_shaping(path) if path.padding else ()),
+            (
+                "loss",
+                f"{_share(path.send_loss, 'of cells')} out, {_share(path.loss, 'of cells')} in",
+            ),
+            ("RTT", _milliseconds(path.rtt)),
+            *(_monitor(path.monitor) if path.monitor else ()),
+            ("handshakes", handshakes),
+            ("moves", f"{path.moves}" + (f"; it sends from {path.source}" if path.source else "")),
+            ("drops", _drops(path.drops)),
+        ),
+    ]
+
+
+def _shaping(path: PathState) -> list[tuple[str, str]]:
+    defences = ["in order"]
+    if path.pace:
+        defences.append(f"paced {_milliseconds(path.pace)} late")
+    if path.loss_window:
+        defences.append(f"losses rounded in windows of {path.loss_window}")
+    now, mean = ((cost or 0) / 1e9 for cost in (path.bytes_per_day, path.mean_bytes_per_day))
+    return [
+        ("rate", f"{_rate(path.rate_bps)} out, {_rate(path.peer_rate_bps)} in"),
+        ("congestion", f"{path.congestion}; the goal is {format_rate(path.limit_bps or 0)}"),
+        ("cover share", _share(path.cover_share, "of the payload sent")),
+        ("cost per day", f"{now:.2f} GB, both ways, at this rate; {mean:.2f} GB on average so far"),
+        ("delivery", ", ".join(defences)),
+        ("missed slots", str(path.missed_slots)),
+    ]
+
+
+def _monitor(report: Report) -> list[tuple[str, str]]:
+    probes = (
+        f"{report['lost']} of {report['probes']} lost ({report['loss_low']:.1%} to "
+        f"{report['loss_high']:.1%}), {report['late']} late; "
+        f"jitter {_milliseconds(report['jitter'])}"
+    )
+    return [
+        ("verdict", f"{report['verdict']} out, {report['peer_verdict']} in"),
+        ("probes", probes),
+    ]
+
+
+def _rate(bps: int | None) -> str:
+    return format_rate(round(bps, -3)) if bps else "unknown"
+
+
+def _milliseconds(seconds: float | None) -> str:
+    return "unknown" if seconds is None else f"{seconds * 1000:.1f} ms"
+
+
+def _rows(indent: int, *rows: tuple[str, str]) -> list[str]:
+    return [f"{' ' * indent}{label:<{19 - indent}}{value}" for label, value in rows]
+
+
+def _with_age(text: str | None, age: float | None) -> str:
+    return f"{text}, {age:.1f} s ago" if text and age is not None else "none"
+
+
+def _share(share: float | None, of_what: str) -> str:
+    return "unknown" if share is None else f"{share:.2%} {of_what}"
+
+
+def _drops(drops: Drops) -> str:
+    return ", ".join(f"{reason} {drop.count}" for reason, drop in drops.items()) or "none"
