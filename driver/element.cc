@@ -4,6 +4,7 @@
 #include <click/router.hh>
 
 #include "event_loop.hh"
+#include "port_codes.hh"
 
 #include <stdexcept>
 
@@ -44,6 +45,16 @@ void Element::push(int port, Packet* packet) {
 Packet* Element::pull(int port) {
     Packet* packet = input(port).pull();
     return packet ? simple_action(packet) : nullptr;
+}
+
+std::vector<int> Element::ports_across(bool is_output, int port) const {
+    const std::string_view code = flow_code();
+    const driver::PortFlow flow(code, is_output, port);
+    std::vector<int> ports;
+    for (int other = 0; other < nports(!is_output); ++other)
+        if (code == COMPLETE_FLOW || flow.meets(driver::PortFlow(code, !is_output, other)))
+            ports.push_back(other);
+    return ports;
 }
 
 int Element::add_select(int fd, int mask) {

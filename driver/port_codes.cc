@@ -62,12 +62,17 @@ PortFlow::PortFlow(std::string_view code, bool output, int port) {
         else if (c == '#')
             number = port;
     }
-    if (starts_with(entry, "[^"))
+    negated = starts_with(entry, "[^");
+    if (negated)
         letters.flip();
 }
 
 bool PortFlow::meets(const PortFlow& other) const {
-    return (letters & other.letters).any() || (number >= 0 && number == other.number);
+    const auto has = [](const PortFlow& flow, int port) {
+        return port >= 0 && (flow.number == port) != flow.negated;
+    };
+    const auto shared = [&](int port) { return has(*this, port) && has(other, port); };
+    return (letters & other.letters).any() || shared(number) || shared(other.number);
 }
 
 } // namespace driver

@@ -20,7 +20,8 @@ struct PortFlow {
     bool meets(const PortFlow& other) const;
 
     std::bitset<256> letters;
-    int number = -1; ///< The port's own, if its entry has a `#`.
+    int number = -1;      ///< The port's own, if its entry has a `#`.
+    bool negated = false; ///< The entry is `[^...]`, so it has every number but `number`.
 };
 
 } // namespace driver

@@ -1,7 +1,10 @@
 #include <click/router.hh>
 
+#include <click/routervisitor.hh>
+
 #include "event_loop.hh"
 #include "graph.hh"
+#include "limits.hh"
 #include "reporting.hh"
 #include "stock_element.hh"
 #include "version.hh"
@@ -9,6 +12,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <unordered_set>
 
 using namespace driver;
 
@@ -48,6 +52,8 @@ Router::Router(const Graph& graph, const String& text, Router* predecessor)
 Router::~Router() {
     for (auto index = _order.rbegin(); index != _order.rend(); ++index)
         _elements[*index]->cleanup(_stages[*index]);
+    for (auto index = _order.rbegin(); index != _order.rend(); ++index)
+        _elements[*index].reset();
 }
 
 void Router::attach(Element& element, int index, const String& name, const String& configuration) {
@@ -58,8 +64,8 @@ void Router::attach(Element& element, int index, const String& name, const Strin
 }
 
 bool Router::initialize(const Graph& graph, ErrorHandler* errh) {
-    if (Wiring(graph, _elements, errh).connect() && configure_elements(errh) &&
-        initialize_elements(errh))
+    _connected = Wiring(graph, _elements, errh).connect();
+    if (_connected && configure_elements(errh) && initialize_elements(errh))
         return true;
     errh->error("Router could not be initialized!");
     return false;
@@ -145,6 +151,46 @@ Element* Router::find(const String& name, const Element* context) const {
             return found->second;
     } while (!scope.empty());
     return nullptr;
+}
+
+int Router::visit(Element* start, bool is_output, int port, RouterVisitor* visitor) const {
+    if (!_connected || start->router() != this)
+        return -1;
+
+    // The cost follows the part of the graph that is walked, not the size of the whole.
+    struct Exit {
+        Element* element;
+        int port;
+        int distance;
+    };
+    std::vector<Exit> exits;
+    std::unordered_set<int> left;
+    std::unordered_set<int> entered;
+    const auto key = [](int index, int number) { return index * limits::ports + number; };
+    const auto leave = [&](Element* element, int number, int distance) {
+        if (left.insert(key(element->eindex(), number)).second)
+            exits.push_back({element, number, distance});
+    };
+
+    for (int number = 0; number < start->nports(is_output); ++number)
+        if (port < 0 || number == port)
+            leave(start, number, 1);
+    for (size_t next = 0; next < exits.size(); ++next) {
+        const Exit from = exits[next];
+        for (const auto& [index, number] : from.element->_peers[is_output][from.port]) {
+            Element* reached = element(index);
+            if (entered.insert(key(index, number)).second &&
+                visitor->visit(reached, !is_output, number, from.element, from.port, from.distance))
+                for (const int onward : reached->ports_across(!is_output, number))
+                    leave(reached, onward, from.distance + 1);
+        }
+    }
+    return 0;
+}
+
+void* Router::attachment(const String& name) const {
+    const auto found = _attachments.find(name);
+    return found == _attachments.end() ? nullptr : found->second;
 }
 
 const Handler* Router::handler(const Element* element, const String& name) {

@@ -39,6 +39,10 @@ bool Wiring::connect() {
     for (const Connection& connection : _graph.connections)
         if (_good)
             attach(connection);
+    for (const auto& element : _elements)
+        for (auto& side : element->_peers)
+            for (auto& peers : side)
+                std::sort(peers.begin(), peers.end());
     return _good;
 }
 
@@ -52,6 +56,8 @@ void Wiring::create_ports(int index, int inputs_used, int outputs_used) {
 
     element._inputs.resize(inputs);
     element._outputs.resize(outputs);
+    element._peers[input].resize(inputs);
+    element._peers[output].resize(outputs);
     for (const Side side : {input, output}) {
         _first_port[side].push_back(static_cast<int>(_ports.size()));
         for (int port = 0; port < (side == input ? inputs : outputs); ++port)
@@ -94,6 +100,9 @@ void Wiring::join_agnostic_ports(int index) {
 
 void Wiring::attach(const Connection& connection) {
     const auto& [from, to] = connection;
+    _elements[from.element]->_peers[output][from.port].emplace_back(to.element, to.port);
+    _elements[to.element]->_peers[input][to.port].emplace_back(from.element, from.port);
+
     const bool pull = mode(id(output, from)) == 'l'; // what nothing has decided is push
     const Side side = pull ? input : output;
     const Endpoint& active = pull ? to : from;

@@ -109,7 +109,13 @@ class Element {
     virtual const char* port_count() const { return PORTS_0_0; }
     virtual const char* processing() const { return AGNOSTIC; }
     virtual const char* flow_code() const { return COMPLETE_FLOW; }
+    /// Only S0 has a meaning here: a port that leads nowhere is no source or sink of packets.
+    virtual const char* flags() const { return ""; }
     virtual void* cast(const char* name);
+    /// A cast() whose answer may differ from port to port.
+    virtual void* port_cast(bool /*is_output*/, int /*port*/, const char* name) {
+        return cast(name);
+    }
 
     // Its life, in the order of the calls.
     virtual int configure_phase() const { return CONFIGURE_PHASE_DEFAULT; }
@@ -137,12 +143,16 @@ class Element {
 
     int ninputs() const { return static_cast<int>(_inputs.size()); }
     int noutputs() const { return static_cast<int>(_outputs.size()); }
+    int nports(bool is_output) const { return is_output ? noutputs() : ninputs(); }
     const Port& input(int i) const { return _inputs[i]; }
     const Port& output(int i) const { return _outputs[i]; }
     bool input_is_pull(int i) const { return i >= 0 && i < ninputs() && input(i).active(); }
     bool input_is_push(int i) const { return i >= 0 && i < ninputs() && !input(i).active(); }
     bool output_is_push(int i) const { return i >= 0 && i < noutputs() && output(i).active(); }
     bool output_is_pull(int i) const { return i >= 0 && i < noutputs() && !output(i).active(); }
+    bool port_active(bool is_output, int i) const {
+        return is_output ? output_is_push(i) : input_is_pull(i);
+    }
     /// Kills the packet if there is no such output.
     void checked_output_push(int i, Packet* packet) const {
         if (i >= 0 && i < noutputs())
@@ -168,6 +178,9 @@ class Element {
     void add_write_handler(const char* name, WriteHandlerCallback callback, int user_data = 0,
                            uint32_t flags = 0);
 
+    /// For the driver only: the ports on the other side that flow_code() joins to this one.
+    std::vector<int> ports_across(bool is_output, int port) const;
+
   private:
     friend class Router;
     friend class driver::Wiring;
@@ -176,6 +189,8 @@ class Element {
 
     std::vector<Port> _inputs;
     std::vector<Port> _outputs;
+    /// For the inputs and then the outputs: each port's far ends, by element index and port.
+    std::vector<std::vector<std::pair<int, int>>> _peers[2];
     Router* _router = nullptr;
     int _index = -1;
     String _name;

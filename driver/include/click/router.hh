@@ -7,7 +7,10 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
+
+class RouterVisitor;
 
 namespace driver {
 class StockElement;
@@ -34,6 +37,28 @@ class Router {
     static const Handler* handler(const Element* element, const String& name);
     /// The graph that this one is replacing, until take_state() is over.
     Router* hotswap_router() const { return _predecessor; }
+
+    /// Walks the graph breadth first from a port of `start`, or from all of that side if `port` is
+    /// negative, and shows `visitor` each port that a connection leads to, once. From an output the
+    /// walk goes downstream. Returns 0, or -1 if `start` is not connected in this router.
+    int visit(Element* start, bool is_output, int port, RouterVisitor* visitor) const;
+    int visit_downstream(Element* start, int port, RouterVisitor* visitor) const {
+        return visit(start, true, port, visitor);
+    }
+    int visit_upstream(Element* start, int port, RouterVisitor* visitor) const {
+        return visit(start, false, port, visitor);
+    }
+
+    // Attachments are named pointers that a router's elements share. The router does not own what
+    // they point to, and keeps them until its last element has been destroyed.
+
+    /// Null if it has not been set.
+    void* attachment(const String& name) const;
+    void*& force_attachment(const String& name) { return _attachments[name]; }
+    /// Returns the value that it replaces.
+    void* set_attachment(const String& name, void* value) {
+        return std::exchange(_attachments[name], value);
+    }
 
     // The rest is for the driver only.
 
@@ -73,7 +98,9 @@ class Router {
     std::vector<std::string> _places;           // "file:line", by index
     std::vector<Element::CleanupStage> _stages; // by index
     std::vector<int> _order;                    // indices, by configure phase
+    std::map<String, void*> _attachments;
     Router* _predecessor;
     StopManager _stop_manager;
     uint64_t _stop_requests = 0;
+    bool _connected = false;
 };
