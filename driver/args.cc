@@ -1,8 +1,6 @@
 // Matches arguments to the keywords and positions that an element reads.
 #include <click/args.hh>
 
-#include "reporting.hh"
-#include "stock_element.hh"
 #include "text.hh"
 
 #include <algorithm>
@@ -107,9 +105,7 @@ int Args::consume() {
 }
 
 int Args::complete() {
-    // Click's own version of a stock element may well know a keyword that ours does not.
-    const bool stock = dynamic_cast<const StockElement*>(context()) != nullptr;
-    const std::string hint = stock ? " (if Click has it, " + unsupported("it") + ")" : "";
+    const std::string hint = context() ? context()->unknown_keyword_hint() : "";
     bool surplus = false;
     for (const Argument& argument : _arguments) {
         if (!argument.read && argument.keyword.empty())

@@ -3,7 +3,6 @@
 #include <click/args.hh>
 #include <click/router.hh>
 
-#include "event_loop.hh"
 #include "port_codes.hh"
 
 #include <stdexcept>
@@ -55,15 +54,6 @@ std::vector<int> Element::ports_across(bool is_output, int port) const {
         if (code == COMPLETE_FLOW || flow.meets(driver::PortFlow(code, !is_output, other)))
             ports.push_back(other);
     return ports;
-}
-
-int Element::add_select(int fd, int mask) {
-    return _router->loop().watch(fd, mask, this) ? 0 : -1;
-}
-
-int Element::remove_select(int fd, int mask) {
-    _router->loop().unwatch(fd, mask, this);
-    return 0;
 }
 
 Handler& Element::handler_slot(const String& name) {

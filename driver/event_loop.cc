@@ -31,31 +31,23 @@ void EventLoop::run_timers() {
         _timers.pop_back();
         timer->_scheduled = false;
         timer->_element->run_timer(timer);
-        note_event();
     }
-}
-
-bool EventLoop::runnable(const Task* task) const {
-    return task->scheduled() || (task->_state == Task::State::parked && task->_last_run != _events);
 }
 
 void EventLoop::run_tasks() {
     // By index, because a task may create or destroy tasks.
     for (size_t i = 0; i < _tasks.size(); ++i) {
         Task* task = _tasks[i];
-        if (!runnable(task))
-            continue;
-        task->_state = Task::State::idle;
-        task->_last_run = _events;
-        task->_element->run_task(task);
-        if (i >= _tasks.size() || _tasks[i] != task || task->_state != Task::State::parked)
-            note_event();
+        if (task->scheduled()) {
+            task->unschedule();
+            task->_element->run_task(task);
+        }
     }
 }
 
 void EventLoop::poll(int wake_fd) {
     const bool busy =
-        std::any_of(_tasks.begin(), _tasks.end(), [this](Task* task) { return runnable(task); });
+        std::any_of(_tasks.begin(), _tasks.end(), [](Task* task) { return task->scheduled(); });
     if (busy && (_watched.empty() || real_steady_time() - _last_poll < busy_poll_interval))
         return;
 
@@ -98,7 +90,6 @@ void EventLoop::dispatch(const pollfd& result) {
         reader->selected(fd, Element::SELECT_READ | (both ? Element::SELECT_WRITE : 0));
     if (Element* writer = watchers(fd).writer; writer && writable && !both)
         writer->selected(fd, Element::SELECT_WRITE);
-    note_event();
 }
 
 EventLoop::Watchers EventLoop::watchers(int fd) const {
@@ -133,6 +124,17 @@ void EventLoop::unwatch(int fd, int mask, const Element* element) {
 }
 
 } // namespace driver
+
+// The parts of Click's API that are requests to the loop.
+
+int Element::add_select(int fd, int mask) {
+    return _router->loop().watch(fd, mask, this) ? 0 : -1;
+}
+
+int Element::remove_select(int fd, int mask) {
+    _router->loop().unwatch(fd, mask, this);
+    return 0;
+}
 
 Task::~Task() {
     if (_loop)

@@ -18,8 +18,6 @@ class EventLoop {
     /// Serves descriptors. With nothing else to do, first waits for one of them, for `wake_fd`
     /// or for the next timer.
     void poll(int wake_fd);
-    /// Says that something happened which may give parked tasks work.
-    void note_event() { ++_events; }
 
     /// False if another element already waits for the same thing on `fd`.
     bool watch(int fd, int mask, Element* element);
@@ -36,7 +34,6 @@ class EventLoop {
 
     void run_timers();
     void run_tasks();
-    bool runnable(const Task* task) const;
     Watchers watchers(int fd) const;
     void dispatch(const pollfd& result);
 
@@ -45,7 +42,6 @@ class EventLoop {
     std::map<int, Watchers> _watched;
     std::vector<pollfd> _poll_set;
     Timestamp _last_poll;
-    uint64_t _events = 0;
 };
 
 } // namespace driver

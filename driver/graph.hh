@@ -39,8 +39,4 @@ struct Graph {
 /// Variables by name, without the `$`.
 using Definitions = std::map<std::string, std::string, std::less<>>;
 
-/// Throws ConfigError. `overrides` take the place of the file's own global definitions.
-Graph read_graph(const std::string& text, const std::string& filename,
-                 const Definitions& overrides);
-
 } // namespace driver

@@ -1,5 +1,5 @@
 // Parses the Click language by recursive descent, and stops at the first error.
-#include "syntax.hh"
+#include "parser.hh"
 
 #include "files.hh"
 #include "lexer.hh"

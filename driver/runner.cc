@@ -1,9 +1,8 @@
 #include "runner.hh"
 
-#include "event_loop.hh"
+#include "read_graph.hh"
 #include "registry.hh"
 #include "reporting.hh"
-#include "stock_element.hh"
 #include "text.hh"
 
 #include <atomic>
@@ -51,7 +50,7 @@ bool Runner::load(const std::string& text, const std::string& filename, ErrorHan
     add_control_sockets(graph);
     catch_signals(); // before any element makes something that it has to clean up
 
-    auto router = std::make_unique<Router>(graph, to_click(text), _current.get());
+    auto router = std::make_unique<LoadedGraph>(graph, to_click(text), _current.get());
     if (_options.allow_reconfigure) {
         const auto swap = [this](const String& data, ErrorHandler* errors) {
             return load(std::string(view(data)), "config", errors) ? 0 : -EINVAL;

@@ -1,8 +1,7 @@
 // Loads a graph, runs it until it is told to stop, and swaps in its successors.
 #pragma once
 
-#include <click/router.hh>
-
+#include "loaded_graph.hh"
 #include "options.hh"
 
 namespace driver {
@@ -22,8 +21,8 @@ class Runner {
     void add_control_sockets(Graph& graph) const;
 
     const Options& _options;
-    std::unique_ptr<Router> _current;
-    std::unique_ptr<Router> _next; // after `_current`, to which it points
+    std::unique_ptr<LoadedGraph> _current;
+    std::unique_ptr<LoadedGraph> _next; // after `_current`, to which it points
 };
 
 } // namespace driver

@@ -4,6 +4,8 @@
 #include <click/args.hh>
 #include <click/element.hh>
 
+#include "reporting.hh"
+
 #include <functional>
 #include <list>
 
@@ -13,6 +15,11 @@ class StockElement : public Element {
   public:
     using Reader = std::function<String()>;
     using Writer = std::function<int(const String&, ErrorHandler*)>;
+
+    /// Click's own version of a stock element may well know a keyword that ours does not.
+    std::string unknown_keyword_hint() const final {
+        return " (if Click has it, " + unsupported("it") + ")";
+    }
 
     void on_read(const char* name, Reader reader, uint32_t flags = 0) {
         const auto call = [](Element*, void* function) {
@@ -41,15 +48,6 @@ class StockElement : public Element {
     template <typename T>
     void show(const char* name, const T& value) {
         on_read(name, [&value] { return String(value); });
-    }
-
-    /// A read and a write handler for a member.
-    template <typename T>
-    void add_setting(const char* name, T& value) {
-        show(name, value);
-        on_write(name, [&value](const String& data, ErrorHandler* errh) {
-            return DefaultArg<T>::parse(data, value) ? 0 : errh->error("syntax error");
-        });
     }
 
   private:

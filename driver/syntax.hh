@@ -50,7 +50,4 @@ struct Syntax {
     std::deque<ElementClass> classes;
 };
 
-/// Throws ConfigError.
-Syntax parse(const std::string& text, const std::string& filename);
-
 } // namespace driver

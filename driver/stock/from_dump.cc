@@ -114,7 +114,7 @@ class PcapReader {
 
 /// FromDump(FILENAME [, STOP, TIMING, FORCE_IP, ACTIVE, END_CALL]): emits a pcap file's packets.
 /// With FORCE_IP, those that are not IP go to output 1, or are dropped.
-class FromDump : public Pump {
+class FromDump : public Source {
   public:
     const char* class_name() const override { return "FromDump"; }
     const char* port_count() const override { return "0/1-2"; }
@@ -161,17 +161,19 @@ class FromDump : public Pump {
             _waiting->kill();
     }
 
+    void run_timer(Timer*) override { resume(); }
+
     Packet* pull(int) override {
         if (!_active || _ended)
-            return nullptr;
+            return run_dry();
         if (!_waiting)
             _waiting = next_wanted();
         if (!_waiting) {
             end();
-            return nullptr;
+            return run_dry();
         }
         if (_timing && !due(*_waiting))
-            return nullptr;
+            return run_dry();
         ++_count;
         return std::exchange(_waiting, nullptr);
     }
@@ -187,7 +189,7 @@ class FromDump : public Pump {
         return nullptr;
     }
 
-    /// If the packet is not due yet, the timer wakes whoever is parked when it is.
+    /// If the packet is not due yet, sets the timer for when it is.
     bool due(const Packet& packet) {
         const Timestamp now = Timestamp::now_steady();
         if (!_clock_offset)
@@ -206,11 +208,10 @@ class FromDump : public Pump {
     }
 
     bool move_packet() override {
-        const bool had_ended = _ended;
         Packet* packet = pull(0);
         if (packet)
             output(0).push(packet);
-        return packet || _ended != had_ended;
+        return packet != nullptr;
     }
 
     String _filename;

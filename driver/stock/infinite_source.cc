@@ -1,39 +1,12 @@
 #include "end_call.hh"
 #include "pump.hh"
-#include "queue.hh"
-
-#include <set>
 
 namespace driver {
 namespace {
 
-/// The Queues in which every push from `source` ends; none if some push can end elsewhere.
-std::vector<const Queue*> queues_after(const Element* source) {
-    std::vector<const Queue*> queues;
-    std::set<const Element*> seen;
-    for (std::vector<const Element*> open{source}; !open.empty();) {
-        const Element* element = open.back();
-        open.pop_back();
-        if (!seen.insert(element).second)
-            continue;
-        if (const auto* queue = dynamic_cast<const Queue*>(element)) {
-            queues.push_back(queue);
-            continue;
-        }
-        if (element->noutputs() == 0 && std::strcmp(element->class_name(), "Idle") != 0)
-            return {};
-        for (int i = 0; i < element->noutputs(); ++i) {
-            if (!element->output_is_push(i))
-                return {};
-            open.push_back(element->output(i).element());
-        }
-    }
-    return queues;
-}
-
 /// InfiniteSource([DATA, LIMIT, BURST, ACTIVE, LENGTH, STOP, END_CALL, TIMESTAMP]): makes copies of
-/// one packet, and waits while the Queues that it feeds are full.
-class InfiniteSource : public Pump {
+/// one packet, and waits while the queues that it feeds are full.
+class InfiniteSource : public Source {
   public:
     const char* class_name() const override { return "InfiniteSource"; }
     const char* port_count() const override { return PORTS_0_1; }
@@ -72,15 +45,13 @@ class InfiniteSource : public Pump {
         add_setting("burst", _burst);
         add_button("reset", [this] {
             _count = 0;
-            _ended = false;
+            resume();
         });
     }
 
     int initialize(ErrorHandler* errh) override {
-        if (output_is_push(0)) {
-            _queues = queues_after(this);
-            start_pump();
-        }
+        if (output_is_push(0))
+            start_pushing();
         return _end.initialize(*this, errh);
     }
 
@@ -90,52 +61,46 @@ class InfiniteSource : public Pump {
     }
 
     Packet* pull(int) override {
-        if (_active && exhausted())
-            end();
-        return _active && !exhausted() ? next_packet() : nullptr;
+        if (_active && !exhausted())
+            return next_packet();
+        run_dry(); // first, because the end call may give the source more to do
+        if (_active)
+            _end.run();
+        return nullptr;
     }
 
   private:
     bool exhausted() const { return _limit >= 0 && _count >= _limit; }
 
-    /// False if the end has been announced already.
-    bool end() {
-        if (std::exchange(_ended, true))
-            return false;
-        _end.run();
-        return true;
-    }
-
     Packet* next_packet() {
         ++_count;
-        _ended = false;
         Packet* packet = _original->clone();
         if (packet && _stamp)
             packet->set_timestamp_anno(Timestamp::now());
         return packet;
     }
 
-    bool blocked() const override {
-        return !_queues.empty() && !exhausted() &&
-               std::all_of(_queues.begin(), _queues.end(),
-                           [](auto* queue) { return queue->full(); });
-    }
+    bool blocked() const override { return !_signal.active(); }
 
     bool move_packet() override {
         if (exhausted())
-            return end();
+            return false;
         if (Packet* packet = next_packet())
             output(0).push(packet);
         return true;
     }
 
+    bool keep_trying() override {
+        if (exhausted())
+            _end.run();
+        return false;
+    }
+
     Packet* _original = nullptr;
-    std::vector<const Queue*> _queues;
     EndCall _end;
     int64_t _limit = -1;
     int64_t _count = 0;
     bool _stamp = true;
-    bool _ended = false;
 };
 
 } // namespace

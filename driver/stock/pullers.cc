@@ -24,17 +24,22 @@ class Unqueue : public Pump {
         add_setting("active", _active);
         add_setting("burst", _burst);
         add_setting("limit", _limit);
-        add_button("reset", [this] { _count = 0; });
+        add_button("reset", [this] {
+            _count = 0;
+            resume();
+        });
     }
 
     int initialize(ErrorHandler*) override {
-        start_pump();
+        start_pulling();
         return 0;
     }
 
   private:
+    bool blocked() const override { return _burst == 0 || (_limit >= 0 && _count >= _limit); }
+
     bool move_packet() override {
-        Packet* packet = _limit < 0 || _count < _limit ? input(0).pull() : nullptr;
+        Packet* packet = blocked() ? nullptr : input(0).pull();
         if (!packet)
             return false;
         ++_count;
@@ -70,7 +75,7 @@ class Discard : public Pump {
 
     int initialize(ErrorHandler*) override {
         if (input_is_pull(0))
-            start_pump();
+            start_pulling();
         return 0;
     }
 

@@ -1,4 +1,6 @@
 // The stock elements that pass packets on with little or no state.
+#include <click/notifier.hh>
+
 #include "../stock_element.hh"
 
 namespace driver {
@@ -10,9 +12,16 @@ class Idle : public StockElement {
     const char* class_name() const override { return "Idle"; }
     const char* port_count() const override { return "-/-"; }
     const char* flow_code() const override { return "x/y"; }
+    const char* flags() const override { return "S0"; }
+    void* cast(const char* name) override {
+        return std::strcmp(name, Notifier::EMPTY_NOTIFIER) == 0 ? &_never : Element::cast(name);
+    }
 
     void push(int, Packet* packet) override { packet->kill(); }
     Packet* pull(int) override { return nullptr; }
+
+  private:
+    Notifier _never{NotifierSignal::idle_signal()};
 };
 
 /// Null: changes nothing.

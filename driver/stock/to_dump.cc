@@ -53,7 +53,7 @@ class ToDump : public Pump {
 
     int initialize(ErrorHandler* errh) override {
         if (input_is_pull(0) && noutputs() == 0)
-            start_pump();
+            start_pulling();
         if (hotswap_element())
             return 0;
         _file = open_file(_filename.c_str(), true);

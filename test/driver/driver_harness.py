@@ -46,6 +46,12 @@ def failure(driver: Any, *arguments: str, **options: Any) -> str:
     return result.stderr
 
 
+def values(driver: Any, graph: str, *handlers: str) -> list[str]:
+    """The handlers' values after a simulated minute, which passes only if every task sleeps."""
+    prints = ", ".join(f"print {handler}" for handler in handlers)
+    return output(driver, "--simtime", "-e", f"{graph}; DriverManager(wait 60, {prints})").split()
+
+
 def embedded_only(driver: Any) -> None:
     if driver.name != "embedded":
         pytest.skip("they test the embedded driver's own limits, which real Click does not have")

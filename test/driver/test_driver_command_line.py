@@ -1,7 +1,6 @@
 """Options, exit statuses, signals and time."""
 
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -15,6 +14,7 @@ from driver_harness import (  # noqa: F401
     run,
     scratch_folder,
     serving,
+    wait_until,
 )
 
 GREETING = 'define($WHO nobody); DriverManager(print "hello $WHO")'
@@ -106,19 +106,22 @@ def test_simulated_time(driver, option, delay, microseconds):
 
 
 def test_real_time_waits(driver):
-    start = time.monotonic()
-    output(driver, "-e", "InfiniteSource -> Discard; DriverManager(wait 50ms)")
-    assert time.monotonic() - start >= 0.05
+    graph = """s :: InfiniteSource(LIMIT 1, STOP true) -> ToDump(out.pcap);
+               InfiniteSource -> Discard;
+               DriverManager(pause, wait 50ms, write s.reset, pause)"""
+    output(driver, "-e", graph)
+    (first, _), (second, _) = read_pcap(Path("out.pcap"))
+    assert second - first >= 50_000_000  # load can only lengthen it
 
 
-def test_an_idle_graph_uses_no_processor(driver):
+def test_an_idle_graph_sleeps(driver):
     graph = """Idle -> Queue -> Unqueue -> Queue -> Discard; InfiniteSource -> Queue(2) -> Idle;
                Idle -> Queue -> ToDump(out.pcap)"""
     with serving(driver, "-e", graph) as (process, _):
+        # A process that spins is always runnable, however busy the machine is.
+        wait_until(lambda: state_of(process) == "S")
+        assert process.poll() is None
 
-        def ticks():
-            return sum(map(int, Path(f"/proc/{process.pid}/stat").read_text().split()[13:15]))
 
-        before = ticks()
-        time.sleep(0.2)
-        assert ticks() - before <= 3
+def state_of(process):
+    return Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()[0]

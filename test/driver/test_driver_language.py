@@ -223,7 +223,7 @@ RUNAWAYS = {
     "too large": f"define($a {'$b' * 9999}, $b '{'x' * 9999}'); Idle($a)",
     "not a port number": "Idle[99999999999] -> Idle",
     "too many connections": "a :: Idle;" + "a[0-4000] -> a;" * 1000,
-    "has a loop": "InfiniteSource -> t :: Tee; t -> t",
+    "has a loop": "InfiniteSource -> t :: Tee; t[0] -> t; t[1] -> Discard",
 }
 
 

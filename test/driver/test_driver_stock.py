@@ -14,6 +14,7 @@ from driver_harness import (  # noqa: F401
     read_pcap,
     run,
     scratch_folder,
+    values,
     write_pcap,
 )
 
@@ -25,12 +26,6 @@ RECORDS = [(10**9 + 1000, IPV4), (3 * 10**9 + 5000, IPV6), (4 * 10**9, IPV4 + b"
 
 def packets(path):
     return [packet for _, packet in read_pcap(path)]
-
-
-def values(driver, graph, *handlers):
-    """The handlers' values after the graph has had a simulated minute."""
-    prints = ", ".join(f"print {handler}" for handler in handlers)
-    return output(driver, "--simtime", "-e", f"{graph}; DriverManager(wait 60, {prints})").split()
 
 
 @pytest.mark.parametrize(
@@ -68,6 +63,12 @@ def test_good_arguments(driver, arguments, capacity):
         ("ToDump(absent/out.pcap)", "No such file"),
         ("Switch(1)", "output must be < 1"),
         ("Tee(2)", "outputs"),
+        ("BandwidthShaper(fast)", "RATE: parse error"),
+        ("BandwidthShaper(-1Mbps)", "RATE: parse error"),
+        ("RED(5, 4, 0.1)", "MIN_THRESH"),
+        ("RED(5, 50, 1.5)", "MAX_P"),
+        ("RED(5, 50, 0.1, STABILITY 17)", "STABILITY"),
+        ("RED(5, 50, 0.1)", "no nearby Queues"),
     ],
 )
 def test_bad_arguments(driver, element, complaint):
@@ -96,6 +97,45 @@ def test_pullers_start_when_told(driver, sink):
     graph = f"""InfiniteSource(LIMIT 3) -> Queue -> {sink};
                 Script(wait 1, print u.count, write u.active true)"""
     assert values(driver, graph, "u.count") == ["0", "3"]
+
+
+@pytest.mark.parametrize("rate", ["80Mbps", "10MBps", "0.08 Gb/s", "80000kbaud"])
+def test_bandwidth_shaper(driver, rate):
+    graph = f"""InfiniteSource(LENGTH 1000, LIMIT 5, STOP true) -> BandwidthShaper({rate})
+                -> ToDump({OUT})"""
+    output(driver, "--simtime", "-e", graph)
+    times = [time for time, _ in read_pcap(OUT)]
+    assert [round((time - times[0]) / 10_000) for time in times] == [0, 10, 20, 30, 40]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "length"), [("10, 10, 0, GENTLE false", "11"), ("100, 200, 1", "50")]
+)
+def test_red_drops_above_its_threshold(driver, arguments, length):
+    graph = f"""InfiniteSource(LIMIT 50) -> r :: RED({arguments}, STABILITY 0)
+                -> Null -> q :: Queue -> Unqueue(ACTIVE false) -> Queue -> Idle;
+                r[1] -> d :: Discard"""
+    dropped = str(50 - int(length))
+    handlers = ["r.queues", "q.length", "r.drops", "d.count"]
+    assert values(driver, graph, *handlers) == ["q", length, dropped, dropped]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "chance"),
+    [("20, 60, 0.2", 0.1), ("0, 32, 0", 0.25), ("0, 32, 0, GENTLE false", 1), ("40, 60, 1", 0)],
+)
+def test_red_drops_by_chance_between_its_thresholds(driver, arguments, chance):
+    graph = f"""InfiniteSource(LIMIT 40) -> q :: Queue -> Idle;
+                InfiniteSource(LIMIT 20000) -> r :: RED({arguments}, QUEUES q) -> Discard"""
+    (drops,) = values(driver, graph, "r.drops")
+    # The gaps between drops are spread evenly from 1 to 1 / chance.
+    assert int(drops) == pytest.approx(20000 * 2 * chance / (1 + chance), rel=0.15)
+
+
+def test_red_in_a_pull_path_watches_the_queue_before_it(driver):
+    graph = """InfiniteSource(LIMIT 30, BURST 30) -> q :: Queue
+               -> r :: RED(10, 10, 0, STABILITY 0, GENTLE false) -> d :: Discard"""
+    assert values(driver, graph, "r.queues", "r.drops", "d.count") == ["q", "19", "11"]
 
 
 def test_switch(driver):

@@ -1,5 +1,6 @@
 // The embedded driver's language, and its control socket.
-#include "driver/graph.hh"
+#include "driver/loaded_graph.hh"
+#include "driver/read_graph.hh"
 #include "driver/registry.hh"
 #include "driver/reporting.hh"
 #include "driver/stock/control_protocol.hh"
@@ -33,14 +34,15 @@ const Target language("language", [](Input input) {
     }
     driver::CollectedErrors errors;
     if (std::all_of(graph.nodes.begin(), graph.nodes.end(), keeps_to_itself))
-        REQUIRE(Router(graph, "", nullptr).initialize(graph, &errors) || !errors.lines().empty());
+        REQUIRE(driver::LoadedGraph(graph, "", nullptr).initialize(graph, &errors) ||
+                !errors.lines().empty());
 });
 
 const Target control("control", [](Input input) {
     static const driver::Graph graph = driver::read_graph(
         "i :: InfiniteSource -> c :: Counter -> s :: Switch -> q :: Queue -> u :: Unqueue -> Idle",
         "config", {});
-    Router router(graph, "", nullptr);
+    driver::LoadedGraph router(graph, "", nullptr);
     REQUIRE(router.initialize(graph, ErrorHandler::default_handler()));
     driver::ControlProtocol client;
     const uint8_t choices = input.number();

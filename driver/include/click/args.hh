@@ -62,6 +62,11 @@ struct TimestampArg {
     static bool parse(const String& text, Timestamp& result, const ArgContext& = {});
 };
 
+/// Bytes a second, from a number with a unit such as kbps or MBps. A bare number is bytes a second.
+struct BandwidthArg {
+    static bool parse(const String& text, uint32_t& result, const ArgContext& = {});
+};
+
 /// Decimal, 0x hexadecimal, 0b binary or 0 octal, within the range of the result's type.
 class IntArg {
   public:

@@ -19,10 +19,6 @@ namespace driver {
 class EventLoop;
 class Wiring;
 
-/// Counts packets over every pull connection. If a pull gives nothing but this has risen, then
-/// something upstream dropped a packet and may have more.
-inline uint64_t pulled_packets = 0;
-
 /// Turns a packet that circles the graph for ever into an error, before the stack overflows.
 class CallDepth {
   public:
@@ -57,9 +53,7 @@ class Element {
         }
         Packet* pull() const {
             const driver::CallDepth depth(_element, nullptr);
-            Packet* packet = _element->pull(_port);
-            driver::pulled_packets += packet ? 1 : 0;
-            return packet;
+            return _element->pull(_port);
         }
 
       private:
@@ -178,8 +172,12 @@ class Element {
     void add_write_handler(const char* name, WriteHandlerCallback callback, int user_data = 0,
                            uint32_t flags = 0);
 
-    /// For the driver only: the ports on the other side that flow_code() joins to this one.
+    // For the driver only.
+
+    /// The ports on the other side that flow_code() joins to this one.
     std::vector<int> ports_across(bool is_output, int port) const;
+    /// What Args adds to its complaint about a keyword that nothing has read.
+    virtual std::string unknown_keyword_hint() const { return {}; }
 
   private:
     friend class Router;

@@ -14,20 +14,15 @@ class Task {
     bool initialized() const { return _loop != nullptr; }
 
     /// A task runs once for each time that it is scheduled.
-    void reschedule() { _state = State::scheduled; }
+    void reschedule() { _scheduled = true; }
     void fast_reschedule() { reschedule(); }
-    void unschedule() { _state = State::idle; }
-    bool scheduled() const { return _state == State::scheduled; }
-
-    /// For the driver only, in place of Click's notifiers: run again once anything else has run.
-    void park() { _state = State::parked; }
+    void unschedule() { _scheduled = false; }
+    bool scheduled() const { return _scheduled; }
 
   private:
     friend class driver::EventLoop;
-    enum class State { idle, scheduled, parked };
 
     Element* _element;
     driver::EventLoop* _loop = nullptr;
-    State _state = State::idle;
-    uint64_t _last_run = 0; // the loop's count of events when this task last ran
+    bool _scheduled = false;
 };

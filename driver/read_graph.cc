@@ -1,9 +1,9 @@
 // Expands compounds until only primitive elements are left.
-#include "graph.hh"
+#include "read_graph.hh"
 
 #include "limits.hh"
+#include "parser.hh"
 #include "reporting.hh"
-#include "syntax.hh"
 #include "text.hh"
 #include "variables.hh"
 

@@ -35,6 +35,20 @@ std::optional<long double> nanoseconds_in(std::string_view unit) {
     return std::nullopt;
 }
 
+std::optional<long double> bytes_per_second_in(std::string_view unit) {
+    static constexpr std::pair<std::string_view, long double> prefixes[] = {
+        {"", 1}, {"k", 1e3}, {"K", 1e3}, {"M", 1e6}, {"G", 1e9}};
+    static constexpr std::pair<std::string_view, long double> units[] = {
+        {"bps", 0.125}, {"b/s", 0.125}, {"baud", 0.125}, {"Bps", 1}, {"B/s", 1}};
+    if (unit.empty())
+        return 1;
+    for (const auto& [prefix, factor] : prefixes)
+        for (const auto& [name, bytes] : units)
+            if (starts_with(unit, prefix) && unit.substr(prefix.size()) == name)
+                return factor * bytes;
+    return std::nullopt;
+}
+
 } // namespace
 
 bool StringArg::parse(const String& text, String& result, const ArgContext&) {
@@ -92,6 +106,16 @@ bool TimestampArg::parse(const String& text, Timestamp& result, const ArgContext
     if (!count || !unit || *count < 0 || *count * *unit >= longest)
         return false;
     result = Timestamp::make_nsec(std::llround(*count * *unit));
+    return true;
+}
+
+bool BandwidthArg::parse(const String& text, uint32_t& result, const ArgContext&) {
+    std::string_view rest = view(text);
+    const std::optional<long double> count = take_real(rest);
+    const std::optional<long double> unit = bytes_per_second_in(rest.substr(skip_blank(rest, 0)));
+    if (!count || !unit || *count < 0 || *count * *unit > UINT32_MAX)
+        return false;
+    result = static_cast<uint32_t>(std::llround(*count * *unit));
     return true;
 }
 
