@@ -60,7 +60,7 @@ def section(name: str, comment: str) -> Iterator[str]:
 def main() -> None:
     found = (
         comment
-        for header in ELEMENTS.glob("*/*.hh")
+        for header in ELEMENTS.rglob("*.hh")
         for comment in re.findall(r"^/\*\n(=c\n.*?)^\*/", header.read_text(), re.S | re.M)
     )
     comments = dict(sorted((re.split(r"\W+", comment)[2], comment) for comment in found))

@@ -89,14 +89,29 @@ def network(namespaces):
         yield made
 
 
-def pytest_unconfigure(config):
-    """Ends the run with what was skipped, and why."""
-    reporter = config.pluginmanager.get_plugin("terminalreporter")
-    if reporter is None or not reporter.stats or config.option.collectonly:
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="also run the tests that are marked slow")
+
+
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
+def pytest_collection_modifyitems(config, items):
+    """Slow tests run with --all, or when a path, -k or -m chooses the tests."""
+    named = config.args_source is pytest.Config.ArgsSource.ARGS
+    if not (config.getoption("--all") or named or config.option.keyword or config.option.markexpr):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    # Whole gateways take real-time priority and a CPU, so one worker runs them one after another.
+    for item in items:
+        if "namespaces" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("gateways"))
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """Says what was skipped, and why."""
+    if config.option.collectonly:
         return
-    reasons = Counter(
-        r.longrepr[2].removeprefix("Skipped: ") for r in reporter.stats.get("skipped", [])
-    )
-    reporter.write_line("Skipped:" if reasons else "Skipped: nothing.")
+    skipped = terminalreporter.stats.get("skipped", [])
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+    terminalreporter.write_line("Skipped:" if reasons else "Skipped: nothing.")
     for reason, count in reasons.most_common():
-        reporter.write_line(f"{count:6} because {reason}")
+        terminalreporter.write_line(f"{count:6} because {reason}")

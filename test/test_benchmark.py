@@ -16,7 +16,7 @@ from support.graphs import ROOT, ip_packet
 
 def lab(module, *arguments):
     command = [ROOT / "scripts/python", "-m", f"lab.{module}", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=500)
+    done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -49,6 +49,7 @@ def test_the_search_finds_the_rate_beyond_which_goodput_falls(spoilt):
     )
 
 
+@pytest.mark.slow
 def test_the_benchmark_reports_goodput_below_the_wire_rate(namespaces, tmp_path):
     table = lab(
         *("benchmark", "--case", "tunnels", "--tunnel", "relaxed", "--driver", "embedded"),
@@ -75,6 +76,7 @@ def test_the_wiretap_would_notice(tmp_path):
     assert wiretap.repeated_nonces(taps, [tmp_path / "log"]) == 2
 
 
+@pytest.mark.slow
 def test_a_short_soak(namespaces):
     figures, wrong = soak("embedded", 6, 0.2, seed=1)
     assert set(wrong) <= {"MB of memory, last third"}  # which has not settled yet

@@ -1,4 +1,4 @@
-"""Runs the C++ tests of core/, one suite at a time."""
+"""Runs the C++ tests, one suite at a time."""
 
 import re
 import subprocess
@@ -8,12 +8,18 @@ import pytest
 
 from surelink import drivers
 
-SOURCES = "".join(path.read_text() for path in (Path(__file__).parent / "core").glob("*.cc"))
+
+def suites(folder):
+    """The sources under test/FOLDER are built into the program FOLDER-test."""
+    sources = "".join(path.read_text() for path in (Path(__file__).parent / folder).rglob("*.cc"))
+    names = set(re.findall(r"^(?:TYPED_)?TEST(?:_[FP])?\(\s*(\w+),", sources, re.M))
+    return [(f"{folder}-test", name) for name in sorted(names)]
 
 
-@pytest.mark.parametrize("suite", sorted(set(re.findall(r"^TEST(?:_F)?\((\w+),", SOURCES, re.M))))
-def test_suite(suite):
-    command = [drivers.build_folder() / "core-test", f"--gtest_filter={suite}.*", "--gtest_brief=1"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert result.returncode == 0, result.stdout
+@pytest.mark.parametrize(("program", "suite"), suites("core") + suites("runtime"))
+def test_suite(program, suite):
+    wanted = f"--gtest_filter={suite}.*:*/{suite}.*:{suite}/*.*"
+    command = [drivers.build_folder() / program, wanted, "--gtest_brief=1"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
     assert re.search(r"PASSED  \] [1-9]", result.stdout)

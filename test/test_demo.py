@@ -7,7 +7,10 @@ import sys
 
 import pytest
 
+from lab.demo import FILE_SIZE, STEP
 from support.graphs import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def demo(driver, folder, *wrapper):
@@ -16,15 +19,14 @@ def demo(driver, folder, *wrapper):
         env={**os.environ, "PYTHONPATH": str(ROOT / "scripts")},
         capture_output=True,
         text=True,
-        timeout=200,
     )
     assert result.returncode == 0, result.stdout + result.stderr
     assert "The file arrived intact." in result.stdout
     assert (folder / "lan-and-wan.png").read_bytes().startswith(b"\x89PNG")
     rows = [line.split() for line in result.stdout.splitlines() if re.match(r" *\d+\.\ds ", line)]
-    assert {row[-1] for row in rows} in ({"1400"}, {"1460"})
-    lan = [float(row[1]) for row in rows]
-    assert min(lan) < 0.1 and max(lan) > 3
+    assert {row[-1] for row in rows} - {"-"} in ({"1400"}, {"1460"})
+    lan_bytes = [float(row[1]) * 1e6 / 8 * STEP for row in rows]
+    assert lan_bytes[0] < 0.003 * FILE_SIZE and sum(lan_bytes) > 0.95 * FILE_SIZE
     return result.stdout
 
 

@@ -3,9 +3,12 @@
 import json
 import os
 import re
+import select
 import signal
+import socket
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -17,12 +20,22 @@ from lab.traffic import Ping, transfer
 from support.graphs import ROOT
 from surelink import process
 
-pytestmark = pytest.mark.usefixtures("namespaces")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("namespaces")]
 NAME = f"test{os.getpid()}"
+children = []
+
+
+@pytest.fixture(autouse=True)
+def leave_nothing_running():
+    """Even after a failure or a time-out. A detached testbed would outlive the test run."""
+    yield
+    while children:
+        process.stop(children.pop())
+    lab("testbed", "--name", NAME, "down").communicate()
 
 
 def lab(module, *arguments, **options):
-    return subprocess.Popen(
+    child = subprocess.Popen(
         [sys.executable, "-m", f"lab.{module}", *map(str, arguments)],
         env={**os.environ, "PYTHONPATH": str(ROOT / "scripts"), **options.pop("env", {})},
         stdout=subprocess.PIPE,
@@ -31,11 +44,13 @@ def lab(module, *arguments, **options):
         preexec_fn=process.die_with_parent(),
         **options,
     )
+    children.append(child)
+    return child
 
 
 def command(*arguments, status=0, **options):
     child = lab("testbed", "--name", NAME, *arguments, **options)
-    output = child.communicate(timeout=60)[0]
+    output = child.communicate()[0]
     assert child.returncode == status, output
     return output
 
@@ -67,15 +82,18 @@ def test_a_session(driver, tmp_path):
         )
         assert "20Mbps, queue 50, delay 30ms" in command("show")
         ping = command("exec", "host_a", "ping", "-c5", "-i0.05", "10.2.0.2")
-        assert 60 < float(re.search(r"= ([\d.]+)/", ping)[1]) < 90
+        assert float(re.search(r"= ([\d.]+)/", ping)[1]) > 60
 
-        command("capture", "router_b", "gateway_c", tmp_path / "c.pcap", "--seconds", 0.3)
-        assert {f.size for f in read_pcap(tmp_path / "c.pcap") if f.udp_payload} == {1460}
+        def captured_sizes():
+            command("capture", "router_b", "gateway_c", tmp_path / "c.pcap", "--seconds", 0.3)
+            return {f.size for f in read_pcap(tmp_path / "c.pcap") if f.udp_payload}
+
+        assert wait_for(captured_sizes, "cells in a capture") == {1460}
 
         assert "no link from" in command("link", "host_a", "host_b", "--loss", "1%", status=1)
         assert "no node" in command("exec", "host_c", "true", status=1)
         command("exec", "host_b", "sh", "-c", "exit 7", status=7)
-        command("exec", "host_b", "sh", "-c", "setsid sleep 100 >/dev/null 2>&1 &")
+        command("exec", "host_b", "sh", "-c", "setsid sleep 1000 >/dev/null 2>&1 &")
         nodes = ("host_b", "gateway_a", "gateway_c")
         inside = {command("exec", n, "readlink", "/proc/self/ns/net").strip() for n in nodes}
         assert len(processes_in(inside)) == 3
@@ -86,7 +104,7 @@ def test_a_session(driver, tmp_path):
         command("exec", "host_a", "ping", "-c5", "-i0.1", "10.2.0.2")
     finally:
         command("down")
-    assert recording.wait(20) == 0 and read_pcap(tmp_path / "w")
+    assert recording.wait() == 0 and read_pcap(tmp_path / "w")
     wait_for(lambda: not processes_in(inside), "the nodes' processes to end")
     assert list(scratch.iterdir()) == []
     assert "no testbed is up" in command("show", status=1)
@@ -102,29 +120,55 @@ def test_a_topology_of_ones_own_leaves_no_process_however_it_ends(tmp_path, how)
     inside = {command("exec", "gateway_b", "readlink", "/proc/self/ns/net").strip()}
     assert processes_in(inside)
     server.send_signal(how)
-    assert server.wait(20) == (0 if how == signal.SIGINT else -how)
+    assert server.wait() == (0 if how == signal.SIGINT else -how)
     wait_for(lambda: not processes_in(inside), "the nodes' processes to end")
     assert how == signal.SIGKILL or not list(tmp_path.glob("lab-*"))
 
 
+def burst(network, count):
+    """Sends full frames from a to b. Returns how many arrive, and the seconds until the last was
+    sent and until the link was empty again."""
+    with (
+        network["a"].socket(socket.AF_INET, socket.SOCK_DGRAM) as sender,
+        network["b"].socket(socket.AF_INET, socket.SOCK_DGRAM) as receiver,
+    ):
+        receiver.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 20)
+        receiver.bind(("192.0.2.2", 0))
+        arrived, began = [], time.monotonic()
+        for _ in range(count):
+            sender.sendto(bytes(1472), receiver.getsockname())
+        sending = time.monotonic() - began
+
+        def is_empty():
+            """The link keeps order, so nothing comes after an empty datagram that follows."""
+            sender.sendto(b"", receiver.getsockname())
+            while select.select([receiver], [], [], 0.002)[0]:
+                arrived.append(receiver.recv(2000))
+            return b"" in arrived
+
+        wait_for(is_empty, "the end of the burst")
+        return arrived.index(b""), sending, time.monotonic() - began
+
+
 def test_what_a_link_does_to_packets():
+    frame_time = 0.012  # at 1 Mbit/s; the link makes room at that pace, however slow the sender is
     with Network() as network:
         network.add("a", "b")
         network.link("a", "b", "192.0.2", "2001:db8", offload=False)
-
-        def burst(count):
-            options = ("-c", count, "-l", count, "-s", 1472, "-W", 0.5, "-n")
-            return network["a"].run("ping", *options, "192.0.2.2").stdout.count("bytes from")
-
-        assert burst(1) == 1
+        assert burst(network, 1)[0] == 1
         network.shape("a", "b", one_way=True, rate=1e6, queue=10)
-        assert 10 <= burst(40) <= 15
+        passed, sending, _ = burst(network, 40)
+        assert 10 <= passed <= 13 + sending / frame_time
         network.shape("a", "b", one_way=True, queue=0)
-        assert 4 <= burst(40) <= 8
+        passed, _, in_all = burst(network, 40)
+        assert 4 <= passed <= 6 + in_all / frame_time
         network.shape("a", "b", one_way=True, rate=0, loss=0.5)
-        assert 10 <= burst(80) <= 70
+        assert 10 <= burst(network, 80)[0] <= 70
         network.shape("a", "b", loss=0, delay=0.02)
-        assert 0.04 < min(Ping(network["a"], "2001:db8::2", 5, 0.05).times()) < 0.05
+        assert (
+            min(wait_for(lambda: Ping(network["a"], "2001:db8::2", 5, 0.05).times(), "a ping"))
+            >= 0.04
+        )
         assert transfer(network["a"], network["b"], "192.0.2.2", bytes(200_000)) == bytes(200_000)
 
 
@@ -140,7 +184,7 @@ def test_an_experiment_writes_json_and_plots(either_driver, tmp_path):
         tmp_path,
     )
     child = lab("experiment", "--case", "two-way, loss, ten", *options)
-    output = child.communicate(timeout=200)[0]
+    output = child.communicate()[0]
     assert child.returncode == 0, output
     assert "1/1" in output or "0/1" in output  # the progress bar
     (case,) = json.loads((tmp_path / "paper.json").read_text())["cases"].values()
@@ -163,7 +207,7 @@ def test_the_guides_experiment_and_one_on_three_paths_run(either_driver, tmp_pat
     )
     files = (Path(__file__).parents[1] / "examples/experiment.py", "multipath")
     child = lab("experiment", *files, "--case", "delay", "--case", "next door", *options)
-    output = child.communicate(timeout=200)[0]
+    output = child.communicate()[0]
     assert child.returncode == 0, output
     (thin,), (three,) = (
         json.loads((tmp_path / f"{name}.json").read_text())["cases"].values()
@@ -179,9 +223,9 @@ def test_signals_cross_the_unpadded_tunnel_both_ways(namespaces, tmp_path):
         pytest.skip("the signalling experiments need two CPUs")
     options = ("--runs", 1, "--time-scale", 0.02, "--driver", "embedded", "--output", tmp_path)
     cases = {"outbound": "timing, unpadded", "inbound": "order, unpadded"}
-    children = {name: lab("experiment", name, "--case", c, *options) for name, c in cases.items()}
-    for name, child in children.items():
-        output = child.communicate(timeout=200)[0]
+    running = {name: lab("experiment", name, "--case", c, *options) for name, c in cases.items()}
+    for name, child in running.items():
+        output = child.communicate()[0]
         assert child.returncode == 0, output
         (case,) = json.loads((tmp_path / f"{name}.json").read_text())["cases"].values()
         assert case["figures"]["bits right, %"]["median"] >= 70

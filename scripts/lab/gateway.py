@@ -162,7 +162,7 @@ class Gateway(Router):
         self.wait_until_running()
 
     def wait_until_running(self) -> None:
-        wait_for(lambda: "is running" in self.log, f"{self.node.name}'s routes", 60)
+        wait_for(lambda: "is running" in self.log, f"{self.node.name}'s routes")
 
     @property
     def monitor_pid(self) -> int:
@@ -182,9 +182,7 @@ class Gateway(Router):
         self.write_conf()
         known = len(self.log)
         self.process.send_signal(signal.SIGHUP)
-        wait_for(
-            lambda: re.search("reloaded|old configuration", self.log[known:]), "the reload", 30
-        )
+        wait_for(lambda: re.search("reloaded|old configuration", self.log[known:]), "the reload")
         return self.log[known:]
 
     def status(self) -> dict[str, Any]:

@@ -17,6 +17,8 @@ from surelink import process
 
 T = TypeVar("T")
 
+PATIENCE = 60.0  # seconds for what is sure to happen; ample even on a machine that is overloaded
+
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _CLONE_NEWNET = 0x40000000
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -26,7 +28,7 @@ class LabError(Exception):
     pass
 
 
-def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 10.0) -> T:
+def wait_for(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
     """Returns the condition's first true value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
@@ -118,7 +120,7 @@ class Node:
         self,
         *command: object,
         check: bool = True,
-        timeout: float = 60,
+        timeout: float = PATIENCE,
         script: str = "",
         **options: Any,
     ) -> subprocess.CompletedProcess[str]:

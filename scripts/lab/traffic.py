@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
-from lab.node import LabError, Node, wait_for
+from lab.node import PATIENCE, LabError, Node, wait_for
 
 _ports = count(5201)
 
@@ -19,7 +19,9 @@ def family_of(address: str) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
-def transfer(source: Node, sink: Node, address: str, data: bytes, timeout: float = 30) -> bytes:
+def transfer(
+    source: Node, sink: Node, address: str, data: bytes, timeout: float = PATIENCE
+) -> bytes:
     """Sends `data` over TCP to `address` on `sink`, and returns what arrived."""
     with (
         sink.socket(family_of(address), socket.SOCK_STREAM) as listener,

@@ -17,6 +17,7 @@ from ppm.handlers import ControlSocket
 Figures = dict[str, float]
 Traces = dict[str, dict[str, list[tuple[float, float]]]]  # by quantity and line: seconds, value
 SAMPLE_EVERY = 0.1
+SLOWEST_READING = 0.01  # seconds
 
 AnyTrial = TypeVar("AnyTrial", bound="BaseTrial")
 
@@ -137,6 +138,14 @@ class Trial(BaseTrial):
         return {"Mbit/s": lines}
 
     def _read(self, site: str) -> Reading:
+        """A reading that was held up has counts from after its time, so it is taken again."""
+        for _ in range(20):
+            reading = self._read_once(site)
+            if time.monotonic() - self._start - reading.time < SLOWEST_READING:
+                break
+        return reading
+
+    def _read_once(self, site: str) -> Reading:
         hub, spoke = self._handlers["a"], self._handlers[site]
         return Reading(
             time=time.monotonic() - self._start,

@@ -10,14 +10,14 @@ from support.graphs import PRELUDE, PRIVATE, ROOT, attempt, write_keys
 from surelink import config, keys
 from surelink.config import graph, schema
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 INTERFACE = "[Interface]\nPrivateKeyFile = site.key\nAddress = 10.9.0.1/24\n"
 PEER = "[Peer]\nPublicKey = <a peer>\nAllowedIPs = 10.77.0.0/16\nRate = 10Mbps\n"
 
 
 def blocks(language):
     return [
-        pytest.param(text, id=f"{page.name}-{number}")
+        pytest.param(text, id=f"{page.relative_to(ROOT)}-{number}")
         for page in PAGES
         for number, text in enumerate(
             re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.S | re.M)
@@ -81,7 +81,7 @@ def test_every_command_is_listed():
     )
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.S)
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):

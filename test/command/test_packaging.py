@@ -48,6 +48,7 @@ def test_all_agree_on_the_version(installed):
     assert (ROOT / "debian/changelog").read_text().startswith(f"surelink ({__version__})")
 
 
+@pytest.mark.slow
 def test_the_archive_has_every_source_and_makes_a_wheel(tmp_path):
     make("dist")
     with tarfile.open(drivers.build_folder() / f"surelink-{__version__}.tar.gz") as archive:

@@ -1,10 +1,7 @@
 """Routers that are Click from device to device."""
 
 import socket
-import statistics
-import time
 from contextlib import ExitStack
-from itertools import pairwise
 
 import pytest
 
@@ -13,11 +10,13 @@ from lab.gateway import GraphGateway, site_pair, start_all
 from lab.node import wait_for
 from lab.topologies import click_routers, three_paths, two_sites
 from lab.traffic import Ping, flood, transfer
-from support.lans import HOST_B, assert_tcp_crosses, udp_crosses
+from support.lans import HOST_B, assert_tcp_crosses, cells_on_schedule, udp_crosses
+
+pytestmark = pytest.mark.slow
 
 
 def ping(network, *arguments):
-    return network["host_a"].run("ping", "-nc1", "-W1", *arguments, check=False).stdout
+    return network["host_a"].run("ping", "-nc1", "-W30", *arguments, check=False).stdout
 
 
 def test_tcp_crosses_two_ip_routers_and_the_wan_shows_only_cells(network, click):
@@ -39,16 +38,11 @@ def test_tcp_crosses_two_ip_routers_and_the_wan_shows_only_cells(network, click)
         )
         flood(network["host_a"], "198.51.100.1", 0.3).wait()
 
-    for work in (lambda: time.sleep(0.5), provoke):
-        with Capture(network.port("router", "gateway_a"), snap=64) as wan:
-            work()
-        sent = [frame for frame in wan.frames if not frame.outgoing]
+    for work in (lambda: None, provoke):
+        sent = cells_on_schedule(pair[0], network.port("router", "gateway_a"), False, 0.004, work)
         assert {
             (frame.size, frame.data[1], frame.data[6:10], frame.data[12:26]) for frame in sent
         } == {(1400, 0, bytes.fromhex("0000fa11"), bytes.fromhex("c0000202c6336402119411940564"))}
-        assert statistics.median(b.time - a.time for a, b in pairwise(sent)) == pytest.approx(
-            0.004, rel=0.05
-        )
 
 
 @pytest.mark.parametrize("caller", ["the router", "both"])
@@ -67,11 +61,8 @@ def test_an_ip_router_and_surelink_run_are_each_others_peers(network, click, dri
     assert_tcp_crosses(network)
     data = bytes(range(256)) * 1000
     assert transfer(network["host_b"], network["host_a"], "10.1.0.2", data) == data
-    assert (
-        router.read("CongestionFeedback", "state")
-        == gateway.read("CongestionFeedback", "state")
-        == ["following"]
-    )
+    for end in (router, gateway):
+        wait_for(lambda e=end: e.read("CongestionFeedback", "state") == ["following"], "feedback")
 
 
 def test_a_plain_router_balances_three_next_hops(network, click):
@@ -103,13 +94,15 @@ def test_a_plain_router_balances_three_next_hops(network, click):
             def seen():
                 return [{f.data[22:24] for f in hop.udp(outgoing=False)} for hop in hops]
 
-            def send_all():
-                for port in range(1000, 1600):
+            def send_what_is_missing():
+                """In small batches, for which the router's queues have room."""
+                arrived = {int.from_bytes(port, "big") for port in set().union(*seen())}
+                missing = sorted(set(range(1000, 1600)) - arrived)
+                for port in missing[:40]:
                     sender.sendto(b"x", (HOST_B[4], port))
-                    time.sleep(0.0002)
-                return len(set().union(*seen())) == 600
+                return not missing
 
-            wait_for(send_all, "every flow")
+            wait_for(send_what_is_missing, "every flow")
         return seen()
 
     before = ports_by_hop()

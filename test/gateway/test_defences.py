@@ -11,6 +11,8 @@ from lab.capture import Capture
 from lab.gateway import start_all
 from support.lans import assert_tcp_crosses, block
 
+pytestmark = pytest.mark.slow
+
 
 def path_of(gateway):
     return gateway.status()["peers"][0]["paths"][0]

@@ -4,7 +4,8 @@ import os
 import re
 import shlex
 import subprocess
-import time
+
+import pytest
 
 from lab.capture import Capture
 from lab.node import wait_for
@@ -12,8 +13,10 @@ from lab.topologies.two_networks import translate
 from lab.traffic import Ping, transfer
 from support.graphs import ROOT
 from support.installed import unit_commands
+from support.lans import assert_pings_cross
 from surelink import process
 
+pytestmark = pytest.mark.slow
 PAGE = (ROOT / "docs/deployment.md").read_text()
 
 
@@ -104,7 +107,7 @@ def test_the_three_sites(network, installed):
             if language == "ini":
                 sites[name].write(where[2], text)
             elif "surelink status" in text:
-                wait_for(lambda s=sites[name], t=text: s.shell(t, False).returncode == 0, text, 30)
+                wait_for(lambda s=sites[name], t=text: s.shell(t, False).returncode == 0, text)
             elif key := re.search(r"^\S{43}=$", sites[name].follow(text), re.M):
                 public[name] = key[0]
 
@@ -116,14 +119,13 @@ def test_the_three_sites(network, installed):
     ):
         assert transfer(network[source], network[sink], address, data) == data
     network["branch"].ip("link set eth0 down")
-    time.sleep(0.5)
-    assert Ping(network["branch_lan"], "10.1.0.2", 10, 0.05).times()
+    wait_for(lambda: Ping(network["branch_lan"], "10.1.0.2", 1, 0.05).times(), "the other uplink")
 
     # A boot, with a file that has been broken meanwhile.
     laptop = sites["laptop"]
     assert process.stop(laptop.service) == 0
     laptop.shell("surelink unblock; echo Rate >> /etc/surelink/sl0.conf")
-    assert Ping(laptop.node, "198.18.0.1", 1, 0.05).times()
+    assert_pings_cross(laptop.node, "198.18.0.1", 1)
     laptop.guard()
     with Capture(network.port("laptop", "nat")) as wan:
         assert not Ping(laptop.node, "198.18.0.1", 1, 0.05).times()

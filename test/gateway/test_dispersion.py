@@ -1,11 +1,14 @@
 """Whole gateways that disperse."""
 
+import pytest
+
 from lab.experiments.dispersion import DispersionTrial
 from lab.gateway import start_all
 from lab.node import wait_for
 from lab.topologies import three_paths
 from lab.traffic import transfer
 
+pytestmark = pytest.mark.slow
 TEXT = b"Some of this goes one way, and some the other. " * 9000
 
 

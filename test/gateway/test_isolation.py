@@ -1,7 +1,7 @@
 """Isolate, by what a capture on the WAN shows. It is the kernel's work, so one driver will do."""
 
+import os
 import socket
-import time
 
 import pytest
 from scapy.layers.inet import ICMP, IP, TCP, UDP
@@ -14,6 +14,7 @@ from lab.topologies import two_sites
 from lab.traffic import family_of
 from support.lans import HOST_B, udp_crosses
 
+pytestmark = pytest.mark.slow
 SECRET = b"not for the WAN"
 ROUTER, ROUTER_6, GATEWAY, GATEWAY_6 = "192.0.2.1", "2001:db8:1::1", "10.1.0.1", "fd00:1::1"
 OUTWARD = {
@@ -53,6 +54,24 @@ def is_leak(frame):
     return frame.outgoing and not cell and not neighbourly
 
 
+def deliver(node, probe):
+    """Returns once the neighbour's kernel has dealt with the probe. Each CPU works through what its
+    devices receive in order, so a datagram that follows on the loopback device shows that."""
+    cpus = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cpus)})
+    try:
+        with (
+            node.socket(family_of(probe.dst), socket.SOCK_RAW, 255) as raw,
+            node.socket(socket.AF_INET, socket.SOCK_DGRAM) as follower,
+        ):
+            follower.bind(("127.0.0.1", 0))
+            raw.sendto(bytes(probe), (probe.dst, 0))
+            follower.sendto(b"", follower.getsockname())
+            follower.recv(1)
+    finally:
+        os.sched_setaffinity(0, cpus)
+
+
 def leaks(network):
     """The probes that make gateway A send anything on the other side."""
     found = set()
@@ -61,12 +80,8 @@ def leaks(network):
         ("in", "router", "host_a", INWARD),
     ):
         for name, probe in probes.items():
-            with (
-                Capture(network.port("gateway_a", sink)) as capture,
-                network[source].socket(family_of(probe.dst), socket.SOCK_RAW, 255) as raw,
-            ):
-                raw.sendto(bytes(probe), (probe.dst, 0))
-                time.sleep(0.005)
+            with Capture(network.port("gateway_a", sink)) as capture:
+                deliver(network[source], probe)
             found |= {f"{side}: {name}" for frame in capture.frames if is_leak(frame)}
     return found
 
@@ -136,7 +151,7 @@ def test_two_isolated_gateways_share_a_host(network, sites):
     wait_for(lambda: "surelink_sl1" in a.node.run("nft", "list", "tables").stdout, "its table")
     a.start()
     b.start()
-    assert udp_crosses(network, timeout=10) and leaks(network) == set()
+    assert udp_crosses(network) and leaks(network) == set()
 
 
 def test_a_failed_start_keeps_the_old_rules_and_a_good_one_follows_the_file(network, sites):

@@ -4,7 +4,6 @@ import socket
 import struct
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
@@ -14,8 +13,10 @@ from lab.node import wait_for
 from support.decoders import logged_keys
 from support.graphs import ROOT, drop_counts
 from support.lans import HOST_B, assert_tcp_crosses, udp_crosses
+from support.processes import is_gone
 from surelink.host import routing
 
+pytestmark = pytest.mark.slow
 BOTH_VERSIONS = tuple(HOST_B.values())
 
 
@@ -37,11 +38,8 @@ def assert_nothing_leaks(network, addresses=BOTH_VERSIONS):
     assert wan.udp(outgoing=True) == []
 
 
-def gone(pid):
-    try:
-        return ") Z " in Path(f"/proc/{pid}/stat").read_text()
-    except OSError:
-        return True
+def cells_in(capture):
+    return [f.udp_payload for f in capture.frames if f.udp_payload and any(f.udp_payload[:4])]
 
 
 @pytest.fixture(scope="module")
@@ -71,29 +69,30 @@ def test_restarts_after_sigkill_with_the_wall_clock_anywhere(network, sites, set
         for gateway, years in ((a, 0), (b, 0), (a, -1), (b, 1), (a, 1), (b, -1)):
             driver_pid = gateway.driver_pid
             gateway.process.kill()
-            wait_for(lambda pid=driver_pid: gone(pid), "the driver to die with the command")
+            wait_for(lambda pid=driver_pid: is_gone(pid), "the driver to die with the command")
             set_wall_clock(gateway, years)
             last_restart = len(wan.frames)
             gateway.start()
-            assert udp_crosses(network, timeout=10)
-        time.sleep(0.1)
+            assert udp_crosses(network)
+        wait_for(lambda: len(cells_in(wan)) > 200, "enough cells")
 
     keys = logged_keys(a.folder / "keys.txt") | logged_keys(b.folder / "keys.txt")
-    cells = [f.udp_payload for f in wan.frames if f.udp_payload and any(f.udp_payload[:4])]
-    nonces = [(keys[int.from_bytes(cell[:4], "big")], cell[8:16]) for cell in cells]
+    nonces = [(keys[int.from_bytes(cell[:4], "big")], cell[8:16]) for cell in cells_in(wan)]
     assert len(set(nonces)) == len(nonces) > 200
     assert len({key for key, _ in nonces}) >= 14
 
     recorded = [f.udp_payload for f in wan.frames[:last_restart] if f.outgoing and f.udp_payload]
-    before = drop_counts(b.read("SurelinkKeys", "drop_details")[0]).get("unknown_spi", 0)
+
+    def rejected():
+        return drop_counts(b.read("SurelinkKeys", "drop_details")[0]).get("unknown_spi", 0)
+
+    expected = rejected()
     with network["router"].socket(socket.AF_INET, socket.SOCK_DGRAM) as replayer:
-        for datagram in recorded:
-            replayer.sendto(datagram, ("198.51.100.2", 4500))
-    expected = before + sum(any(d[:4]) or d[4] in (4, 5) for d in recorded)  # cells, MTU probes
-    wait_for(
-        lambda: drop_counts(b.read("SurelinkKeys", "drop_details")[0])["unknown_spi"] == expected,
-        "every recorded cell to be rejected",
-    )
+        for first in range(0, len(recorded), 50):  # no more than the socket has room for
+            for datagram in recorded[first : first + 50]:
+                replayer.sendto(datagram, ("198.51.100.2", 4500))
+                expected += any(datagram[:4]) or datagram[4] in (4, 5)  # cells, MTU probes
+            wait_for(lambda n=expected: rejected() == n, "every recorded cell to be rejected")
     assert udp_crosses(network)
     assert b.read("SurelinkESP", "endpoint") == ["192.0.2.2:4500"]
 
@@ -140,7 +139,7 @@ def test_a_start_that_fails_halfway_is_undone(network, sites):
     with a.node.socket(socket.AF_INET, socket.SOCK_DGRAM) as squatter:
         squatter.bind(("0.0.0.0", 4500))
         a.start()
-        assert a.process.wait(20) == 1
+        assert a.process.wait() == 1
     assert "cannot listen on UDP port 4500: Address already in use" in a.log
     assert host_state(a.node) == before
     assert list((a.folder / "run").iterdir()) == []
@@ -154,7 +153,7 @@ def test_a_failed_start_leaves_an_earlier_runs_guards(network, sites):
     with a.node.socket(socket.AF_INET, socket.SOCK_DGRAM) as squatter:
         squatter.bind(("0.0.0.0", 4500))
         a.start()
-        assert a.process.wait(20) == 1
+        assert a.process.wait() == 1
     assert_nothing_leaks(network)
 
 
@@ -195,5 +194,5 @@ def test_deleting_the_device_ends_the_gateway(network, sites):
     a.start()
     a.handlers().close()
     a.node.ip("link del sl0")
-    assert a.process.wait(10) == 1
+    assert a.process.wait() == 1
     assert "has been deleted" in a.log

@@ -15,11 +15,12 @@ from lab.gateway import start_all
 from lab.mobile.streams import Transfer
 from lab.mobile.trial import MobileTrial
 from lab.network import Network
-from lab.node import wait_for
+from lab.node import PATIENCE, wait_for
 from lab.topologies import two_networks
 from lab.topologies.two_networks import HUB, LAPTOP, SERVER
 from lab.traffic import transfer
 
+pytestmark = pytest.mark.slow
 TEXT = b"It was the same words, over and over again. " * 5000
 
 
@@ -79,14 +80,14 @@ def test_tcp_outlasts_an_outage_that_would_end_it(namespaces, driver, keys, vers
         trial.start(**keys)
         data, ends = os.urandom(1_500_000), {4: (LAPTOP, SERVER), 6: ("fd00:9::2", "fd00:2::2")}
         transfers = [
-            Transfer(source, (sink, address), data, 30, keepalive=(1, 1, 1))
+            Transfer(source, (sink, address), data, PATIENCE, keepalive=(1, 1, 1))
             for source, sink, address in zip(
                 (server, laptop), (laptop, server), ends[version], strict=True
             )
         ]
         wait_for(lambda: all(t.received for t in transfers), "the first bytes")
         trial.leave()
-        time.sleep(4)
+        time.sleep(4)  # the outage, which must outlast the kernel's timers
         trial.join("cell")
         assert [t.finish() for t in transfers] == [survives] * 2
         if keys.get("Persist") == "1s":

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 
@@ -10,13 +11,14 @@ from lab.node import wait_for
 from lab.traffic import transfer
 from ppm.handlers import HandlerError
 
+pytestmark = pytest.mark.slow
 # Tokens come every half second.
 QUICK = {"LeakBudget": "12bps", "Modes": "200kbps 1Mbps 10Mbps", "Congestion": None}
 
 
 def settle(*gateways):
     for gateway in gateways:
-        wait_for(lambda g=gateway: g.read("ModeGovernor", "mode") == ["0"], "the lowest mode", 30)
+        wait_for(lambda g=gateway: g.read("ModeGovernor", "mode") == ["0"], "the lowest mode")
 
 
 def test_an_idle_tunnel_settles_and_a_transfer_raises_it(sites, network):
@@ -32,8 +34,9 @@ def test_an_idle_tunnel_settles_and_a_transfer_raises_it(sites, network):
     text = a.command("status", "sl0").stdout
     assert all(label in text for label in ("of 6 left", "cover share", "cost per day", "bit/s"))
 
-    data = os.urandom(2_000_000)  # 90 s in the lowest mode
+    (changes,), data = a.read("ModeGovernor", "count"), os.urandom(2_000_000)
     assert transfer(network["host_a"], network["host_b"], "10.2.0.2", data) == data
+    assert int(a.read("ModeGovernor", "count")[0]) > int(changes)
     settle(a, b)
     with a.handlers() as handlers, pytest.raises(HandlerError):
         handlers.write("hotconfig", "Idle -> Discard")
@@ -51,11 +54,13 @@ def test_without_tokens_tcp_goes_on_and_a_restart_gains_nothing(sites, network):
     assert transfer(network["host_a"], network["host_b"], "10.2.0.2", data) == data
     assert a.read("ModeGovernor", "count") == ["1"]
 
-    wait_for(lambda: float(a.read("ModeGovernor", "tokens")[0]) >= 1, "a token")
+    wait_for(lambda: float(a.read("ModeGovernor", "tokens")[0]) >= 2, "two tokens")
     (used,) = a.read("DataCap", "used")
     os.kill(a.driver_pid, signal.SIGKILL)
-    a.process.wait(10)
+    a.process.wait()
+    restarted = time.monotonic()
     a.start()
     (line, *_) = a.read("ModeGovernor", "demand")[0].splitlines()
-    assert float(line.split()[-1]) < 1
+    earned = (time.monotonic() - restarted) / float(a.read("ModeGovernor", "token_interval")[0])
+    assert float(line.split()[-1]) <= earned
     assert 10**6 < int(used) <= int(a.read("DataCap", "used")[0]) < int(used) + 2 * 10**8

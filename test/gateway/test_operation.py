@@ -4,7 +4,6 @@ import json
 import re
 import socket
 import subprocess
-import time
 import urllib.request
 from pathlib import Path
 
@@ -13,11 +12,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from lab.capture import Capture
 from lab.gateway import SURELINK, Gateway, site_pair, start_all
-from lab.node import wait_for
+from lab.node import PATIENCE, wait_for
 from lab.topologies import two_sites
-from lab.traffic import Ping
 from support.graphs import ROOT
-from support.lans import HOST_B, assert_tcp_crosses, udp_crosses
+from support.lans import HOST_B, answered_in, assert_tcp_crosses, pings, udp_crosses
 from surelink import keys, privileges
 
 RELAXED = {"Timing": "relaxed"}
@@ -43,20 +41,23 @@ def third_site(network, a, driver):
 def test_a_reload_changes_peers_paths_and_rates_and_leaves_the_others_alone(network, sites, driver):
     a, b = sites(interface=RELAXED, peer={"Rate": "2Mbps"})
     a.peers[0]["AllowedIPs"] = "10.9.0.0/24, 10.2.0.0/24"  # the first is also its own subnet
+    b.peers[0]["Endpoint"] = None  # so there is one handshake, and the SPI stays
     c = third_site(network, a, driver.name)
     c.start()
     with Capture(network.port("gateway_a", "router"), snap=64) as wan:
-        start_all(a, b)
+        start_all(b, a)
         assert udp_crosses(network)
-        pid, pings = a.driver_pid, Ping(network["host_a"], HOST_B[4], 200, 0.01)
-        time.sleep(0.2)  # for the second handshake, where both ends began one
-        spi = a.read("SurelinkESP", "spi_out")
+        pid, spi = a.driver_pid, a.read("SurelinkESP", "spi_out")
+        log = network.folder / "pings"
+        with log.open("w") as file:
+            network["host_a"].spawn("ping", "-n", "-c30000", "-i0.01", HOST_B[4], stdout=file)
+        wait_for(lambda: answered_in(log.read_text()), "the first answer")
 
         to_c = {"PublicKey": c.public_key, "AllowedIPs": "10.3.0.1", "Rate": "1Mbps"}
         a.peers.insert(0, to_c | {"paths": [{"Endpoint": "203.0.113.2:4500"}]})
         assert "has reloaded" in a.reload()
         a.wait_until_up()
-        assert Ping(network["host_a"], "10.3.0.1", 3, 0.02).times()
+        assert answered_in(pings(network["host_a"], "10.3.0.1"))
         a.peers[0]["paths"].append({"Endpoint": "[2001:db8:3::2]:4500", "Rate": "3Mbps"})
         a.peers[0]["Rate"] = "500kbps"
         a.reload()
@@ -73,13 +74,16 @@ def test_a_reload_changes_peers_paths_and_rates_and_leaves_the_others_alone(netw
         a.interface["ListenPort"] = None
         del a.peers[0]
         a.reload()
-        assert len(pings.times()) == 200
+        enough = max(300, len(answered_in(log.read_text())) + 20)
+        wait_for(lambda: len(answered_in(log.read_text())) >= enough, "the pings to go on")
+        assert answered_in(log.read_text())[:enough] == list(range(1, enough + 1))
     assert (a.driver_pid, a.read("SurelinkESP", "spi_out")) == (pid, spi)
     assert "unreachable" in a.node.run("ip", "route", "show", "10.3.0.1").stdout
     cells = [f.udp_payload for f in wan.udp(outgoing=True) if any(f.udp_payload[:4])]
     assert len({cell[:4] + cell[8:16] for cell in cells}) == len(cells) > 300
 
 
+@pytest.mark.slow
 def test_a_reload_may_bring_inline_keys_isolation_and_a_budget(network, pair):
     a, b = pair
     start_all(a, b)
@@ -106,6 +110,7 @@ def test_a_reload_may_bring_inline_keys_isolation_and_a_budget(network, pair):
     assert udp_crosses(network)
 
 
+@pytest.mark.slow
 def test_what_the_kernel_refuses_after_the_swap_is_taken_back(network, sites):
     a, b = sites(interface=RELAXED | {"Address": None, "Metrics": "on"})
     a.peers[0]["AllowedIPs"] = "10.2.0.0/24"
@@ -115,9 +120,10 @@ def test_what_the_kernel_refuses_after_the_swap_is_taken_back(network, sites):
     a.peers[0]["AllowedIPs"] = "10.3.0.0/24"
     assert "old configuration" in a.reload()
     assert udp_crosses(network) and not a.node.run("ip", "route", "show", "10.3.0.0/24").stdout
-    assert wait_for(lambda: fetch_metrics(a.node), "metrics, though no peer is probed", 30)
+    assert wait_for(lambda: fetch_metrics(a.node), "metrics, though no peer is probed")
 
 
+@pytest.mark.slow
 def test_at_boot_a_failure_leaves_the_rest_shut(network, pair):
     a, _ = pair
     a.peers[0]["AllowedIPs"] = "10.1.0.0/24, 10.2.0.0/24, ::/0"  # the first is its own LAN
@@ -138,7 +144,7 @@ def fetch_metrics(node, address="127.0.0.1"):
     with node.entered():
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         try:
-            text = opener.open(f"http://{address}:9474/metrics", timeout=5).read().decode()
+            text = opener.open(f"http://{address}:9474/metrics", timeout=PATIENCE).read().decode()
         except OSError:
             return None
     return list(text_string_to_metric_families(text))
@@ -151,6 +157,7 @@ def field_names(value):
     return set().union(*map(field_names, value)) if isinstance(value, list) else set()
 
 
+@pytest.mark.slow
 def test_privileges_warnings_metrics_and_watching(network, pair):
     a, b = pair
     a.interface |= {"Metrics": "on"}
@@ -179,7 +186,7 @@ def test_privileges_warnings_metrics_and_watching(network, pair):
         good = [s.value for f in families for s in f.samples if s.labels.get("verdict") == "good"]
         return good == [1] and families
 
-    families = wait_for(judged, "a verdict in the metrics", 30)
+    families = wait_for(judged, "a verdict in the metrics")
     values = {sample.name: sample.value for family in families for sample in family.samples}
     assert values["surelink_path_sent_data_bytes_total"] > 300_000
     assert (values["surelink_path_up"], values["surelink_cap_bytes"]) == (1, 9e12)
@@ -192,6 +199,7 @@ def test_privileges_warnings_metrics_and_watching(network, pair):
 
     command = (*SURELINK, "status", "sl0", "--json", "--watch", "0.1")
     watcher = a.node.spawn(*command, env=a.environment, stdout=subprocess.PIPE)
-    first, second = (json.loads(watcher.stdout.readline()) for _ in range(2))
-    assert first["socket"]["datagrams_sent"] < second["socket"]["datagrams_sent"]
+    reports = map(json.loads, watcher.stdout)
+    first = next(reports)
+    assert any(r["socket"]["datagrams_sent"] > first["socket"]["datagrams_sent"] for r in reports)
     assert field_names(first) - set(re.findall(r"`(\w+)`", page)) == set()

@@ -15,6 +15,8 @@ from lab.topologies import seven_nodes, three_paths
 from support.decoders import logged_keys, scapy_open
 from support.lans import assert_tcp_crosses, block, udp_crosses, unblock
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def pair(network, driver):
@@ -46,7 +48,6 @@ def assert_all_flow(streams):
     wait_for(
         lambda: all(len(t) > n + 3 for t, n in zip(streams.arrivals, before, strict=True)),
         "every flow",
-        20,
     )
     assert not streams.broken
 
@@ -82,7 +83,7 @@ def test_the_monitor_is_kept_going_and_leaves_a_path_that_plays_favourites(netwo
     for gateway in pair:
         gateway.peers[0] |= {"Congestion": "off", "StandbyRate": "500kbps"}
     start_all(b, a)
-    wait_for(a.report, "the monitor", 20)
+    wait_for(a.report, "the monitor")
     assert "has a monitor" in a.command("monitor", "sl0").stderr
     children = Path(f"/proc/{a.process.pid}/task/{a.process.pid}/children").read_text().split()
     (monitor,) = {int(pid) for pid in children} - {a.driver_pid}
@@ -90,14 +91,15 @@ def test_the_monitor_is_kept_going_and_leaves_a_path_that_plays_favourites(netwo
     assert_tcp_crosses(network, size=50_000)
 
     block(network["router_1"], "ip daddr 198.19.1.2 meta length > 500 numgen inc mod 2 == 0")
-    wait_for(lambda: a.read("SlotScheduler", "current_rate")[1] == "500000bps", "the verdict", 30)
+    wait_for(lambda: a.read("SlotScheduler", "current_rate")[1] == "500000bps", "the verdict")
     assert (in_use(a), in_use(b)) == ([True, False, True], [True, True, True])
-    status = a.status()
-    assert [p["monitor"]["verdict"] for p in status["peers"][0]["paths"]] == [
-        "good",
-        "lossy",
-        "good",
-    ]
+
+    def judged():
+        status = a.status()
+        reports = [path["monitor"] or {} for path in status["peers"][0]["paths"]]
+        return [report.get("verdict") for report in reports] == ["good", "lossy", "good"] and status
+
+    status = wait_for(judged, "the verdicts in the status")
     assert status["health"] == "degraded" and "path_lossy" in codes(status)
     wait_for(lambda: "good out, lossy in" in b.command("status", "sl0").stdout, "B to be told")
     assert "the monitor was killed by signal 9" in a.log and "sampler: lossy" in a.log
@@ -184,5 +186,9 @@ def test_status_says_when_only_one_end_pads(network, sites):
     a, b = sites()
     a.peers[0]["Padding"] = "off"
     start_all(a, b)
-    assert not udp_crosses(network, timeout=0.2)
-    assert all("padding_differs" in codes(gateway.status()) for gateway in (a, b))
+
+    def both_say_so():
+        assert not udp_crosses(network, timeout=0.2)
+        return all("padding_differs" in codes(gateway.status()) for gateway in (a, b))
+
+    wait_for(both_say_so, "the warnings")

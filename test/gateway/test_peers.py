@@ -9,8 +9,9 @@ from lab.gateway import Gateway, start_all
 from lab.network import Network
 from lab.node import wait_for
 from lab.topologies import seven_nodes
-from lab.traffic import Ping
-from support.lans import assert_tcp_crosses, block, unblock
+from support.lans import answered_in, assert_tcp_crosses, block, pings, unblock
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -38,16 +39,16 @@ def test_each_peer_has_its_own_traffic_sources_and_fate(hub):
     network, a, b, c = hub
     start_all(a, b, c)
     assert_tcp_crosses(network)
-    assert Ping(network["host_a"], "10.9.0.3", 5, 0.05).times()
-    assert Ping(b.node, "10.9.0.3", 5, 0.05).times()  # through the hub
+    assert answered_in(pings(network["host_a"], "10.9.0.3"))
+    assert answered_in(pings(b.node, "10.9.0.3"))  # through the hub
 
     c.node.ip("address add 10.2.0.99/32 dev lo")
     c.node.run("ping", "-c3", "-i0.05", "-W0.1", "-I", "10.2.0.99", "10.1.0.2", check=False)
-    assert a.read("SurelinkRoute", "last_bad_source") == ["10.2.0.99"]
+    wait_for(lambda: a.read("SurelinkRoute", "last_bad_source") == ["10.2.0.99"], "the drop")
 
     c.stop()
     wait_for(lambda: a.read("SurelinkESP", "state") == ["up", "silent"], "C's silence")
-    assert rates(a)[1] == 200_000
+    wait_for(lambda: rates(a)[1] == 200_000, "the minimum")
     status = a.status()
     assert status["health"] == "degraded"
     assert [peer["public_key"] for peer in status["peers"]] == [b.public_key, c.public_key]

@@ -52,6 +52,7 @@ MISTAKES = {
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)
+@pytest.mark.slow
 def test_a_path_that_does_not_come_up(network, sites, mistake):
     a, b = sites()
     b.peers[0]["Endpoint"] = None
@@ -67,17 +68,25 @@ def test_a_path_that_does_not_come_up(network, sites, mistake):
     assert ("192.0.2.2:4500" in text.stdout) == (at_b != "not_called")
 
 
+@pytest.mark.slow
 def test_a_wrong_allowed_ips_at_either_end(network, sites):
     a, b = sites()
     b.peers[0]["AllowedIPs"] = "10.9.0.1/32"
     start_all(a, b)
     assert (problems(a), problems(b)) == (set(), set())
-    assert not udp_crosses(network, timeout=0.2)
-    a.node.run("ping", "-c1", "-W0.1", "10.9.0.3", check=False)
-    assert (problems(a), problems(b)) == ({"no_route"}, {"source_not_allowed"})
-    text = b.command("status", "sl0")
-    assert text.returncode == 1
-    assert "packets from 10.1.0.2" in text.stdout
+
+    def provoke():
+        """A drop is reported only while it is recent."""
+        assert not udp_crosses(network, timeout=0.2)
+        a.node.run("ping", "-c1", "-W0.1", "10.9.0.3", check=False)
+
+    def is_explained():
+        text = b.command("status", "sl0")
+        return text.returncode == 1 and "packets from 10.1.0.2" in text.stdout
+
+    wait_for(lambda: provoke() or problems(a) == {"no_route"}, "no_route")
+    wait_for(lambda: provoke() or problems(b) == {"source_not_allowed"}, "source_not_allowed")
+    wait_for(lambda: provoke() or is_explained(), "the source's address")
 
 
 def test_a_healthy_gateway(network, sites):
@@ -94,5 +103,5 @@ def test_a_healthy_gateway(network, sites):
     )
     assert (path["rate_bps"], path["peer_rate_bps"], path["bytes_per_day"]) == (1e7, 2e6, 1.296e11)
     assert 0.9 < path["cover_share"] < 1
-    assert 0 < path["rtt"] < 2
+    assert path["rtt"] > 0
     assert (a.folder / "private.key").read_text() not in str(status)

@@ -2,10 +2,14 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from lab.bench import meters
 from lab.gateway import GraphGateway, start_all
 from lab.topologies import two_sites
 from support.lans import assert_tcp_crosses
+
+pytestmark = pytest.mark.slow
 
 
 def test_each_path_has_its_own_thread_and_sender(network, threaded):

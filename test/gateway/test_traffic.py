@@ -1,22 +1,27 @@
 """Whole gateways carry real traffic, and the WAN shows none of it."""
 
 import os
-import signal
 import socket
-import statistics
 import time
-from itertools import pairwise
 
 import pytest
 
 from lab.capture import Capture, write_pcap
 from lab.gateway import start_all
 from lab.node import wait_for
-from lab.traffic import Ping
 from ppm.handlers import ControlSocket
 from support.decoders import logged_keys, scapy_open, tshark_open
 from support.graphs import ROOT
-from support.lans import HOST_B, assert_tcp_crosses, block, udp_crosses, unblock
+from support.lans import (
+    HOST_B,
+    assert_pings_cross,
+    assert_tcp_crosses,
+    block,
+    cells_on_schedule,
+    udp_crosses,
+    unblock,
+)
+from support.processes import stall
 
 
 @pytest.mark.parametrize("outer", [4, 6])
@@ -28,7 +33,8 @@ def test_everything_crosses_in_cells_that_others_can_decode(network, sites, oute
         for inner in (4, 6):
             assert udp_crosses(network, HOST_B[inner], size=4000)
             assert_tcp_crosses(network, inner)
-            assert len(Ping(network["host_a"], HOST_B[inner], 3, 0.02).times()) == 3
+            assert_pings_cross(network["host_a"], HOST_B[inner])
+        before_the_pattern = time.time()
         network["host_a"].run(
             "ping", "-c1", "-Q", "0xb9", "-t", "9", "-Mdont", "-p", "5ec2e7", HOST_B[4]
         )
@@ -41,7 +47,8 @@ def test_everything_crosses_in_cells_that_others_can_decode(network, sites, oute
         assert headers.hex().startswith("450005780000400" if outer == 4 else "600000000550")
     assert all(bytes.fromhex("5ec2e7") * 2 not in frame.data for frame in wan.frames)
 
-    last = wan.udp(outgoing=True)[-150:]
+    sent = wan.udp(outgoing=True)
+    last = sent[-max(150, sum(frame.time >= before_the_pattern for frame in sent)) :]
     write_pcap(tmp_path / "wan.pcap", last)
     opened = [scapy_open(frame.udp_payload, logged_keys(a.folder / "keys.txt")) for frame in last]
     assert {next_header for next_header, _ in opened} == {144}
@@ -51,13 +58,10 @@ def test_everything_crosses_in_cells_that_others_can_decode(network, sites, oute
 
 
 def test_the_gap_between_cells_is_the_same_idle_and_saturated(network, sites):
-    start_all(*sites(peer={"Rate": "2800kbps"}))
-    gaps = []
-    for work in (lambda: time.sleep(0.7), lambda: assert_tcp_crosses(network)):
-        with Capture(network.port("gateway_a", "router"), snap=64) as wan:
-            work()
-        gaps.append(statistics.median(b.time - a.time for a, b in pairwise(wan.udp(True))))
-    assert gaps == pytest.approx([0.004, 0.004], rel=0.05)
+    a, b = sites(peer={"Rate": "2800kbps"})
+    start_all(a, b)
+    for work in (lambda: None, lambda: assert_tcp_crosses(network)):
+        cells_on_schedule(a, network.port("gateway_a", "router"), True, 0.004, work)
 
 
 def test_jumbo_packets_cross_in_the_smallest_cells(network, sites):
@@ -68,6 +72,7 @@ def test_jumbo_packets_cross_in_the_smallest_cells(network, sites):
 
 
 @pytest.mark.parametrize("offload", [True, False])
+@pytest.mark.slow
 def test_with_and_without_offloads(network, sites, offload):
     a, b = sites(
         wan_offload=True,
@@ -90,6 +95,7 @@ def test_with_and_without_offloads(network, sites, offload):
     assert a.status()["socket"]["offloads"][:3] == (["gso", "gro", "tso"] if offload else [])
 
 
+@pytest.mark.slow
 def test_send_errors_do_not_close_the_socket(network, sites):
     a, b = sites(interface={"Timing": "relaxed"}, peer={"Rate": "200Mbps"})
     b.peers[0]["Rate"] = "10Mbps"
@@ -111,15 +117,14 @@ def test_send_errors_do_not_close_the_socket(network, sites):
 
 def test_a_stall_costs_slots_but_no_cell_and_causes_no_burst(network, sites):
     a, b = sites(interface={"Lead": "50ms"}, peer={"Rate": "1120kbps", "Slot": "10ms"})
-    start_all(a, b)
-    pid = a.driver_pid
+    b.peers[0]["Endpoint"] = None  # so there is one handshake, and one sequence
+    start_all(b, a)
     with Capture(network.port("gateway_a", "router"), snap=64) as wan:
-        time.sleep(0.3)
-        os.kill(pid, signal.SIGSTOP)
-        time.sleep(0.3)
-        os.kill(pid, signal.SIGCONT)
-        time.sleep(0.3)
-    cells = wan.udp(outgoing=True)[15:]
+        wait_for(lambda: len(wan.udp(outgoing=True)) > 30, "cells")
+        stall(a.driver_pid, 0.3)
+        resumed = time.time()
+        wait_for(lambda: sum(f.time > resumed for f in wan.udp(outgoing=True)) > 30, "more cells")
+    cells = [frame for frame in wan.udp(outgoing=True) if any(frame.udp_payload[:4])]
     sequences = [int.from_bytes(frame.udp_payload[4:8], "big") for frame in cells]
     assert sequences == list(range(sequences[0], sequences[-1] + 1))
     assert min(c.time - a.time for a, c in zip(cells, cells[3:], strict=False)) > 0.015
@@ -149,7 +154,7 @@ def start_graph(gateway, driver, name, **variables):
         *(f"{key}={value}" for key, value in variables.items()),
         env=driver.environment,
     )
-    wait_for((gateway.folder / "control").exists, "the graph")
+    gateway.handlers().close()
 
 
 def test_the_site_to_site_graph_is_a_peer_of_the_command(network, sites, driver):

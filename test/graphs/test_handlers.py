@@ -1,7 +1,5 @@
 """Click's conventions for handlers, a sampler with a key of its own, and several threads."""
 
-import time
-
 import pytest
 
 from lab.capture import read_pcap, write_pcap
@@ -52,7 +50,7 @@ def test_every_element_has_count_drops_and_reset(driver, tmp_path):
         ModeGovernor(a0, 1bps); RateTimetable(a0, "08:00 1Mbps"); DataCap(a0, 1TB, usage);
         Idle -> TFCPace(10ms) -> SurelinkSocket(TIMING relaxed, ADDRESS 127.0.0.1) -> Discard;"""
     ours = {
-        path.stem for path in (ROOT / "elements").glob("*/*.cc") if "EXPORT_" in path.read_text()
+        path.stem for path in (ROOT / "elements").rglob("*.cc") if "EXPORT_" in path.read_text()
     }
     with router(driver, tmp_path, "r", "-e", PRELUDE + sites(1, dumps=False) + others) as handlers:
         found = {n: kind.lower() for n, kind in handlers.elements().items() if kind.lower() in ours}
@@ -90,7 +88,7 @@ def test_timers_of_stock_neighbours_on_another_thread_cause_no_deadlock(click, t
         -> ConsistentHashSplit -> Queue(1000) -> d :: DelayShaper(20ms) -> p :: TFCPad(1200)
         -> s :: SlotScheduler(10Mbps) -> Discard; StaticThreadSched(source 0, d 0, p 1, s 1);"""
     with router(click, tmp_path, "r", "-j", "2", "-e", PRELUDE + graph) as handlers:
-        wait_for(lambda: handlers.read("p.packets") == "1000", "every packet", 30)
+        wait_for(lambda: handlers.read("p.packets") == "1000", "every packet")
 
 
 def test_packets_and_handlers_on_several_threads(click, threaded, tmp_path):
@@ -114,11 +112,11 @@ def test_packets_and_handlers_on_several_threads(click, threaded, tmp_path):
         )
         for n in (1, 2):
             handlers.write(f"source{n}.active", "true")
-        deadline, turn = time.monotonic() + 30, 0
-        while handlers.read("a_split.count") != "30000" and time.monotonic() < deadline:
+        turn = 0
+        while turn == 0 or handlers.read("a_split.count") != "30000":
             turn += 1
             handlers.write("a_split.weights", f"{1 + turn % 5} 3")
             handlers.write("a0/queue.capacity", str(1000 + turn))
             handlers.read_bytes("a0/sampler.probes")
         wait_for(lambda: total("b{}/unpad.packets", "a{}/queue.drops") == 30000, "every packet")
-        assert total("b{}/esp.drops", "b{}/unpad.drops") == 0 < turn
+        assert total("b{}/esp.drops", "b{}/unpad.drops") == 0

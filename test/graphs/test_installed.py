@@ -10,15 +10,13 @@ import pytest
 
 from support.graphs import PRELUDE, ROOT
 
-GRAPHS = sorted(path.name for path in (ROOT / "configs").glob("*.click"))
+GRAPHS = sorted(str(p.relative_to(ROOT / "configs")) for p in (ROOT / "configs").rglob("*.click"))
 
 
 def run_installed(click, installed, tool, *arguments):
     command = [click.executable.with_name(tool), *arguments]
     environment = {**os.environ, "CLICKPATH": f"{installed}/lib:{installed}/share/click:"}
-    return subprocess.run(
-        command, env=environment, cwd=installed, capture_output=True, text=True, timeout=60
-    )
+    return subprocess.run(command, env=environment, cwd=installed, capture_output=True, text=True)
 
 
 def test_click_loads_the_installed_package_and_compounds(click, installed):
@@ -50,7 +48,7 @@ def test_click_check_knows_our_ports(click, installed):
 
 
 def test_every_element_has_a_man_page(click, installed):
-    sources = [path.read_text() for path in (ROOT / "elements").glob("*/*.cc")]
+    sources = [path.read_text() for path in (ROOT / "elements").rglob("*.cc")]
     names = {
         text.split("EXPORT_ELEMENT(")[1].split(")")[0] for text in sources if "EXPORT_" in text
     }
@@ -71,6 +69,7 @@ def test_the_readmes_graph_runs(click, installed):
     assert len(lines) == 10 and all(line.endswith("udp 1208") for line in lines)
 
 
+@pytest.mark.slow
 def test_a_users_package_builds_on_our_headers(click, installed):
     folder = shutil.copytree(ROOT / "examples/package", installed / "mine")
     variables = f"clickbuild_prefix={click.executable.parents[1]}", f"SURELINK_PREFIX={installed}"

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -161,7 +162,10 @@ def test_the_command_derives_what_the_element_does(driver, folder):
         assert next(values).split() == [f"{mode.rate}bps" for mode in budget.ladder(span)]
         figures = [float(next(values)) for _ in range(3)]
         assert figures == pytest.approx([rule.token_interval, rule.bound, rule.burst])
-        assert 0.9 * budget.bps < rule.bound <= budget.bps or rule.instants < 10
+        assert rule.bound <= budget.bps
+        # No budget is wasted: tokens that came one instant sooner would exceed it.
+        if rule.instants > 1:
+            assert replace(rule, instants=rule.instants - 1).bound > budget.bps
 
 
 def test_a_timetable_follows_local_time(driver, folder, monkeypatch):

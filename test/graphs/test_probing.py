@@ -14,7 +14,7 @@ from ppm import ringlog
 from ppm.evidence import Evidence
 from ppm.settings import Settings
 from support.decoders import logged_keys, scapy_open, tshark_open
-from support.graphs import PRELUDE, drop_counts, frames, ip_packet, simulate, write_keys
+from support.graphs import PRELUDE, ROOT, drop_counts, frames, ip_packet, simulate, write_keys
 from support.multipath import sites
 from support.pairs import lan_traffic, observed
 
@@ -33,9 +33,7 @@ def logs(driver, folder, graph, sampler="a0/sampler"):
     """Its probes and acks at the end."""
     graph = graph.replace("stop)", f"print {sampler}.probes, print {sampler}.acks, stop)")
     command = [driver.executable, "--simtime", "-e", PRELUDE + graph]
-    done = subprocess.run(
-        command, cwd=folder, env=driver.environment, capture_output=True, timeout=60
-    )
+    done = subprocess.run(command, cwd=folder, env=driver.environment, capture_output=True)
     assert done.returncode == 0, done.stderr
     batches, dumps = [], done.stdout.split(ringlog.MAGIC)[1:]
     for dump, layout, kind in zip(
@@ -272,3 +270,8 @@ def test_a_peer_without_a_sampler_is_not_taken_for_a_lossy_one(driver, folder):
     assert len(read_pcap(folder / "b-lan.pcap")) == 50
     probes, acks = logs(driver, folder, graph)
     assert acks == [] and all(a.time <= b.time for a, b in pairwise(probes)) and len(probes) > 40
+
+
+def test_the_round_trip_of_the_example_is_that_of_its_links(click, folder):
+    graph = (ROOT / "configs/example-stealthsampler.click").read_text().replace("$KEY", "a.key")
+    assert 0.0395 < estimate(*logs(click, folder, graph, "a/sampler")).rtt < 0.041

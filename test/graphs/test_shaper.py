@@ -1,8 +1,5 @@
 """TFCQueue, TFCPad and SlotScheduler, with stock neighbours."""
 
-import os
-import signal
-import time
 from collections import Counter
 from itertools import pairwise
 
@@ -14,6 +11,7 @@ from lab.capture import read_pcap, write_pcap
 from lab.loopback import router
 from lab.node import wait_for
 from support.graphs import PRELUDE, drop_counts, frames, ip_packet, simulate
+from support.processes import stall
 
 DUMP = "ToDump(out.pcap, ENCAP IP, SNAPLEN 0)"
 
@@ -148,16 +146,20 @@ def test_schedulers_are_staggered_and_a_new_rate_waits_for_the_second(driver, tm
     assert (seconds, limit) == ({0: 1000, 1: 1999}, "200000")
 
 
+def wait_for_cells(handlers):
+    before = int(handlers.read("s.count"))
+    wait_for(lambda: int(handlers.read("s.count")) > before + 5, "more cells")
+
+
 def test_a_stall_is_counted_and_followed_by_no_burst(driver, tmp_path):
     graph = f"{PRELUDE} Idle -> TFCPad(1000) -> s :: SlotScheduler(800kbps, SLOT 10ms) -> {DUMP}"
     with router(driver, tmp_path, "r", "-e", graph) as handlers:
-        wait_for(lambda: int(handlers.read("s.count")) > 5, "cells")
-        os.kill(handlers.server_pid(), signal.SIGSTOP)
-        time.sleep(0.3)
-        os.kill(handlers.server_pid(), signal.SIGCONT)
-        before = int(handlers.read("s.count"))
-        wait_for(lambda: int(handlers.read("s.count")) > before + 5, "more cells")
-        missed = int(handlers.read("s.missed_slots"))
+        wait_for_cells(handlers)
+        at_the_start = int(handlers.read("s.missed_slots"))
+        stall(handlers.server_pid(), 0.3)
+        wait_for_cells(handlers)
+        missed = int(handlers.read("s.missed_slots")) - at_the_start
+        wait_for_cells(handlers)  # so that the dump has a gap for each slot that was counted
     gaps = [round((b.time - a.time) * 100) for a, b in pairwise(read_pcap(tmp_path / "out.pcap"))]
     assert min(gaps) == 1
     assert max(gaps) > 28

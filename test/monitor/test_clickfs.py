@@ -194,7 +194,7 @@ def test_both_transports_agree(direct):
 def test_the_mount_outlives_its_router(driver):
     with ExitStack() as stack:
         with router(driver) as process:
-            stack.enter_context(mounted(CONTROL, CLICK, timeout=1))
+            stack.enter_context(mounted(CONTROL, CLICK, timeout=3))
             fs = ClickFs(CLICK)
             process.send_signal(signal.SIGSTOP)
             os.waitpid(process.pid, os.WUNTRACED)

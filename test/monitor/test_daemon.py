@@ -15,6 +15,7 @@ from surelink import process
 MONITOR = [sys.executable, "-m", "surelink", "monitor"]
 
 
+@pytest.mark.slow
 def test_it_steers_a_graph_and_outlasts_a_swap_and_a_restart(driver, tmp_path, transport, cleanup):
     write_keys(tmp_path)
     clean = PRELUDE + sites(congestion="off", link="{name}_wan :: Null", dumps=False)
@@ -29,14 +30,13 @@ def test_it_steers_a_graph_and_outlasts_a_swap_and_a_restart(driver, tmp_path, t
         command = [*MONITOR, transport(tmp_path / "r.sock"), "--window", "2s", "--report", report]
         monitor = subprocess.Popen(command, stderr=subprocess.PIPE, text=True)
         cleanup.callback(process.stop, monitor)
-        wait_for(
-            lambda: handlers.read("a1/sampler.peer_verdict") == "good", "the first verdicts", 20
-        )
+        wait_for(lambda: handlers.read("a1/sampler.peer_verdict") == "good", "the first verdicts")
         handlers.write("hotconfig", lossy[1])
         wait_for(lambda: handlers.read("b1/sampler.peer_verdict") == "lossy", "the verdict")
-        assert (in_use(handlers, "a"), in_use(handlers, "b")) == ([True, False], [True, True])
-        figures = json.loads(report.read_text())
-        assert figures["a1/sampler"]["lost"] > 0 and figures["b1/sampler"]["lost"] == 0
+        wait_for(lambda: in_use(handlers, "a") == [True, False], "the weights")
+        assert in_use(handlers, "b") == [True, True]
+        wait_for(lambda: json.loads(report.read_text())["a1/sampler"]["lost"], "the report")
+        assert json.loads(report.read_text())["b1/sampler"]["lost"] == 0
     (tmp_path / "r.sock").unlink(missing_ok=True)
     with router(driver, tmp_path, "r", "-e", lossy[0]) as handlers:
         wait_for(lambda: in_use(handlers, "a") == [False, True], "the monitor to go on")
@@ -58,5 +58,5 @@ def test_it_steers_a_graph_and_outlasts_a_swap_and_a_restart(driver, tmp_path, t
 def test_a_bad_file_is_refused_at_the_start(tmp_path, option, content, message):
     (tmp_path / "file").write_text(content)
     command = [*MONITOR, tmp_path / "control", option, tmp_path / "file"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=30)
+    result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 1 and message in result.stderr and "Traceback" not in result.stderr

@@ -80,6 +80,7 @@ def test_a_bad_path_goes_and_comes_back_and_a_mediocre_one_stays(bench, caplog, 
 
 
 @pytest.mark.parametrize(("period", "most"), [(2, 1), (15, 5)])
+@pytest.mark.slow
 def test_a_flapping_path_stays_out(bench, period, most):
     b = bench()
     for step in range(120 // period):
@@ -178,6 +179,7 @@ def test_either_may_restart(bench):
     assert b.run(10, until=[False, True, True]) < 10
 
 
+@pytest.mark.slow
 def test_rate_requests_do_not_depend_on_when_the_monitor_runs(bench):
     b = bench(standby_rate=100_000)
     seen = []

@@ -26,7 +26,6 @@ def attempt(driver, folder, *arguments):
         env=driver.environment,
         capture_output=True,
         text=True,
-        timeout=120,
     )
 
 

@@ -3,16 +3,15 @@
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
+from lab.node import PATIENCE, wait_for
 from ppm.clickfs.mount import MountError, load_fuse
 
-PATIENCE = 20
 ROOT = Path(__file__).parents[2]
 SERVE = """
 import sys
@@ -42,7 +41,9 @@ def is_mounted(folder: Path) -> bool:
 
 
 @contextmanager
-def mounted(control: Path, folder: Path, timeout: float = 5.0) -> Iterator[subprocess.Popen[bytes]]:
+def mounted(
+    control: Path, folder: Path, timeout: float = PATIENCE
+) -> Iterator[subprocess.Popen[bytes]]:
     """Mounts the router, which must be listening, on `folder`, which is made if need be."""
     need_fuse()
     folder.mkdir(exist_ok=True)
@@ -50,11 +51,8 @@ def mounted(control: Path, folder: Path, timeout: float = 5.0) -> Iterator[subpr
     command = [sys.executable, "-c", SERVE, str(control), str(folder), str(timeout)]
     process = subprocess.Popen(command, cwd=ROOT)
     try:
-        deadline = time.monotonic() + PATIENCE
-        while not (folder / ".h").is_dir():
-            assert process.poll() is None, "the mount failed; see its standard error"
-            assert time.monotonic() < deadline, "the mount did not appear"
-            time.sleep(0.005)
+        wait_for(lambda: (folder / ".h").is_dir() or process.poll() is not None, "the mount")
+        assert process.poll() is None, "the mount failed; see its standard error"
         yield process
     finally:
         process.terminate()

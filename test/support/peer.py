@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from noise.connection import Keypair, NoiseConnection
 
+from lab.node import PATIENCE
 from surelink import keys
 
 INITIATION, RESPONSE, COOKIE = 1, 2, 3
@@ -64,7 +65,7 @@ class Peer:
         self.private, self.gateway_public, self.psk = private, gateway_public, psk
         self.socket = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
         self.socket.bind(("127.0.0.1", 0))
-        self.socket.settimeout(5)
+        self.socket.settimeout(PATIENCE)
         self.port = self.socket.getsockname()[1]
         self.spi = 0x1234_5678
         self.hello = {"version": 1, "path": 0, "max_receive_rate": 0}

@@ -131,19 +131,21 @@ def test_bad_datagrams_are_counted_by_reason_and_do_no_harm(gateway, peer):
             peer.send(datagram)
             if reason:
                 expected[reason] = expected.get(reason, 0) + 1
-            wait_for(lambda: all_drops(handlers) == expected, f"a count of {reason}", 3)
+            wait_for(lambda: all_drops(handlers) == expected, f"a count of {reason}")
         assert_echoes(peer, 2)
 
 
 def test_under_load_a_cookie_gets_the_peer_in(gateway, peer):
     with gateway() as handlers:
-        for _ in range(10):
-            junk = [
-                with_macs(header(1, 300) + os.urandom(200), peer.gateway_public) for _ in range(40)
-            ]
-            peer.send(*junk)
-            if "under_load" in all_drops(handlers):
-                break
+        junk = []
+
+        def is_under_load():
+            batch = [header(1, 300) + os.urandom(200) for _ in range(40)]
+            junk.extend(with_macs(message, peer.gateway_public) for message in batch)
+            peer.send(*junk[-40:])
+            return "under_load" in all_drops(handlers)
+
+        wait_for(is_under_load, "the limit on handshakes")
         reply = peer.receive(lambda datagram: is_message(datagram, COOKIE))
         assert len(reply) == len(junk[0])
         cookie = None
