@@ -9,6 +9,7 @@ from lab.capture import read_pcap
 from ppm import ringlog
 from release import graphs, history, written
 from support.decoders import logged_keys
+from surelink import cli
 
 
 @pytest.fixture
@@ -16,13 +17,21 @@ def folder(tmp_path):
     return written.copy_to(tmp_path)
 
 
-def surelink(folder, *words, **options):
-    return history.run(sys.executable, "-m", "surelink", *words, cwd=folder, **options)
+@pytest.fixture
+def surelink(folder, monkeypatch, capsys):
+    """Runs the command in that folder, and returns its output."""
+    monkeypatch.chdir(folder)
+
+    def run(*words):
+        assert cli.main(list(words)) == 0
+        return capsys.readouterr().out
+
+    return run
 
 
 def test_a_private_key_has_the_same_public_key(folder, either_driver):
-    public = (folder / "a.pub").read_text()
-    assert surelink(folder, "pubkey", input=(folder / "a.key").read_text()) == public
+    private, public = ((folder / name).read_text() for name in ("a.key", "a.pub"))
+    assert history.run(sys.executable, "-m", "surelink", "pubkey", input=private) == public
     graph = graphs.ELEMENTS["SurelinkKeys"].graph.replace("@", "e :: SurelinkKeys(a.key)")
     assert graphs.ask(either_driver, folder, graph, ["e.public_key"]) == {
         "e.public_key": public.strip()
@@ -30,15 +39,15 @@ def test_a_private_key_has_the_same_public_key(folder, either_driver):
 
 
 @pytest.mark.parametrize("name", ["site", "inline", "standby"])
-def test_a_conf_file_passes_the_check(folder, name):
-    assert surelink(folder, "check", f"{name}.conf").startswith(f"{name}.conf: ok")
+def test_a_conf_file_passes_the_check(surelink, name):
+    assert surelink("check", f"{name}.conf").startswith(f"{name}.conf: ok")
 
 
 @pytest.mark.parametrize("whose", ["the release's", "today's"])
-def test_the_graph_of_a_conf_file_loads(source, folder, driver, network, whose):
+def test_the_graph_of_a_conf_file_loads(source, folder, surelink, driver, network, whose):
     words = ("graph", "site.conf")
     if whose == "today's":
-        graph = surelink(folder, *words)
+        graph = surelink(*words)
     else:
         graph = history.python("-m", "surelink", *words, cwd=folder)
     (folder / "site.click").write_text(graph)

@@ -95,6 +95,7 @@ def probes_are_acked(gateway):
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(300)
 def test_the_releases_example_experiment_runs(source, namespaces, either_driver, tmp_path):
     history.run(
         *(sys.executable, "-m", "lab.experiment", source / "examples/experiment.py"),
