@@ -1,5 +1,5 @@
 AC_INIT([surelink], m4_esyscmd_s([sed -n 's/^__version__ = "\(.*\)"/\1/p' surelink/__init__.py]))
-AC_CONFIG_SRCDIR([core/wire.hh])
+AC_CONFIG_SRCDIR([core/wire/format.hh])
 
 dnl Which Click, if any. The embedded driver is always built.
 AC_ARG_WITH([click],

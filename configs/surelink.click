@@ -7,109 +7,65 @@ require(surelink);
 //   input 0   IP packets for the peer       output 0   datagrams for SurelinkSocket
 //   input 1   datagrams from SurelinkKeys   output 1   IP packets from the peer
 //
-// RATE, SLOT and LEAD are SlotScheduler's. CONGESTION and MIN_RATE are CongestionFeedback's; without
-// both, the rate is fixed and the cells are bare RFC 9347. With them, PROBES adds a StealthSampler
-// with that share. After PROBES, PACE and REORDER together are the DELAY of a TFCPace and the TIMEOUT
-// of the TFCUnpad. All other arguments are SurelinkESP's.
-// (The empty comments are there because Click leaves an empty $esp unexpanded if it stands alone.)
+// Only RATE must be given. Arguments that are not in this table are SurelinkESP's.
+//
+//   Argument          Default      Goes to
+//   RATE, SLOT, LEAD  -, 1ms, 2ms  SlotScheduler
+//   CONGESTION        delay        CongestionFeedback, as its CONTROLLER
+//   MIN_RATE          200kbps      CongestionFeedback
+//   PROBES            none         StealthSampler, as its SHARE
+//   PACE              0            TFCPace, as its DELAY
+//   REORDER           20ms         TFCUnpad, as its TIMEOUT
+//
+// With PROBES, the path has every layer, as under `surelink run`. With just CONGESTION it has no
+// sampler. With neither, its rate is fixed and its cells are bare RFC 9347. Click has no optional
+// elements, and a nested compound would change the names of handlers, so each of these is written out.
 elementclass SurelinkPath {
-    RATE $rate, SLOT $slot, LEAD $lead, CONGESTION $controller, MIN_RATE $min, PROBES $share,
-    PACE $pace, REORDER $reorder, __REST__ $esp |
+    RATE $rate, PROBES $share, __REST__ $rest |
 
-    feedback :: CongestionFeedback($controller, MIN_RATE $min);
-    sampler :: StealthSampler($share);
-    esp :: SurelinkESP(/**/ $esp);
-
-    input[0]
-        -> queue :: TFCQueue
-        -> pad :: TFCPad
-        -> scheduler :: SlotScheduler(RATE $rate, SLOT $slot, LEAD $lead)
-        -> [0]feedback[0]
-        -> [0]sampler[0]
-        -> [0]esp[0]
-        -> [0]output;
-
+    input -> queue :: TFCQueue -> pad :: TFCPad
+        -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD, $rest)
+        -> feedback :: CongestionFeedback(TAKE CONGESTION=CONTROLLER MIN_RATE, $rest)
+        -> sampler :: StealthSampler($share)
+        -> esp :: SurelinkESP(SKIP SLOT LEAD CONGESTION MIN_RATE PACE REORDER, $rest) -> output;
     input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1]
-        -> pace :: TFCPace($pace)
-        -> unpad :: TFCUnpad(TIMEOUT $reorder)
-        -> expand :: FlowExpand
-        -> [1]output;
+        -> pace :: TFCPace(DELAY 0, TAKE PACE=DELAY, $rest)
+        -> unpad :: TFCUnpad(TAKE REORDER=TIMEOUT, $rest) -> expand :: FlowExpand -> [1]output;
 
-||    RATE $rate, SLOT $slot, LEAD $lead, CONGESTION $controller, MIN_RATE $min, PROBES $share,
-    __REST__ $esp |
+||  RATE $rate, CONGESTION $controller, __REST__ $rest |
 
-    feedback :: CongestionFeedback($controller, MIN_RATE $min);
-    sampler :: StealthSampler($share);
-    esp :: SurelinkESP(/**/ $esp);
+    input -> queue :: TFCQueue -> pad :: TFCPad
+        -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD, $rest)
+        -> feedback :: CongestionFeedback($controller, TAKE MIN_RATE, $rest)
+        -> esp :: SurelinkESP(SKIP SLOT LEAD MIN_RATE PACE REORDER, $rest) -> output;
+    input[1] -> [1]esp[1] -> [1]feedback[1]
+        -> pace :: TFCPace(DELAY 0, TAKE PACE=DELAY, $rest)
+        -> unpad :: TFCUnpad(TAKE REORDER=TIMEOUT, $rest) -> expand :: FlowExpand -> [1]output;
 
-    input[0]
-        -> queue :: TFCQueue
-        -> pad :: TFCPad
-        -> scheduler :: SlotScheduler(RATE $rate, SLOT $slot, LEAD $lead)
-        -> [0]feedback[0]
-        -> [0]sampler[0]
-        -> [0]esp[0]
-        -> [0]output;
+||  RATE $rate, __REST__ $rest |
 
-    input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1] -> unpad :: TFCUnpad
-        -> expand :: FlowExpand -> [1]output;
-
-||  RATE $rate, SLOT $slot, LEAD $lead, CONGESTION $controller, MIN_RATE $min, __REST__ $esp |
-
-    feedback :: CongestionFeedback($controller, MIN_RATE $min);
-    esp :: SurelinkESP(/**/ $esp);
-
-    input[0]
-        -> queue :: TFCQueue
-        -> pad :: TFCPad
-        -> scheduler :: SlotScheduler(RATE $rate, SLOT $slot, LEAD $lead)
-        -> [0]feedback[0]
-        -> [0]esp[0]
-        -> [0]output;
-
-    input[1] -> [1]esp[1] -> [1]feedback[1] -> unpad :: TFCUnpad
-        -> expand :: FlowExpand -> [1]output;
-
-||  RATE $rate, SLOT $slot, LEAD $lead, __REST__ $esp |
-
-    esp :: SurelinkESP(/**/ $esp);
-
-    input[0]
-        -> queue :: TFCQueue
-        -> pad :: TFCPad
-        -> scheduler :: SlotScheduler(RATE $rate, SLOT $slot, LEAD $lead)
-        -> [0]esp[0]
-        -> [0]output;
-
-    input[1] -> [1]esp[1] -> unpad :: TFCUnpad
-        -> expand :: FlowExpand -> [1]output;
+    input -> queue :: TFCQueue -> pad :: TFCPad
+        -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD, $rest)
+        -> esp :: SurelinkESP(SKIP SLOT LEAD REORDER, $rest) -> output;
+    input[1] -> [1]esp[1]
+        -> unpad :: TFCUnpad(TAKE REORDER=TIMEOUT, $rest) -> expand :: FlowExpand -> [1]output;
 }
 
-// A path behind a PathDisperse, with the arguments of a SurelinkPath that has PROBES. It has no queue
-// of its own, so input 0 pulls; output 1 has shares for a PathGather.
+// A path behind a PathDisperse. It has the arguments of a SurelinkPath and always every layer, with
+// PROBES 2% by default. It has no queue of its own, so input 0 pulls; output 1 has shares for a
+// PathGather.
 elementclass SurelinkDispersedPath {
-    RATE $rate, SLOT $slot, LEAD $lead, CONGESTION $controller, MIN_RATE $min, PROBES $share,
-    PACE $pace, REORDER $reorder, __REST__ $esp |
+    RATE $rate, __REST__ $rest |
 
-    feedback :: CongestionFeedback($controller, MIN_RATE $min);
-    sampler :: StealthSampler($share);
-    esp :: SurelinkESP(/**/ $esp);
-
-    input[0] -> pad :: TFCPad -> scheduler :: SlotScheduler(RATE $rate, SLOT $slot, LEAD $lead)
-        -> [0]feedback[0] -> [0]sampler[0] -> [0]esp[0] -> [0]output;
-    input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1] -> pace :: TFCPace($pace)
-        -> unpad :: TFCUnpad(TIMEOUT $reorder) -> [1]output;
-
-||  RATE $rate, SLOT $slot, LEAD $lead, CONGESTION $controller, MIN_RATE $min, PROBES $share,
-    __REST__ $esp |
-
-    feedback :: CongestionFeedback($controller, MIN_RATE $min);
-    sampler :: StealthSampler($share);
-    esp :: SurelinkESP(/**/ $esp);
-
-    input[0] -> pad :: TFCPad -> scheduler :: SlotScheduler(RATE $rate, SLOT $slot, LEAD $lead)
-        -> [0]feedback[0] -> [0]sampler[0] -> [0]esp[0] -> [0]output;
-    input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1] -> unpad :: TFCUnpad -> [1]output;
+    input -> pad :: TFCPad
+        -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD, $rest)
+        -> feedback :: CongestionFeedback(TAKE CONGESTION=CONTROLLER MIN_RATE, $rest)
+        -> sampler :: StealthSampler(TAKE PROBES=SHARE, $rest)
+        -> esp :: SurelinkESP(SKIP SLOT LEAD CONGESTION MIN_RATE PROBES PACE REORDER, $rest)
+        -> output;
+    input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1]
+        -> pace :: TFCPace(DELAY 0, TAKE PACE=DELAY, $rest)
+        -> unpad :: TFCUnpad(TAKE REORDER=TIMEOUT, $rest) -> [1]output;
 }
 
 // A path that is monitored but NOT padded: the size and time of every packet show on the WAN. It has
@@ -117,9 +73,6 @@ elementclass SurelinkDispersedPath {
 elementclass SurelinkUnpaddedPath {
     PROBES $share, __REST__ $esp |
 
-    sampler :: StealthSampler($share);
-    esp :: SurelinkESP(PADDING false, $esp);
-
-    input[0] -> [0]sampler[0] -> [0]esp[0] -> [0]output;
+    input -> sampler :: StealthSampler($share) -> esp :: SurelinkESP(PADDING false, $esp) -> output;
     input[1] -> [1]esp[1] -> [1]sampler[1] -> expand :: FlowExpand -> [1]output;
 }

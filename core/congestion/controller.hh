@@ -4,7 +4,7 @@
 // A controller sees what the WAN did to our cells, and nothing else: no clock, no inner traffic.
 #pragma once
 
-#include "core/units.hh"
+#include "core/base/units.hh"
 
 #include <functional>
 #include <map>

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "core/congestion/controller.hh"
-#include "core/congestion/shim.hh"
-#include "core/fifo.hh"
+#include "core/wire/shim.hh"
+#include "core/base/fifo.hh"
 
 #include <vector>
 

@@ -1,8 +1,8 @@
 // The shim's cell numbers as positions for reordering, where there is no ESP to give those.
 #pragma once
 
-#include "core/congestion/shim.hh"
-#include "core/reorder.hh"
+#include "core/wire/shim.hh"
+#include "core/shaping/reorder.hh"
 
 namespace surelink {
 

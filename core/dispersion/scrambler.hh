@@ -2,7 +2,7 @@
 // out[i] ^ out[i-1] is in[i] ^ in[i-65], so 65 known bytes reveal all that is next to them.
 #pragma once
 
-#include "core/crypto.hh"
+#include "core/crypto/primitives.hh"
 
 namespace surelink {
 

@@ -1,9 +1,9 @@
 // A packet as shares, one for each path. docs/wire.md has the format.
 #pragma once
 
-#include "core/crypto.hh"
-#include "core/ip.hh"
-#include "core/units.hh"
+#include "core/crypto/primitives.hh"
+#include "core/net/ip.hh"
+#include "core/base/units.hh"
 
 #include <list>
 #include <map>

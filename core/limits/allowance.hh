@@ -1,7 +1,7 @@
 // What a monthly cap on both directions leaves for the time until its next review.
 #pragma once
 
-#include "core/units.hh"
+#include "core/base/units.hh"
 
 #include <algorithm>
 #include <cmath>

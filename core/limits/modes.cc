@@ -1,6 +1,6 @@
 #include "core/limits/modes.hh"
 
-#include "core/wire.hh"
+#include "core/wire/format.hh"
 
 #include <algorithm>
 #include <cmath>

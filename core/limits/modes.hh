@@ -2,7 +2,7 @@
 // docs/on-demand.md derives the bound; ppm/leak.py has the same formulas for the tools.
 #pragma once
 
-#include "core/units.hh"
+#include "core/base/units.hh"
 
 #include <vector>
 

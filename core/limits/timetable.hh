@@ -1,7 +1,7 @@
 // Rates by the time of day and the day of the week.
 #pragma once
 
-#include "core/units.hh"
+#include "core/base/units.hh"
 
 #include <map>
 

@@ -1,7 +1,7 @@
 // The bytes that a path has put on, and taken off, the WAN.
 #pragma once
 
-#include "core/units.hh"
+#include "core/base/units.hh"
 
 #include <utility>
 

@@ -1,8 +1,8 @@
 // Single IP packets under LZ4, and the choice of which are worth it. docs/wire.md has the format.
 #pragma once
 
-#include "core/ip.hh"
-#include "core/units.hh"
+#include "core/net/ip.hh"
+#include "core/base/units.hh"
 
 #include <unordered_map>
 

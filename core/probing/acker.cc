@@ -1,6 +1,6 @@
 #include "core/probing/acker.hh"
 
-#include "core/wire.hh"
+#include "core/wire/format.hh"
 
 namespace surelink {
 namespace {

@@ -1,7 +1,7 @@
 // The receiving half of stealth probing: it picks the peer's probes again, and counts them.
 #pragma once
 
-#include "core/fifo.hh"
+#include "core/base/fifo.hh"
 #include "core/probing/picker.hh"
 
 #include <deque>

@@ -6,9 +6,9 @@
 // Each run picks its session at random and derives its keys from that, so no nonce repeats.
 #pragma once
 
-#include "core/crypto.hh"
-#include "core/replay.hh"
-#include "core/units.hh"
+#include "core/crypto/primitives.hh"
+#include "core/wire/replay.hh"
+#include "core/base/units.hh"
 
 #include <deque>
 

@@ -1,7 +1,7 @@
 // What samplers tell each other: the shim's typed field of type 1. docs/wire.md has the layout.
 #pragma once
 
-#include "core/congestion/shim.hh"
+#include "core/wire/shim.hh"
 
 #include <array>
 

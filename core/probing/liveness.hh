@@ -3,7 +3,7 @@
 // It rests on the packets' arrival times alone, not on when it is told of them or of the time.
 #pragma once
 
-#include "core/units.hh"
+#include "core/base/units.hh"
 
 #include <algorithm>
 #include <utility>

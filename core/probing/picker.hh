@@ -1,7 +1,7 @@
 // Which packets of one SA are probes. Both ends work it out, and nobody without the key can.
 #pragma once
 
-#include "core/crypto.hh"
+#include "core/crypto/primitives.hh"
 #include "core/probing/field.hh"
 
 namespace surelink {

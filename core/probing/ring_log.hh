@@ -1,8 +1,8 @@
 // The newest entries of one size, which reading does not consume. docs/probing.md has the format.
 #pragma once
 
-#include "core/bytes.hh"
-#include "core/units.hh"
+#include "core/base/bytes.hh"
+#include "core/base/units.hh"
 
 namespace surelink {
 

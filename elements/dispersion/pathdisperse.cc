@@ -2,7 +2,6 @@
 
 #include "pathdisperse.hh"
 
-#include "elements/common/neighbours.hh"
 #include "elements/dispersion/scheme.hh"
 
 CLICK_DECLS
@@ -14,8 +13,10 @@ constexpr Duration kBacklog = 20ms;
 
 } // namespace
 
-void* PathDisperse::cast(const char* name) {
-    return strcmp(name, Fanout::kName) == 0 ? static_cast<Fanout*>(this) : Element::cast(name);
+void* PathDisperse::port_cast(bool is_output, int port, const char* name) {
+    if (is_output && size_t(port) < paths_.size() && strcmp(name, Layer::kName) == 0)
+        return static_cast<Layer*>(&paths_[port]);
+    return strcmp(name, Notifier::EMPTY_NOTIFIER) == 0 ? &never_empty_ : cast(name);
 }
 
 int PathDisperse::configure(Vector<String>& conf, ErrorHandler* errh) {
@@ -49,10 +50,15 @@ int PathDisperse::configure(Vector<String>& conf, ErrorHandler* errh) {
 int PathDisperse::initialize(ErrorHandler* errh) {
     for (int port = 0; port < noutputs(); ++port) {
         Path& path = paths_[port];
-        if (!path.rate)
+        if (!path.stack)
             return errh->error("output %d needs a SlotScheduler that pulls from it", port);
-        if ((path.sampler = find_sampler(this, port)))
-            path.sensor = cast_to<PathSensor>(path.sampler);
+        const auto found = PathStack::measured_after(this, port, false, errh);
+        if (!found)
+            return -1;
+        if ((path.measured = found->empty() ? nullptr : found->front()))
+            path.measured->group_passes = [this, chosen = Ports()]() mutable {
+                return choose(chosen) == State::dispersing;
+            };
     }
     return 0;
 }
@@ -67,52 +73,43 @@ void PathDisperse::take_state(Element* old, ErrorHandler*) {
 
 // ---- The paths' rates, as one for the queue ----
 
-void PathDisperse::Path::on_rate(Rate new_rate, Duration new_slot, Duration new_rtt) {
-    rate = new_rate;
-    slot = new_slot;
-    rtt = new_rtt;
-    owner->tell_queues();
+int PathDisperse::Path::join(PathStack& own, ErrorHandler* errh) {
+    stack = &own;
+    if (!owner->queues_)
+        owner->queues_ = PathStack::assemble(owner, &owner->puller_, errh);
+    return owner->queues_ ? 0 : -1;
 }
 
-void PathDisperse::Path::expect_more(bool soon) {
-    can_rise = soon;
-    owner->tell_queues();
+void PathDisperse::Path::on_event(PathStack&, PathEvent event, Time) {
+    if (event == PathEvent::rate || event == PathEvent::limit)
+        owner->tell_queues();
 }
 
 // A ModeGovernor sees each path's own shares, and an equal part of the queue.
 Load PathDisperse::Path::load() const {
     return {offered_bytes, offered_packets,
-            bytes + owner->queued() * used / std::max<size_t>(owner->chosen_.size(), 1)};
+            bytes +
+                owner->queues_->load().queued * used / std::max<size_t>(owner->chosen_.size(), 1)};
 }
 
 bool PathDisperse::Path::is_full() const {
-    return bytes > rate.bytes_in(std::max(kBacklog, 2 * slot)) + 1500;
-}
-
-size_t PathDisperse::queued() const {
-    size_t bytes = 0;
-    for (const RateListener* queue : *queues_)
-        bytes += queue->load().queued;
-    return bytes;
+    return bytes > rate().bytes_in(std::max(kBacklog, 2 * stack->slot())) + 1500;
 }
 
 void PathDisperse::tell_queues() {
-    if (!queues_)
-        queues_ = find_listeners(this);
-    uint64_t sum = 0;
-    Duration slot{}, rtt{};
-    bool can_rise = false;
+    PathStack& all = *queues_;
+    all.pace = {};
+    all.feedback = {};
+    all.limit = {};
     for (const Path& path : paths_)
-        if (path.used || chosen_.empty()) {
-            sum += path.rate.bps();
-            slot = std::max(slot, path.slot);
-            rtt = std::max(rtt, path.rtt);
-            can_rise |= path.can_rise;
+        if (path.stack && (path.used || chosen_.empty())) {
+            all.pace.current = Rate(all.pace.current.bps() + path.rate().bps());
+            all.pace.slot = std::max(all.slot(), path.stack->slot());
+            all.feedback.round_trip =
+                std::max(all.feedback.round_trip, path.stack->feedback.round_trip);
+            all.limit.can_rise |= path.stack->limit.can_rise;
         }
-    for (RateListener* queue : *queues_) {
-        queue->on_rate(Rate(sum), slot, rtt);
-        queue->expect_more(can_rise);
-    }
+    all.tell(PathEvent::rate);
 }
 
 // ---- Which paths ----
@@ -129,8 +126,9 @@ PathDisperse::State PathDisperse::choose(Ports& chosen) const {
         chosen.clear();
         for (size_t port = 0; port < paths_.size(); ++port) {
             const Path& path = paths_[port];
-            const Health health = path.sensor ? path.sensor->liveness().health() : Health::up;
-            const bool good = health == Health::up && !(path.sensor && path.sensor->found_bad());
+            const Health health = path.measured ? path.measured->health() : Health::up;
+            const bool good =
+                health == Health::up && !(path.measured && path.measured->sampler.found_bad());
             if (good || (health != Health::silent && lenience + path.trusted >= 2))
                 chosen.insert(path.trusted ? chosen.begin() : chosen.end(), port);
         }
@@ -141,11 +139,6 @@ PathDisperse::State PathDisperse::choose(Ports& chosen) const {
     if (state != State::dispersing)
         chosen.clear();
     return state;
-}
-
-bool PathDisperse::passes() const {
-    Ports chosen;
-    return choose(chosen) == State::dispersing;
 }
 
 void PathDisperse::use(const Ports& chosen) {
@@ -200,7 +193,7 @@ void PathDisperse::disperse(ByteView packet) {
     std::array<size_t, kMaxShares> sizes{};
     double sum = 0;
     for (size_t i = 0; i < count; ++i)
-        sum += weights[i] = static_cast<double>(paths_[chosen_[i]].rate.bps());
+        sum += weights[i] = static_cast<double>(paths_[chosen_[i]].rate().bps());
     for (size_t i = 0; i < count; ++i)
         weights[i] =
             std::max(weights[i] / sum * static_cast<double>(whole_.size() + count * kShareHeader) -
@@ -240,7 +233,7 @@ void PathDisperse::add_handlers() {
         std::vector<double> rates(paths_.size());
         double sum = 0;
         for (const size_t port : chosen)
-            sum += rates[port] = static_cast<double>(paths_[port].rate.bps());
+            sum += rates[port] = static_cast<double>(paths_[port].rate().bps());
         std::string text;
         for (const double rate : rates)
             text += (text.empty() ? "" : " ") + std::to_string(rate / std::max(sum, 1.0));
@@ -249,7 +242,8 @@ void PathDisperse::add_handlers() {
     expose("paths", [this] {
         std::string text;
         for (const Path& path : paths_)
-            text += (text.empty() ? "" : " ") + (path.sampler ? to_std(path.sampler->name()) : "-");
+            text += (text.empty() ? "" : " ") +
+                    (path.measured ? path.measured->name(Role::sampler) : "-");
         return text;
     });
 }

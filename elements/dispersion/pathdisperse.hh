@@ -1,10 +1,12 @@
 #pragma once
 
+#include <click/notifier.hh>
+
 #include "core/dispersion/scrambler.hh"
 #include "core/dispersion/shares.hh"
-#include "core/token_bucket.hh"
-#include "elements/common/element.hh"
-#include "elements/common/stack.hh"
+#include "core/base/token_bucket.hh"
+#include "elements/api/element.hh"
+#include "elements/api/path_stack.hh"
 
 CLICK_DECLS
 
@@ -88,12 +90,13 @@ Zeroes the counters.
 
 PathGather, ConsistentHashSplit, TFCQueue, XorScramble
 */
-class PathDisperse : public surelink::BaseElement, private surelink::Fanout {
+class PathDisperse : public surelink::BaseElement {
   public:
+    PathDisperse() : BaseElement{surelink::kEmitsPlaintext} {}
     const char* class_name() const override { return "PathDisperse"; }
     const char* port_count() const override { return "1/2-16"; }
     const char* processing() const override { return PULL; }
-    void* cast(const char* name) override;
+    void* port_cast(bool is_output, int port, const char* name) override;
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;
@@ -106,38 +109,44 @@ class PathDisperse : public surelink::BaseElement, private surelink::Fanout {
     enum class State { dispersing, too_few_paths, no_trusted_path };
     using Ports = std::vector<size_t>;
 
-    struct Path : surelink::RateListener {
-        void on_rate(surelink::Rate rate, surelink::Duration slot, surelink::Duration rtt) override;
-        void expect_more(bool soon) override;
+    // To each path, its output is the queue.
+    struct Path : surelink::Layer {
+        surelink::Role role() const override { return surelink::Role::queue; }
+        int join(surelink::PathStack& own, ErrorHandler* errh) override;
+        void on_event(surelink::PathStack&, surelink::PathEvent event, surelink::Time) override;
         surelink::Load load() const override;
+        surelink::Rate rate() const { return stack ? stack->pace.current : surelink::Rate(); }
         bool is_full() const;
 
         PathDisperse* owner = nullptr;
-        Element* sampler = nullptr;
-        surelink::PathSensor* sensor = nullptr;
-        bool trusted = false, can_rise = false, used = false;
-        surelink::Rate rate;
-        surelink::Duration slot{}, rtt{};
+        const surelink::PathStack* stack = nullptr;
+        surelink::PathStack* measured =
+            nullptr; // the same, unless a queue parts its sampler from it
+        bool trusted = false, used = false;
         std::deque<surelink::PacketPtr> shares;
         size_t bytes = 0;
         uint64_t offered_bytes = 0, offered_packets = 0;
     };
 
-    surelink::RateListener* listener_for(int output) override { return &paths_[output]; }
-    bool passes() const override;
+    // To the queues before it, it is one clock with the sum of the paths' rates.
+    struct Puller : surelink::Layer {
+        surelink::Role role() const override { return surelink::Role::clock; }
+    };
 
     State choose(Ports& chosen) const;
     State judge(const Ports& ports) const;
     void use(const Ports& chosen);
     void tell_queues();
-    size_t queued() const;
     void disperse(surelink::ByteView packet);
 
     surelink::Scheme scheme_ = surelink::Scheme::split;
     unsigned min_paths_ = 2;
     bool needs_trusted_ = false;
     std::deque<Path> paths_;
-    std::optional<std::vector<surelink::RateListener*>> queues_;
+    Puller puller_;
+    surelink::PathStack* queues_ = nullptr;
+    Notifier never_empty_{
+        NotifierSignal::busy_signal()}; // shares may wait while the queue is empty
 
     Ports chosen_, candidates_; // a trusted one first
     // A packet takes some 3 us while a slot is being filled, so a flood must not choose how many.

@@ -69,6 +69,7 @@ PathDisperse, FlowExpand
 */
 class PathGather : public surelink::BaseElement, surelink::Clock::Alarm {
   public:
+    PathGather() : BaseElement{surelink::kEmitsPlaintext} {}
     const char* class_name() const override { return "PathGather"; }
     const char* port_count() const override { return "1/1"; }
     const char* processing() const override { return PUSH; }

@@ -3,7 +3,7 @@
 
 #include "core/dispersion/scrambler.hh"
 #include "core/dispersion/shares.hh"
-#include "elements/common/element.hh"
+#include "elements/api/element.hh"
 
 namespace surelink {
 

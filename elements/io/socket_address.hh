@@ -1,7 +1,7 @@
 // Endpoints as the socket calls have them.
 #pragma once
 
-#include "core/address.hh"
+#include "core/net/address.hh"
 
 #include <netinet/in.h>
 #include <sys/socket.h>

@@ -2,16 +2,13 @@
 
 #include "surelinksocket.hh"
 
-#include <click/router.hh>
-
-#include "elements/common/lane_plan.hh"
-#include "elements/common/neighbours.hh"
-#include "elements/io/ways.hh"
+#include "elements/api/path_stack.hh"
+#include "elements/runtime/attachment.hh"
+#include "elements/io/host_routes.hh"
 
 #include <cerrno>
 #include <fcntl.h>
 #include <net/if.h>
-#include <set>
 #include <system_error>
 
 CLICK_DECLS
@@ -25,36 +22,7 @@ constexpr size_t kMaxDatagram = 65507;
 constexpr Duration kStrictJitter = 30us;
 constexpr Duration kReviewAfterErrors = 100ms;
 
-// One of our elements whose plaintext reaches `socket` without passing a SurelinkESP.
-Element* find_plaintext(Element* socket) {
-    std::set<Element*> seen{socket};
-    for (std::vector<Element*> open{socket}; !open.empty();) {
-        Element* to = open.back();
-        open.pop_back();
-        for (int input = 0; input < to->ninputs(); ++input) {
-            const PortOf pulled{to->input(input).element(), to->input(input).port()};
-            for (const PortOf& from :
-                 to->input_is_pull(input) ? std::vector{pulled} : feeders(to, input)) {
-                if (from.port == 0 && cast_to<SaHolder>(from.element))
-                    continue;
-                for (const char* kind :
-                     {"SurelinkESP", "SurelinkTun", "SurelinkRoute", "TFCPad", "TFCUnpad",
-                      "TCPPersist", "FlowCompress", "FlowExpand", "PathDisperse", "PathGather"})
-                    if (from.element->cast(kind))
-                        return from.element;
-                if (seen.insert(from.element).second)
-                    open.push_back(from.element);
-            }
-        }
-    }
-    return nullptr;
-}
-
 } // namespace
-
-void* SurelinkSocket::cast(const char* name) {
-    return strcmp(name, Origins::kName) == 0 ? static_cast<Origins*>(this) : Element::cast(name);
-}
 
 int SurelinkSocket::configure(Vector<String>& conf, ErrorHandler* errh) {
     String address, timing = "strict", lan_devices;
@@ -95,10 +63,8 @@ int SurelinkSocket::initialize(ErrorHandler* errh) {
             if (!(other->timing_ == timing_))
                 return errh->error(
                     "give all SurelinkSockets the same TIMING, SENDER_CPU, KEEP_BUSY and JITTER");
-    if (const Element* source = find_plaintext(this))
-        return errh->error("packets from %s would reach the WAN unsealed; connect this element's "
-                           "input only to output 0 of a SurelinkESP",
-                           source->name().c_str());
+    if (PathStack::check_only_sealed_input(this, errh) < 0)
+        return -1;
     for (const std::string& device : lan_names_) {
         lan_devices_.push_back(static_cast<int>(if_nametoindex(device.c_str())));
         if (lan_devices_.back() == 0)
@@ -110,22 +76,29 @@ int SurelinkSocket::initialize(ErrorHandler* errh) {
     if (timing_.strict && !timing_.one_lane) // what passes between lanes has no budget
         return errh->error("strict timing needs all of Surelink's elements on thread 0; move them "
                            "there, or give TIMING relaxed");
-    if (join_clock(errh) < 0 || open_channel(errh) < 0)
+    if (join_clock(errh) < 0 || open_channel(errh) < 0 || start_sender(errh) < 0)
         return -1;
-    try {
-        sender_ = Sender::shared(home_thread_number());
-    } catch (const std::system_error& error) {
-        return errh->error("cannot start the sender thread: %s", error.what());
-    }
     if (!same_class<SurelinkSocket>(hotswap_element()))
         apply_timing(errh); // otherwise once the swap is certain
     clock().add(static_cast<Clock::Wan*>(this));
     clock().add(static_cast<Clock::Alarm*>(this));
-    if ((netlink_ = ways::watch()))
+    if ((netlink_ = host_routes::watch()))
         add_select(netlink_.get(), SELECT_READ);
     add_select(watched_.get(), SELECT_READ);
     task_.initialize(this, false);
     return 0;
+}
+
+// A lane has one sender thread, which carries on through a hot swap.
+int SurelinkSocket::start_sender(ErrorHandler* errh) try {
+    using Senders = std::map<int, std::shared_ptr<SenderThread>>;
+    std::shared_ptr<SenderThread>& sender = attachment<Senders>(router())[home_thread_number()];
+    if (Router* old = router()->hotswap_router(); old && !sender)
+        sender = attachment<Senders>(old)[home_thread_number()];
+    sender_ = sender = sender ? sender : std::make_shared<SenderThread>();
+    return 0;
+} catch (const std::system_error& error) {
+    return errh->error("cannot start the sender thread: %s", error.what());
 }
 
 int SurelinkSocket::open_channel(ErrorHandler* errh) {
@@ -180,15 +153,17 @@ void SurelinkSocket::on_push(int, PacketPtr packet) {
         return count_drop(Drop::too_long);
 
     Datagrams one{packet->data(), packet->length(), 1, to, {}, 0, anno::ecn(*packet)};
-    if (!set_origin(one))
+    if (!set_exit(one))
         return count_drop(Drop::no_device);
-    Sender::Departure departure;
-    if (const Clock::Scheduler* scheduler = clock().filling(anno::time(*packet))) {
-        const Duration slot = scheduler->slot();
-        departure = {Clock::to_monotonic(anno::time(*packet)), slot, tolerance(slot)};
-    } else {
+    std::optional<anno::Departure> due = anno::departure(*packet);
+    // A scheduler that is no PathClock gives its cells just a timestamp.
+    if (const auto* scheduler = due ? nullptr : clock().filling(anno::time(*packet)))
+        due = {anno::time(*packet), scheduler->slot()};
+    SenderThread::Departure departure;
+    if (due && Clock::recent() - due->time <= tolerance(due->slot))
+        departure = {Clock::to_monotonic(due->time), due->slot, tolerance(due->slot)};
+    if (!clock().fills_slot())
         task_.reschedule(); // the clock flushes only after a slot
-    }
     if (!sender_->add(*channel_, one, departure))
         count_drop(Drop::overflow);
 }
@@ -207,7 +182,7 @@ void SurelinkSocket::hand_over() {
     if (channel_->unsent.load() == 0)
         return;
     count_drop(Drop::send_error, channel_->unsent.exchange(0));
-    review_ways(kReviewAfterErrors);
+    review_routes(kReviewAfterErrors);
 }
 
 void SurelinkSocket::drain() {

@@ -2,9 +2,10 @@
 
 #include <click/task.hh>
 
-#include "elements/common/element.hh"
-#include "elements/common/stack.hh"
-#include "elements/io/sender.hh"
+#include "elements/api/element.hh"
+#include "elements/api/layer.hh"
+#include "elements/io/udp_channel.hh"
+#include "elements/runtime/sender_thread.hh"
 
 CLICK_DECLS
 
@@ -22,8 +23,8 @@ sends UDP datagrams at their departure times, and receives them
 One UDP socket for IPv4 and IPv6. Packets on the input are UDP payloads with the
 destination-address annotation that SurelinkESP sets; all others are dropped. A thread of its own, shared by all
 sockets of one Click thread,
-sends each at the departure time that a SlotScheduler gave it; packets that come from elsewhere, or
-through a queue, go at once. Its ring holds 8 MB. If that thread is held up, the cells keep their
+sends each at the departure time that a SlotScheduler gave it; packets without one, and those that
+a queue has held past it, go at once. Its ring holds 8 MB. If that thread is held up, the cells keep their
 order and spacing, and the schedulers skip slots to make up for it.
 
 The outer headers never vary: DSCP 0, ECN as SurelinkESP is configured, DF set, TTL 64, flow label
@@ -147,13 +148,12 @@ SurelinkESP, SurelinkKeys, SlotScheduler
 class SurelinkSocket : public surelink::BaseElement,
                        private surelink::Clock::Wan,
                        private surelink::Clock::Alarm,
-                       private surelink::Origins {
+                       public surelink::Carrier {
   public:
     const char* class_name() const override { return "SurelinkSocket"; }
     const char* port_count() const override { return "1/1"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "x/y"; }
-    void* cast(const char* name) override;
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;
@@ -165,7 +165,8 @@ class SurelinkSocket : public surelink::BaseElement,
     void on_task() override;
 
   private:
-    struct Origin {
+    // A configured way out.
+    struct Exit {
         std::string device;
         std::optional<surelink::Address> address;
         int index = 0; // of the device, or zero while it is missing
@@ -177,14 +178,14 @@ class SurelinkSocket : public surelink::BaseElement,
         bool gone = false;
     };
 
-    uint8_t name_origin(const std::string& device,
-                        const std::optional<surelink::Address>& address) override;
+    uint8_t name_exit(const std::string& device,
+                      const std::optional<surelink::Address>& address) override;
     std::optional<surelink::Address> source_for(const surelink::Endpoint& to) override;
     void watch(std::function<void()> on_change) override {
         watchers_.push_back(std::move(on_change));
     }
-    bool set_origin(surelink::Datagrams& datagrams);
-    void review_ways(surelink::Duration delay); // at the least, after the last review
+    bool set_exit(surelink::Datagrams& datagrams);
+    void review_routes(surelink::Duration delay); // at the least, after the last review
     void on_netlink();
     surelink::Time deadline() const override { return review_at_; }
     void on_deadline(surelink::Time now) override;
@@ -195,6 +196,7 @@ class SurelinkSocket : public surelink::BaseElement,
     void note_given_up(surelink::Duration time) override { sender_->note_given_up(time); }
     void on_readable(int fd) override { fd == netlink_.get() ? on_netlink() : void(receive()); }
 
+    int start_sender(ErrorHandler* errh);
     int open_channel(ErrorHandler* errh);
     void apply_timing(ErrorHandler* errh);
     void hand_over();
@@ -207,12 +209,12 @@ class SurelinkSocket : public surelink::BaseElement,
     std::vector<std::string> lan_names_;
     std::vector<int> lan_devices_;
 
-    std::shared_ptr<surelink::Sender> sender_;
+    std::shared_ptr<surelink::SenderThread> sender_;
     std::shared_ptr<surelink::UdpChannel> channel_;
     surelink::Descriptor watched_; // a duplicate, since two graphs cannot select one descriptor
     Task task_{this};
-    std::vector<Local> locals_;   // that were called; Endpoint::local counts them from 1
-    std::vector<Origin> origins_; // that are configured; it counts them from 128
+    std::vector<Local> locals_; // that were called; Endpoint::local counts them from 1
+    std::vector<Exit> exits_;   // that are configured; it counts them from 128
 
     surelink::Descriptor netlink_;
     std::vector<std::function<void()>> watchers_;

@@ -2,10 +2,9 @@
 
 #include <click/task.hh>
 
-#include "core/fifo.hh"
-#include "core/offload.hh"
-#include "elements/common/element.hh"
-#include "elements/common/stack.hh"
+#include "core/base/fifo.hh"
+#include "core/net/offload.hh"
+#include "elements/api/element.hh"
 #include "elements/io/tun_device.hh"
 
 CLICK_DECLS
@@ -101,14 +100,13 @@ SurelinkRoute, SurelinkSocket, KernelTun
 */
 class SurelinkTun : public surelink::BaseElement, private surelink::Clock::Alarm {
   public:
+    SurelinkTun() : BaseElement{surelink::kLaneBoundary, surelink::kEmitsPlaintext} {}
     const char* class_name() const override { return "SurelinkTun"; }
     const char* port_count() const override { return "1/1"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "x/y"; }
-    int configure_phase() const override { return surelink::kIntroductionPhase; }
-    void* cast(const char* name) override {
-        return strcmp(name, surelink::kLaneBoundary) == 0 ? this : Element::cast(name);
-    }
+    // Before the sockets, which may name its device.
+    int configure_phase() const override { return CONFIGURE_PHASE_DEFAULT - 1; }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;

@@ -1,8 +1,8 @@
 // Making a Linux TUN device, and giving it addresses and routes.
 #pragma once
 
-#include "core/address.hh"
-#include "elements/common/descriptor.hh"
+#include "core/net/address.hh"
+#include "elements/runtime/descriptor.hh"
 
 #include <string>
 

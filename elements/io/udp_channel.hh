@@ -1,9 +1,8 @@
 // A UDP socket for both IP versions, whose outer headers are fixed, and which no error closes.
 #pragma once
 
-#include "core/address.hh"
-#include "core/units.hh"
-#include "elements/common/descriptor.hh"
+#include "elements/runtime/channel.hh"
+#include "elements/runtime/descriptor.hh"
 
 #include <atomic>
 #include <functional>
@@ -19,21 +18,6 @@ struct UdpSettings {
     bool offload = true;
 };
 
-// Datagrams of one size, for one destination, that lie end to end.
-struct Datagrams {
-    const uint8_t* data = nullptr;
-    uint32_t size = 0, count = 0;
-    Endpoint to;
-    std::optional<Address> from;
-    int device = 0; // its index; zero leaves it to the routes
-    uint8_t ecn = 0;
-
-    bool same_kind(const Datagrams& other) const {
-        return size == other.size && to == other.to && from == other.from &&
-               device == other.device && ecn == other.ecn;
-    }
-};
-
 struct Received {
     ByteView datagram;
     Endpoint source;
@@ -44,7 +28,7 @@ struct Received {
     Duration time{};        // when the kernel received it, on the monotonic clock
 };
 
-class UdpChannel {
+class UdpChannel : public Channel {
   public:
     // Null, with the reason in `error`, if the socket cannot be made.
     static std::shared_ptr<UdpChannel> open(const UdpSettings& settings, std::string& error);
@@ -57,8 +41,7 @@ class UdpChannel {
     bool segments() const { return segmenting_; }
     bool coalesces() const { return coalescing_; }
 
-    // For the sender thread. It neither allocates nor blocks. `now` is monotonic.
-    void send(const Datagrams& datagrams, Duration now);
+    void send(const Datagrams& datagrams, Duration now) override;
 
     // For the graph. Reads one batch, and returns whether more may be waiting.
     bool receive(const std::function<void(const Received&)>& deliver);

@@ -2,7 +2,7 @@
 
 #include "elements/limits/calendar.hh"
 
-#include "elements/common/element.hh"
+#include "elements/api/element.hh"
 
 namespace surelink {
 namespace {

@@ -1,7 +1,7 @@
 // The local date and time. Unlike the router's clock, they follow when the system's is set.
 #pragma once
 
-#include "core/units.hh"
+#include "core/base/units.hh"
 
 #include <ctime>
 

@@ -8,18 +8,17 @@
 
 namespace surelink {
 
-void* Limiter::cast(const char* name) {
-    return strcmp(name, kCallsAfar) == 0 ? this : Element::cast(name);
-}
-
 int Limiter::find_paths(const String& names, Rate min_rate, ErrorHandler* errh) {
     for (const std::string& name : words_of(names)) {
         Element* found = router()->find(String(name.c_str()), this);
         found = found ? found : router()->find(String((name + "/scheduler").c_str()), this);
-        Limited* scheduler = found ? cast_to<Limited>(found) : nullptr;
-        if (!scheduler)
+        const Layer* layer = found ? layer_at(found) : nullptr;
+        if (!layer || layer->role() != Role::clock)
             return errh->error("PATHS: %s is neither a SlotScheduler nor a padded SurelinkPath",
                                name.c_str());
+        PathStack* scheduler = PathStack::of(found, errh);
+        if (!scheduler)
+            return -1;
         for (const Path& other : paths_)
             if (other.scheduler == scheduler || other.scheduler->lead() != scheduler->lead())
                 return errh->error("PATHS: name each once, and give all the same LEAD");

@@ -2,18 +2,18 @@
 // deciding at fixed instants, in order with their slots.
 #pragma once
 
-#include "elements/common/element.hh"
-#include "elements/common/stack.hh"
+#include "elements/api/element.hh"
+#include "elements/api/path_stack.hh"
 
 namespace surelink {
 
 class Limiter : public BaseElement, private Clock::Scheduler {
   public:
-    void* cast(const char* name) override;
+    Limiter() : BaseElement{kCallsAfar} {}
 
   protected:
     struct Path {
-        Limited* scheduler;
+        PathStack* scheduler;
         std::string name;
         RateLimit limit;
     };

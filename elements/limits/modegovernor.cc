@@ -2,8 +2,6 @@
 
 #include "modegovernor.hh"
 
-#include <click/router.hh>
-
 CLICK_DECLS
 using namespace surelink;
 
@@ -99,9 +97,9 @@ int ModeGovernor::initialize(ErrorHandler* errh) {
     if (attach(errh) < 0)
         return -1;
     // Whoever can read our demand could as well signal it on another peer's path.
-    for (int i = 0; i < router()->nelements(); ++i)
-        if (Limited* scheduler = cast_to<Limited>(router()->element(i)))
-            scheduler->govern();
+    for (PathStack& path : PathStack::all(router()))
+        if (path.has(Role::clock))
+            path.govern();
     start(rule_.interval);
     last_instant_ = next_departure();
     return 0;

@@ -1,6 +1,6 @@
 #include "elements/limits/usage_file.hh"
 
-#include "elements/common/descriptor.hh"
+#include "elements/runtime/descriptor.hh"
 
 #include <cerrno>
 #include <cstring>

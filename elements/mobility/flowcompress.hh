@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/mobility/compression.hh"
-#include "elements/common/element.hh"
+#include "elements/api/element.hh"
 
 CLICK_DECLS
 
@@ -75,6 +75,7 @@ FlowExpand, TFCPad
 */
 class FlowCompress : public surelink::BaseElement {
   public:
+    FlowCompress() : BaseElement{surelink::kEmitsPlaintext} {}
     const char* class_name() const override { return "FlowCompress"; }
     const char* port_count() const override { return "1/1"; }
     const char* processing() const override { return PUSH; }

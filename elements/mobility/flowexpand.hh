@@ -1,6 +1,6 @@
 #pragma once
 
-#include "elements/common/element.hh"
+#include "elements/api/element.hh"
 
 CLICK_DECLS
 
@@ -40,6 +40,7 @@ FlowCompress, TFCUnpad
 */
 class FlowExpand : public surelink::BaseElement {
   public:
+    FlowExpand() : BaseElement{surelink::kEmitsPlaintext} {}
     const char* class_name() const override { return "FlowExpand"; }
     const char* port_count() const override { return "1/1"; }
     const char* processing() const override { return PUSH; }

@@ -2,10 +2,6 @@
 
 #include "tcppersist.hh"
 
-#include "elements/common/neighbours.hh"
-
-#include <set>
-
 CLICK_DECLS
 using namespace surelink;
 
@@ -39,36 +35,14 @@ int TCPPersist::configure(Vector<String>& conf, ErrorHandler* errh) {
 }
 
 int TCPPersist::initialize(ErrorHandler* errh) {
-    if (join_clock(errh) < 0)
+    const auto found = PathStack::measured_after(this, 0, true, errh);
+    if (!found || join_clock(errh) < 0)
         return -1;
-    find_paths();
-    for (PathSensor* sensor : sensors_)
-        sensor->watch([this] { follow_paths(); });
-    measure_at_ = sensors_.empty() ? kNever : clock().origin() + kRttSettles;
+    for (PathStack* path : paths_ = *found)
+        path->sampler.watchers.emplace_back([this] { follow_paths(); });
+    measure_at_ = paths_.empty() ? kNever : clock().origin() + kRttSettles;
     clock().add(this);
     return 0;
-}
-
-// Along every output of a split, and no further than each path's sampler or SurelinkESP.
-void TCPPersist::find_paths() {
-    std::set<Element*> seen{this};
-    for (std::vector<PortOf> open{{this, 0}}; !open.empty();) {
-        const auto [next, input] = successor(open.back().element, open.back().port);
-        open.pop_back();
-        if (!next || !seen.insert(next).second || cast_to<SaHolder>(next))
-            continue;
-        if (PathSensor* sensor = cast_to<PathSensor>(next)) {
-            if (input == 0)
-                sensors_.push_back(sensor);
-            continue;
-        }
-        fanout_ = fanout_ ? fanout_ : cast_to<Fanout>(next);
-        RateControl* control = cast_to<RateControl>(next);
-        if (control)
-            controls_.push_back(control);
-        for (int port = 0; port < (control ? 1 : next->noutputs()); ++port)
-            open.push_back({next, port});
-    }
 }
 
 void TCPPersist::take_state(Element* old, ErrorHandler*) {
@@ -83,11 +57,7 @@ void TCPPersist::take_state(Element* old, ErrorHandler*) {
 }
 
 void TCPPersist::follow_paths() {
-    if (fanout_)
-        return set_up(fanout_->passes());
-    set_up(std::any_of(sensors_.begin(), sensors_.end(), [](const PathSensor* sensor) {
-        return sensor->liveness().health() != Health::silent;
-    }));
+    set_up(std::any_of(paths_.begin(), paths_.end(), std::mem_fn(&PathStack::passes)));
 }
 
 void TCPPersist::set_up(bool up) {
@@ -106,9 +76,9 @@ void TCPPersist::on_deadline(Time now) {
     if (now >= measure_at_) {
         measure_at_ = kNever;
         Duration least = Duration::max();
-        for (const RateControl* control : controls_)
-            if (control->round_trip() > 0s)
-                least = std::min(least, control->round_trip());
+        for (const PathStack* path : paths_)
+            if (path->feedback.round_trip > 0s)
+                least = std::min(least, path->feedback.round_trip);
         if (least != Duration::max())
             table_->handle_network(least);
     }
@@ -149,7 +119,7 @@ void TCPPersist::add_handlers() {
     expose_counters();
     expose("up", [this] { return table_->up(); });
     accept_value<bool>("up", [this](bool up, ErrorHandler* errh) {
-        if (!sensors_.empty())
+        if (!paths_.empty())
             return errh->error("the StealthSamplers say whether the tunnel is up");
         set_up(up);
         return 0;

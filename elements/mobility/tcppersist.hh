@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/persist/persistence.hh"
-#include "elements/common/element.hh"
-#include "elements/common/stack.hh"
+#include "core/mobility/persist/persistence.hh"
+#include "elements/api/element.hh"
+#include "elements/api/path_stack.hh"
 
 CLICK_DECLS
 
@@ -98,13 +98,11 @@ StealthSampler, FlowCompress
 */
 class TCPPersist : public surelink::BaseElement, surelink::Clock::Alarm, surelink::tcp::Output {
   public:
+    TCPPersist() : BaseElement{surelink::kCallsAfar, surelink::kEmitsPlaintext} {}
     const char* class_name() const override { return "TCPPersist"; }
     const char* port_count() const override { return "2/2"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "xy/xy"; }
-    void* cast(const char* name) override {
-        return strcmp(name, surelink::kCallsAfar) == 0 ? this : Element::cast(name);
-    }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;
@@ -123,16 +121,13 @@ class TCPPersist : public surelink::BaseElement, surelink::Clock::Alarm, surelin
         made_.emplace_back(0, surelink::copy_packet(packet));
     }
 
-    void find_paths();
     void follow_paths();
     void set_up(bool up);
     void emit();
 
     surelink::tcp::PersistSettings settings_;
     std::unique_ptr<surelink::tcp::Persistence> table_;
-    std::vector<surelink::PathSensor*> sensors_;
-    surelink::Fanout* fanout_ = nullptr;
-    std::vector<surelink::RateControl*> controls_;
+    std::vector<surelink::PathStack*> paths_; // those that are measured
     surelink::Time measure_at_ = surelink::kNever;
 
     // With their outputs. They leave once the table is done, since a graph may loop back.

@@ -2,8 +2,6 @@
 
 #include "stealthsampler.hh"
 
-#include "elements/common/neighbours.hh"
-
 CLICK_DECLS
 using namespace surelink;
 
@@ -21,7 +19,7 @@ std::string percent(Share share) {
 }
 
 Envelope::Number number_of(const Packet& packet) {
-    return {packet.anno_u32(anno::kSpi), packet.anno_u32(anno::kSequence)};
+    return {anno::spi(packet), anno::sequence(packet)};
 }
 
 const char* verdict_name(uint8_t verdict) {
@@ -30,19 +28,12 @@ const char* verdict_name(uint8_t verdict) {
 
 } // namespace
 
-void* StealthSampler::cast(const char* name) {
-    if (strcmp(name, CellSampler::kName) == 0)
-        return static_cast<CellSampler*>(this);
-    return strcmp(name, PathSensor::kName) == 0 ? static_cast<PathSensor*>(this)
-                                                : Element::cast(name);
-}
-
 // ---- Setting up ----
 
 int StealthSampler::configure(Vector<String>& conf, ErrorHandler* errh) {
     String share = "2%", key_file;
     bool sized = false;
-    if (Args(conf, this, errh)
+    if (Args(own_arguments(conf), this, errh)
             .read_p("SHARE", share)
             .read("KEY_FILE", key_file)
             .read("LOG_SIZE", log_size_)
@@ -57,33 +48,29 @@ int StealthSampler::configure(Vector<String>& conf, ErrorHandler* errh) {
     return set_share(share, errh);
 }
 
-int StealthSampler::attach_scheduler(Element* scheduler, Rate rate, ErrorHandler* errh) {
-    if (key_)
-        return errh->error("remove the KEY_FILE of %s: the SurelinkESP has the keys",
-                           name().c_str());
-    if (std::exchange(scheduler_, scheduler))
-        return errh->error("%s already has a SlotScheduler; give each its own", name().c_str());
-    goal_ = rate;
+int StealthSampler::join(PathStack& own, ErrorHandler*) {
+    if (own.element(Role::sampler) == this) {
+        own.sampler.liveness = &state_->liveness;
+        own.sampler.found_bad = [this] { return state_->next_verdict > kVerdictGood; };
+    }
     return 0;
 }
 
 size_t StealthSampler::default_log_size() const {
-    if (!scheduler_)
+    if (!scheduled_)
         return 4096;
-    const double cells = goal_.bytes_in(from_seconds(kLoggedSeconds)) / double(sas_->packet_size());
-    return std::clamp<size_t>(cells * share_.fraction(), 256, 65536);
+    const auto bytes = double(path().top_rate().bytes_in(from_seconds(kLoggedSeconds)));
+    return std::clamp<size_t>(bytes / path().seal.packet_size * share_.fraction(), 256, 65536);
 }
 
 int StealthSampler::find_keys(ErrorHandler* errh) {
-    const Downstream<SaHolder> esp = find_downstream<SaHolder>(this, 0);
-    const bool before_esp = esp.element && esp.input == 0 && !first_resizer(this, esp.hops);
-    if (before_esp) {
-        if (key_ || noutputs() > 2)
-            return errh->error(
-                "remove KEY_FILE and output 2: the SurelinkESP has the keys, and carries the acks");
-        sas_ = esp.element;
-        return check_way_back(this, esp.itself, errh) < 0 ? -1 : sas_->attach_sampler(errh);
-    }
+    sealed_ = path().seals(*this);
+    scheduled_ = path().has(Role::clock) && path().has(Role::seal);
+    if ((sealed_ || scheduled_) && (key_ || noutputs() > 2))
+        return errh->error(
+            "remove KEY_FILE and output 2: the SurelinkESP has the keys, and carries the acks");
+    if (sealed_)
+        return 0;
     if (!key_)
         return errh->error("give a KEY_FILE, or connect output 0 to input 0 of a SurelinkESP, with "
                            "no queue or encapsulation between");
@@ -92,16 +79,17 @@ int StealthSampler::find_keys(ErrorHandler* errh) {
 }
 
 int StealthSampler::initialize(ErrorHandler* errh) {
-    if (find_keys(errh) < 0 || join_clock(errh) < 0)
+    if (PathElement::initialize(errh) < 0 || find_keys(errh) < 0 || join_clock(errh) < 0)
         return -1;
     const auto key_of = [this](uint32_t spi, bool outbound) {
-        return sas_ ? sas_->probe_key(spi, outbound) : state_->envelope->probe_key(spi, outbound);
+        return sealed_ ? path().seal.probe_key(spi, outbound)
+                       : state_->envelope->probe_key(spi, outbound);
     };
     outbound_key_ = [key_of](uint32_t spi) { return key_of(spi, true); };
     inbound_key_ = [key_of](uint32_t spi) { return key_of(spi, false); };
     log_size_ = log_size_ ? log_size_ : default_log_size();
     state_->prober.resize_logs(log_size_);
-    if (!scheduler_)
+    if (!scheduled_)
         next_heartbeat_ = clock().origin();
     clock().add(this);
     return 0;
@@ -115,7 +103,7 @@ void StealthSampler::take_state(Element* old, ErrorHandler*) {
     std::swap(state_, before->state_);
     state_->prober.set_least_share(share_);
     state_->prober.resize_logs(log_size_);
-    for (const auto& watcher : watchers_)
+    for (const auto& watcher : path().sampler.watchers)
         watcher();
     clock().wake(*this);
 }
@@ -123,38 +111,34 @@ void StealthSampler::take_state(Element* old, ErrorHandler*) {
 // ---- Out ----
 
 void StealthSampler::on_push(int port, PacketPtr packet) {
-    if (port == 1 && sas_)
+    if (port == 1 && sealed_)
         receive_sealed(std::move(packet));
     else if (port == 1)
         receive_enveloped(std::move(packet));
-    else if (scheduler_)
+    else if (scheduled_)
         send_cell(std::move(packet));
     else
         send_packet(std::move(packet));
 }
 
-void StealthSampler::prepare(Time cutoff, Rate rate, Rate goal) {
-    cutoff_ = cutoff;
-    rate_ = rate;
-    goal_ = goal;
-}
-
 ProbeField StealthSampler::field_for(Number number, Time departure, bool may_probe) {
+    const Rate rate = scheduled_ ? path().pace.current : Rate(),
+               goal = scheduled_ ? path().goal() : Rate();
     ProbeField field;
     if (may_probe)
         field.share = state_->prober.handle_departure(
-            {number.spi, number.sequence, departure, rate_, goal_}, outbound_key_);
+            {number.spi, number.sequence, departure, rate, goal}, outbound_key_);
     if (departure >= state_->verdict_due)
         state_->verdict = state_->next_verdict;
     field.verdict = state_->verdict;
-    field.hearing = state_->liveness.hearing_at(scheduler_ ? cutoff_ : departure);
-    state_->acker.report(field, departure, scheduler_ ? cutoff_ : kNever);
+    field.hearing = state_->liveness.hearing_at(scheduled_ ? cutoff_ : departure);
+    state_->acker.report(field, departure, scheduled_ ? cutoff_ : kNever);
     return field;
 }
 
 void StealthSampler::send_cell(PacketPtr packet) {
     // There is no shim where the peer's graph cannot read one.
-    if (packet->anno_u8(anno::kNextHeader) == kNextHeaderShim && packet->length() >= Shim::kSize) {
+    if (anno::next_header(*packet) == kNextHeaderShim && packet->length() >= Shim::kSize) {
         WritablePacket* cell = packet.release()->uniqueify();
         if (!cell)
             return count_drop(Drop::no_memory);
@@ -167,13 +151,14 @@ void StealthSampler::send_cell(PacketPtr packet) {
 }
 
 std::optional<StealthSampler::Number> StealthSampler::take_number(Packet& packet) {
-    if (!sas_)
+    if (!sealed_)
         return state_->envelope->next_number();
-    return sas_->number(packet) ? std::optional(number_of(packet)) : std::nullopt;
+    path().number(packet);
+    return anno::sequence(packet) ? std::optional(number_of(packet)) : std::nullopt;
 }
 
 void StealthSampler::send_packet(PacketPtr packet) {
-    if (const Rejection rejection = sas_ ? cut_to_ip(*packet) : Rejection())
+    if (const Rejection rejection = sealed_ ? cut_to_ip(*packet) : Rejection())
         return count_drop(*rejection);
     WritablePtr trailed = grow(std::move(packet), 0, ProbeField::kBrief);
     if (!trailed)
@@ -205,10 +190,9 @@ void StealthSampler::send_ack(Time now, bool may_probe, size_t size) {
 }
 
 void StealthSampler::emit(PacketPtr packet, Kind kind) {
-    if (sas_) {
-        packet->set_anno_u8(anno::kNextHeader, kind == Kind::ack
-                                                   ? kNextHeaderShim
-                                                   : next_header_for(bytes_of(*packet)));
+    if (sealed_) {
+        anno::set_next_header(*packet, kind == Kind::ack ? kNextHeaderShim
+                                                         : next_header_for(bytes_of(*packet)));
         return output(0).push(packet.release());
     }
     WritablePtr enveloped = grow(std::move(packet), Envelope::kHeader, Envelope::kTrailer);
@@ -222,7 +206,7 @@ void StealthSampler::emit(PacketPtr packet, Kind kind) {
 
 void StealthSampler::receive_sealed(PacketPtr packet) {
     const Time arrival = anno::arrival(*packet, Clock::recent());
-    const uint8_t next_header = packet->anno_u8(anno::kNextHeader);
+    const uint8_t next_header = anno::next_header(*packet);
     const bool is_ip = next_header == kNextHeaderIpv4 || next_header == kNextHeaderIpv6;
     const ByteView payload = bytes_of(*packet);
     ByteView inner = payload;
@@ -235,7 +219,7 @@ void StealthSampler::receive_sealed(PacketPtr packet) {
         field = ProbeField::read(payload.from(inner.size()).first(ProbeField::kBrief));
     }
     note_arrival(number_of(*packet), field, arrival, packet->anno_u8(anno::kOverflows));
-    if (scheduler_) {
+    if (scheduled_) {
         output(1).push(packet.release());
     } else if (is_ip) {
         cut_to(*packet, inner);
@@ -277,7 +261,8 @@ void StealthSampler::note_arrival(Number number, const std::optional<ProbeField>
     Liveness& liveness = state_->liveness;
     advance_to(arrival);
     const Health before = liveness.health();
-    liveness.set_longest_gap(sas_ ? sas_->peer_gap() : kHeartbeat, sas_ && sas_->peer_is_abrupt());
+    liveness.set_longest_gap(sealed_ ? path().seal.peer_gap : kHeartbeat,
+                             path().seal.peer_is_abrupt);
     liveness.handle_arrival(arrival, number.sequence, !field || field->hearing);
     announce(before);
     clock().wake(*this);
@@ -285,7 +270,7 @@ void StealthSampler::note_arrival(Number number, const std::optional<ProbeField>
         return;
     state_->peer_verdict = field->verdict;
     const Incoming packet{number.spi, number.sequence, field->share, arrival, overflows};
-    if (state_->acker.handle_arrival(packet, inbound_key_) && !scheduler_)
+    if (state_->acker.handle_arrival(packet, inbound_key_) && !scheduled_)
         send_ack(Clock::now(), false);
 }
 
@@ -322,7 +307,7 @@ void StealthSampler::announce(Health before) {
         return;
     if (state_->liveness.health() == Health::silent)
         state_->prober.note_silence(state_->liveness.changed());
-    for (const auto& watcher : watchers_)
+    for (const auto& watcher : path().sampler.watchers)
         watcher();
 }
 
@@ -362,17 +347,15 @@ void StealthSampler::add_handlers() {
     expose("current_share", [this] { return percent(state_->prober.share()); });
     expose("state", [this] {
         constexpr const char* kNames[] = {"up", "recovering", "silent"};
-        return kNames[static_cast<int>(liveness().health())];
+        return kNames[static_cast<int>(state_->liveness.health())];
     });
-    expose("silences", [this] { return liveness().silences(); });
+    expose("silences", [this] { return state_->liveness.silences(); });
     expose("verdict", [this] { return verdict_name(state_->next_verdict); });
     accept("verdict",
            [this](const String& text, ErrorHandler* errh) { return set_verdict(text, errh); });
     expose("peer_verdict", [this] { return verdict_name(state_->peer_verdict); });
-    expose("esp", [this] {
-        return sas_ ? to_std(find_downstream<SaHolder>(this, 0).itself->name()) : "";
-    });
-    expose("scheduler", [this] { return scheduler_ ? to_std(scheduler_->name()) : ""; });
+    expose("esp", [this] { return sealed_ ? path().name(Role::seal) : ""; });
+    expose("scheduler", [this] { return scheduled_ ? path().name(Role::clock) : ""; });
 }
 
 CLICK_ENDDECLS

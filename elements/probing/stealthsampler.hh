@@ -3,8 +3,7 @@
 #include "core/probing/acker.hh"
 #include "core/probing/envelope.hh"
 #include "core/probing/prober.hh"
-#include "elements/common/element.hh"
-#include "elements/common/stack.hh"
+#include "elements/api/path_element.hh"
 
 CLICK_DECLS
 
@@ -119,16 +118,12 @@ Zeroes C<count> and the drops. The logs go on.
 
 SurelinkESP, CongestionFeedback, ConsistentHashSplit
 */
-class StealthSampler : public surelink::BaseElement,
-                       surelink::CellSampler,
-                       surelink::PathSensor,
-                       surelink::Clock::Alarm {
+class StealthSampler : public surelink::PathElement, surelink::Clock::Alarm {
   public:
     const char* class_name() const override { return "StealthSampler"; }
     const char* port_count() const override { return "2/2-3"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "xy/xy#"; }
-    void* cast(const char* name) override;
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;
@@ -148,14 +143,9 @@ class StealthSampler : public surelink::BaseElement,
         std::optional<surelink::Envelope> envelope{}; // with KEY_FILE
     };
 
-    int attach_scheduler(Element* scheduler, surelink::Rate rate, ErrorHandler* errh) override;
-    void prepare(surelink::Time cutoff, surelink::Rate rate, surelink::Rate goal) override;
-
-    const surelink::Liveness& liveness() const override { return state_->liveness; }
-    bool found_bad() const override { return state_->next_verdict > surelink::kVerdictGood; }
-    void watch(std::function<void()> on_change) override {
-        watchers_.push_back(std::move(on_change));
-    }
+    surelink::Role role() const override { return surelink::Role::sampler; }
+    int join(surelink::PathStack& own, ErrorHandler*) override;
+    void prepare(surelink::CellPlan& plan) override { cutoff_ = plan.cutoff; }
 
     surelink::Time deadline() const override;
     void on_deadline(surelink::Time now) override;
@@ -187,13 +177,10 @@ class StealthSampler : public surelink::BaseElement,
     surelink::Share share_;
     std::optional<surelink::Key> key_;
     unsigned log_size_ = 0;
-    Element* scheduler_ = nullptr;
-    surelink::SaHolder* sas_ = nullptr;
+    bool sealed_ = false, scheduled_ = false; // the latter only with the former
     surelink::ProbeKeyOf outbound_key_, inbound_key_;
-    std::vector<std::function<void()>> watchers_;
 
-    surelink::Time cutoff_; // these three are the scheduler's, for the next cell
-    surelink::Rate rate_, goal_;
+    surelink::Time cutoff_; // of the scheduler's next cell
     surelink::Time next_heartbeat_ = surelink::kNever, last_traffic_; // without one
     size_t largest_ = 0;                                              // of the packets sent
     std::optional<State> state_;

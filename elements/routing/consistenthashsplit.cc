@@ -4,8 +4,6 @@
 
 #include <click/confparse.hh>
 
-#include "elements/common/neighbours.hh"
-
 #include <numeric>
 #include <sstream>
 
@@ -62,11 +60,15 @@ int ConsistentHashSplit::parse_weights(const String& text, ErrorHandler* errh) {
 
 int ConsistentHashSplit::initialize(ErrorHandler* errh) {
     seen_.resize(noutputs(), {Health::up, Time()});
-    for (int port = 0; port < noutputs(); ++port)
-        if (Element* sampler = samplers_.emplace_back(find_sampler(this, port))) {
+    for (int port = 0; port < noutputs(); ++port) {
+        const auto found = PathStack::measured_after(this, port, false, errh);
+        if (!found)
+            return -1;
+        if (PathStack* path = paths_.emplace_back(found->empty() ? nullptr : found->front())) {
             seen_[port].first = Health::silent;
-            cast_to<PathSensor>(sampler)->watch([this, port] { look_at(port); });
+            path->sampler.watchers.emplace_back([this, port] { look_at(port); });
         }
+    }
     choose_paths();
     return join_clock(errh);
 }
@@ -85,7 +87,7 @@ void ConsistentHashSplit::take_state(Element* old, ErrorHandler*) {
 }
 
 void ConsistentHashSplit::look_at(size_t port) {
-    const Liveness& path = cast_to<PathSensor>(samplers_[port])->liveness();
+    const Liveness& path = *paths_[port]->sampler.liveness;
     call_in_lane([this, port, seen = std::pair(path.health(), path.changed())] {
         seen_[port] = seen;
         choose_paths();
@@ -133,7 +135,8 @@ void ConsistentHashSplit::add_handlers() {
         return joined(used, [total](double weight) { return std::to_string(weight / total); });
     });
     expose("paths", [this] {
-        return joined(samplers_, [](const Element* s) { return s ? to_std(s->name()) : "-"; });
+        return joined(paths_,
+                      [](const PathStack* path) { return path ? path->name(Role::sampler) : "-"; });
     });
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/flow_split.hh"
-#include "elements/common/element.hh"
-#include "elements/common/stack.hh"
+#include "core/routing/flow_split.hh"
+#include "elements/api/element.hh"
+#include "elements/api/path_stack.hh"
 
 CLICK_DECLS
 
@@ -79,12 +79,10 @@ StealthSampler, SurelinkRoute, TFCQueue, HashSwitch
 */
 class ConsistentHashSplit : public surelink::BaseElement {
   public:
+    ConsistentHashSplit() : BaseElement{surelink::kLaneBoundary} {}
     const char* class_name() const override { return "ConsistentHashSplit"; }
     const char* port_count() const override { return "1/1-1024"; }
     const char* processing() const override { return PUSH; }
-    void* cast(const char* name) override {
-        return strcmp(name, surelink::kLaneBoundary) == 0 ? this : Element::cast(name);
-    }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;
@@ -101,7 +99,7 @@ class ConsistentHashSplit : public surelink::BaseElement {
     std::vector<double> configured_, weights_;
     surelink::Key key_;
     bool key_given_ = false;
-    std::vector<Element*> samplers_; // by output; null where there is none
+    std::vector<surelink::PathStack*> paths_; // by output; null where none is measured
     // What each was last seen to be, and since when. The samplers may be in other lanes.
     std::vector<std::pair<surelink::Health, surelink::Time>> seen_;
     std::optional<surelink::FlowSplit> split_;

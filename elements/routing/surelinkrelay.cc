@@ -4,7 +4,7 @@
 
 #include <click/confparse.hh>
 
-#include "core/datagram.hh"
+#include "core/net/datagram.hh"
 
 CLICK_DECLS
 using namespace surelink;

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "elements/common/element.hh"
+#include "elements/api/element.hh"
+#include "elements/api/layer.hh"
 
 CLICK_DECLS
 
@@ -66,7 +67,7 @@ Zeroes the counters.
 
 SurelinkSocket, SurelinkKeys, SurelinkRoute
 */
-class SurelinkRelay : public surelink::BaseElement {
+class SurelinkRelay : public surelink::BaseElement, public surelink::Layer {
   public:
     static constexpr const char* kName = "SurelinkRelay";
     const char* class_name() const override { return "SurelinkRelay"; }
@@ -81,6 +82,7 @@ class SurelinkRelay : public surelink::BaseElement {
     void on_push(int port, surelink::PacketPtr packet) override;
 
   private:
+    surelink::Role role() const override { return surelink::Role::relay; }
     const surelink::Address* source_for(const surelink::Endpoint& to) const;
     void wrap(surelink::PacketPtr packet);
     void unwrap(surelink::PacketPtr packet);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/prefix_table.hh"
-#include "elements/common/element.hh"
+#include "core/net/prefix_table.hh"
+#include "elements/api/element.hh"
 
 CLICK_DECLS
 
@@ -68,13 +68,11 @@ SurelinkTun, TFCQueue
 */
 class SurelinkRoute : public surelink::BaseElement {
   public:
+    SurelinkRoute() : BaseElement{surelink::kLaneBoundary, surelink::kEmitsPlaintext} {}
     const char* class_name() const override { return "SurelinkRoute"; }
     const char* port_count() const override { return "2-/2-"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "xy/yx"; }
-    void* cast(const char* name) override {
-        return strcmp(name, surelink::kLaneBoundary) == 0 ? this : Element::cast(name);
-    }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override { return join_clock(errh); }

@@ -2,132 +2,160 @@
 
 #include "surelinkesp.hh"
 
-#include "core/congestion/shim.hh"
+#include <cerrno>
 
 CLICK_DECLS
 using namespace surelink;
 
-void* SurelinkESP::cast(const char* name) {
-    if (strcmp(name, SaHolder::kName) == 0)
-        return static_cast<SaHolder*>(this);
-    return strcmp(name, CellPlanner::kName) == 0 ? static_cast<CellPlanner*>(this)
-                                                 : Element::cast(name);
-}
-
 // ---- Turns ----
-
-OutboundSa* SurelinkESP::outbound() {
-    return halted_ ? nullptr : keying_ ? keying_->outbound() : installed_.outbound();
-}
-
-InboundSa* SurelinkESP::inbound(uint32_t spi) {
-    return keying_ ? keying_->inbound(spi) : installed_.inbound(spi);
-}
-
-Endpoint SurelinkESP::remote() const {
-    return (keying_ ? keying_->remote() : settings_.endpoint).value_or(Endpoint());
-}
 
 // Until a handshake says otherwise, and for installed SAs, our own wish decides.
 bool SurelinkESP::has_shim() const {
-    const Hello* hello = keying_ ? keying_->peer_hello() : nullptr;
-    const uint16_t ours = settings_.options, theirs = hello ? hello->options : ours;
+    const uint16_t ours = control_->settings.options, theirs = control_->peer_options();
     return (ours & theirs & kOptionCanShim) && ((ours | theirs) & kOptionWantsShim);
 }
 
-void SurelinkESP::address(Packet& packet, Endpoint to, bool own_way) const {
-    if (origin_ && own_way)
-        to.local = origin_;
-    anno::set_endpoint(packet, to, anno::kTo);
-    anno::set_ecn(packet, ecn_ && has_shim() ? anno::kEct : 0);
+Turn SurelinkESP::poll_turn(Time departure, Time cutoff) {
+    Turn turn = control_->poll_turn(departure, cutoff);
+    message_ = std::move(turn.message);
+    review_due_ |= route_.note_remote(remote(), turn.moved);
+    if (message_ || review_due_)
+        ask_for_chores();
+    state_facts(path());
+    return turn;
 }
 
-CellPlan SurelinkESP::plan(Time departure, Time cutoff) {
-    Turn turn;
-    CellPlan plan;
-    if (keying_) {
-        turn = poll_turn(departure, cutoff);
-        if (const Hello* hello = keying_->peer_hello()) {
-            plan.rate_cap = hello->max_receive_rate;
-            plan.shuffle_window = shuffle_window(hello->options);
-        }
-    } else if ((turn.sa = installed_.outbound())) {
-        turn.to = remote();
-        turn.cells_left = turn.sa->left();
-        plan.shuffle_window = loss_window_;
-        if (const size_t limit = settings_.size_limit; turn.sa->used() % loss_window_ == 0)
-            installed_size_ = std::min(settings_.packet_size, limit ? limit : kMaxPacketSize);
-    }
-    if (turn.message)
-        send_message(*turn.message, departure);
+void SurelinkESP::state_facts(PathStack& own) {
+    own.seal.control = control_.get();
+    own.seal.packet_size = control_->cell_size;
+    own.seal.peer_gap = control_->peer_gap();
+    own.seal.peer_is_abrupt = control_->peer_is_abrupt();
+}
 
-    plan.packet_size = packet_size();
-    plan.fitting_size = fitting_size();
+void SurelinkESP::prepare(CellPlan& plan) {
+    if (path().lowest_rate() != control_->settings.lowest_rate)
+        follow_rates(path());
+    const Turn turn = poll_turn(plan.departure, plan.cutoff);
+    plan.rate_cap = control_->peer_hello() ? control_->peer_hello()->max_receive_rate : Rate();
+    plan.shuffle_window = shuffle_window(control_->peer_options());
+    plan.packet_size = control_->cell_size;
+    plan.fitting_size = control_->sizes.search.size();
     plan.moved = turn.moved;
     plan.ecn = ecn_;
-    plan.peer_gap = peer_gap();
+    plan.peer_gap = path().seal.peer_gap;
     plan.has_shim = has_shim();
     plan.carries_data = turn.sa != nullptr;
     if (turn.sa) {
+        plan.payload_size = plan.packet_size;
         plan.outer_headers = turn.to.overhead();
-        plan.payload_size = plan.packet_size - plan.outer_headers - kEspOverhead - alignment_ -
-                            (plan.has_shim ? Shim::kSize : 0);
         plan.spi = turn.sa->keys().spi;
         plan.cells_left = turn.cells_left;
         plan.sequence = turn.sa->used() + 1;
     }
-    return plan;
 }
 
-uint32_t SurelinkESP::reserve_sequence() {
+void SurelinkESP::number(Packet& packet) {
     OutboundSa* sa = outbound();
-    return sa ? sa->reserve() : 0;
+    const uint32_t sequence = sa ? sa->reserve() : 0;
+    anno::set_number(packet, sequence ? sa->keys().spi : 0, sequence);
 }
 
-void SurelinkESP::on_deadline(Time now) {
+void SurelinkESP::use_turn(const CellPlan& plan) {
+    if (message_)
+        send_message({{plan.departure, path().slot()}});
+}
+
+void SurelinkESP::follow_rates(const PathStack& own) {
+    KeyingSettings settings = control_->settings;
+    settings.lowest_rate = own.lowest_rate();
+    settings.size_limit = own.limit.packet_size;
+    settings.least_receive_rate = own.limit.receive_floor;
+    const Rate most = configured_.max_receive_rate;
+    settings.max_receive_rate =
+        own.limit.receive_rate ? capped(own.limit.receive_rate, most) : most;
+    control_->reconfigure(settings, *this);
+}
+
+void SurelinkESP::on_event(PathStack& own, PathEvent event, Time) {
+    if (event != PathEvent::limit)
+        return;
+    control_->settings.options |= kOptionAbrupt;
+    follow_rates(own);
+}
+
+void SurelinkESP::on_urgent(Time event) {
+    path().tell(PathEvent::urgent, event);
+    if (next_tick_ != kNever) {
+        next_tick_ = std::min(next_tick_, std::max(event + 1us, Clock::now()));
+        clock().wake(*this);
+    }
+}
+
+void SurelinkESP::tick(Time now) {
     next_tick_ = now + kTick;
     const Turn turn = poll_turn(now, now);
-    if (turn.message)
-        return send_message(*turn.message, now);
+    if (message_)
+        return send_message(std::nullopt);
     halted_ = !turn.sa;
     if (!halted_ && next_tick_ - last_sealed_ >= kKeepalive)
         if (WritablePtr dummy = make_packet(0))
             seal(std::move(dummy), kNextHeaderNone);
 }
 
-void SurelinkESP::send_message(const Message& message, Time departure) {
-    WritablePtr packet = copy_packet(message.bytes);
-    if (!packet)
-        return count_drop(Drop::no_memory);
-    anno::set_time(*packet, departure);
-    wire_meter_.add_sent(2 * (packet->length() + message.to.overhead())); // and the peer's match
-    // A cookie may be for any path, so it goes back the way that its initiation came.
-    address(*packet, message.to, message_type(message.bytes) != MessageType::cookie);
-    output(0).push(packet.release());
+// ---- Between slots ----
+
+void SurelinkESP::on_session(const SaKeys& out, const SaKeys& in, const Endpoint& remote) {
+    key_log_.add(out, remote);
+    key_log_.add(in, remote);
+    ask_for_chores();
 }
 
-// ---- For the sampler ----
-
-const Key* SurelinkESP::probe_key(uint32_t spi, bool is_outbound) {
-    if (is_outbound)
-        return outbound() && outbound()->keys().spi == spi ? &outbound()->keys().probe_key
-                                                           : nullptr;
-    const InboundSa* sa = inbound(spi);
-    return sa ? &sa->keys().probe_key : nullptr;
+void SurelinkESP::ask_for_chores() {
+    chores_due_ = std::min(chores_due_, Clock::recent());
+    clock().wake(*this);
 }
 
-Duration SurelinkESP::peer_gap() const {
-    return keying_ ? keying_->peer_gap() : 0s;
+void SurelinkESP::do_chores(Time now) {
+    chores_due_ = kNever;
+    control_->exchange->work();
+    if (!key_log_.flush())
+        click_chatter("%s: KEYLOG: %s", name().c_str(), strerror(errno));
+    if (std::exchange(review_due_, false))
+        route_.review(*control_, now);
 }
 
-bool SurelinkESP::number(Packet& packet) {
-    const uint32_t sequence = reserve_sequence();
-    packet.set_anno_u32(anno::kSpi, sequence ? outbound()->keys().spi : 0);
-    packet.set_anno_u32(anno::kSequence, sequence);
-    return sequence != 0;
+void SurelinkESP::on_deadline(Time now) {
+    if (now >= route_.next_read)
+        route_.follow_file(*control_, now);
+    if (now >= next_tick_)
+        tick(now);
+    if (chores_due_ != kNever)
+        do_chores(now);
 }
 
 // ---- Packets ----
+
+void SurelinkESP::emit(WritablePtr packet, Endpoint to,
+                       const std::optional<anno::Departure>& departure, bool by_own_exit) {
+    to.local = route_.exit && by_own_exit ? route_.exit : to.local;
+    anno::set_endpoint(*packet, to, anno::kTo);
+    anno::set_ecn(*packet, ecn_ && has_shim() ? anno::kEct : 0);
+    if (departure)
+        anno::set_departure(*packet, *departure);
+    output(0).push(packet.release());
+}
+
+void SurelinkESP::send_message(const std::optional<anno::Departure>& departure) {
+    const Message message = *std::exchange(message_, std::nullopt);
+    WritablePtr packet = copy_packet(message.bytes);
+    if (!packet)
+        return count_drop(Drop::no_memory);
+    anno::set_time(*packet, control_->now);
+    wire_meter_.add_sent(2 * (packet->length() + message.to.overhead())); // and the peer's match
+    // A cookie may be for any path, so it goes back the way that its initiation came.
+    emit(std::move(packet), message.to, departure,
+         message_type(message.bytes) != MessageType::cookie);
+}
 
 void SurelinkESP::on_push(int port, PacketPtr packet) {
     if (port == 0)
@@ -137,7 +165,7 @@ void SurelinkESP::on_push(int port, PacketPtr packet) {
 }
 
 void SurelinkESP::seal(PacketPtr packet) {
-    uint8_t next_header = packet->anno_u8(anno::kNextHeader);
+    uint8_t next_header = anno::next_header(*packet);
     const bool trailed =
         sampled_ && (next_header == kNextHeaderIpv4 || next_header == kNextHeaderIpv6);
     // A cell that a stock element has put into an IP packet still has its annotation.
@@ -157,10 +185,10 @@ void SurelinkESP::seal(PacketPtr packet, uint8_t next_header) {
     last_sealed_ = next_tick_; // to within a tick, without reading the clock
     const size_t payload = packet->length();
     const Endpoint to = remote();
-    if (only_cells_ && sealed_size(payload) + to.overhead() != packet_size())
+    if (only_cells_ && sealed_size(payload) + to.overhead() != control_->cell_size)
         return count_drop(Drop::bad_length);
-    const bool reserved = packet->anno_u32(anno::kSpi) == sa->keys().spi;
-    const uint32_t sequence = reserved ? packet->anno_u32(anno::kSequence) : 0;
+    const bool reserved = anno::spi(*packet) == sa->keys().spi;
+    const uint32_t sequence = reserved ? anno::sequence(*packet) : 0;
 
     WritablePtr sealed =
         grow(std::move(packet), kEspHeader, sealed_size(payload) - kEspHeader - payload);
@@ -168,18 +196,18 @@ void SurelinkESP::seal(PacketPtr packet, uint8_t next_header) {
         return count_drop(Drop::no_memory);
     if (!sa->seal(writable_bytes_of(*sealed), payload, next_header, sequence))
         return count_drop(Drop::no_key);
+    const std::optional<anno::Departure> departure = anno::departure(*sealed);
     anno::clear(*sealed);
-    address(*sealed, to);
     ++count_;
     wire_meter_.add_sent(sealed->length() + to.overhead());
-    output(0).push(sealed.release());
+    emit(std::move(sealed), to, departure);
 }
 
 void SurelinkESP::open(PacketPtr packet) {
     if (const Rejection rejection = check_esp_size(bytes_of(*packet)))
         return count_drop(*rejection);
     const uint32_t spi = load32(packet->data());
-    InboundSa* sa = inbound(spi);
+    InboundSa* sa = control_->inbound(spi);
     if (!sa)
         return count_drop(Drop::unknown_spi);
     WritablePtr cell(packet.release()->uniqueify());
@@ -188,8 +216,8 @@ void SurelinkESP::open(PacketPtr packet) {
     const Opened opened = sa->open(writable_bytes_of(*cell));
     const Endpoint source = anno::endpoint(*cell, anno::kFrom);
     const Time arrival = anno::arrival(*cell, Clock::recent());
-    if (keying_ && opened.rejection == Drop::replayed)
-        keying_->handle_copy(*sa, load32(cell->data() + 4), source, arrival);
+    if (opened.rejection == Drop::replayed)
+        control_->addresses.handle_copy(*sa, load32(cell->data() + 4), source, arrival);
     if (opened.rejection)
         return count_drop(*opened.rejection);
 
@@ -200,8 +228,7 @@ void SurelinkESP::open(PacketPtr packet) {
     if (opened.sequence > sa->metered)
         wire_meter_.add_received(
             size * (opened.sequence - std::exchange(sa->metered, opened.sequence)), arrival);
-    if (keying_)
-        keying_->handle_authentic_cell(*sa, arrival, opened.sequence, source, cell->length());
+    control_->handle_authentic_cell(*sa, arrival, opened.sequence, source, cell->length());
     if (sa->epoch == 0)
         sa->epoch = epoch_ = epoch_ % UINT16_MAX + 1;
     if (opened.next_header == kNextHeaderNone)
@@ -219,11 +246,10 @@ void SurelinkESP::open(PacketPtr packet) {
     }
     const uint8_t role = cell->anno_u8(anno::kRole) & ~anno::kShuffled;
     cell->set_anno_u8(anno::kRole, role | (loss_window_ > 1 ? anno::kShuffled : 0));
-    cell->set_anno_u32(anno::kSent, 0);
-    cell->set_anno_u32(anno::kSpi, spi);
-    cell->set_anno_u32(anno::kSequence, opened.sequence);
+    anno::set_sent(*cell, 0);
+    anno::set_number(*cell, spi, opened.sequence);
     cell->set_anno_u16(anno::kEpoch, sa->epoch);
-    cell->set_anno_u8(anno::kNextHeader, opened.next_header);
+    anno::set_next_header(*cell, opened.next_header);
     output(1).push(cell.release());
 }
 

@@ -1,10 +1,9 @@
 #pragma once
 
-#include "core/installed_sas.hh"
-#include "core/keying.hh"
-#include "core/rate_meter.hh"
-#include "elements/common/element.hh"
-#include "elements/common/stack.hh"
+#include "core/base/rate_meter.hh"
+#include "elements/api/path_element.hh"
+#include "elements/security/key_log.hh"
+#include "elements/security/peer_route.hh"
 
 CLICK_DECLS
 
@@ -253,18 +252,18 @@ Zeroes C<count>, C<opened> and the drops.
 
 SurelinkKeys, SurelinkSocket, SlotScheduler, StealthSampler, TFCPad, TFCUnpad
 */
-class SurelinkESP : public surelink::BaseElement,
-                    surelink::CellPlanner,
-                    surelink::SaHolder,
+class SurelinkESP : public surelink::PathElement,
                     surelink::Clock::Alarm,
-                    surelink::Keying::Observer {
+                    surelink::KeyedPath::Observer {
   public:
     static constexpr const char* kName = "SurelinkESP";
+    SurelinkESP() : PathElement{surelink::kEmitsPlaintext} {}
     const char* class_name() const override { return "SurelinkESP"; }
     const char* port_count() const override { return "2/2"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "xy/xy"; }
-    void* cast(const char* name) override;
+    // After whatever gives its path a key exchange.
+    int configure_phase() const override { return CONFIGURE_PHASE_DEFAULT + 1; }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;
@@ -273,42 +272,24 @@ class SurelinkESP : public surelink::BaseElement,
 
     void on_push(int port, surelink::PacketPtr packet) override;
 
-    // For SurelinkKeys.
-    static SurelinkESP& of(const surelink::Keying& keying);
-    int attach_keys(std::shared_ptr<surelink::Gatekeeper> keys, int output, ErrorHandler* errh);
-    void replace_keys(std::shared_ptr<surelink::Gatekeeper> keys);
-    int keys_output() const { return keys_output_; }
-    std::optional<std::pair<surelink::PublicKey, uint16_t>> path_name() const;
-    bool has_installed(uint32_t spi) const { return installed_.has_inbound(spi); }
-
   private:
-    // Of a path without padding.
+    // Of a path without padding, which has ticks in place of a clock's turns.
     static constexpr surelink::Duration kTick = std::chrono::milliseconds(10),
                                         kKeepalive = 10 * kTick;
 
-    int attach_scheduler(std::optional<size_t> payload_size, const surelink::RateControl* control,
-                         bool sampled, ErrorHandler* errh) override;
-    void attach_turns(surelink::Turns* turns) override { turns_ = turns; }
-    void set_lowest_rate(surelink::Rate rate) override;
-    void set_limit(const surelink::RateLimit& limit) override;
-    const surelink::WireMeter* meter() const override { return &wire_meter_; }
-    surelink::CellPlan plan(surelink::Time departure, surelink::Time cutoff) override;
-    uint32_t reserve_sequence() override;
-
-    int attach_sampler(ErrorHandler* errh) override;
-    const surelink::Key* probe_key(uint32_t spi, bool outbound) override;
-    surelink::Duration peer_gap() const override;
-    bool peer_is_abrupt() const override { return keying_ && keying_->peer_is_abrupt(); }
-    size_t packet_size() const override {
-        return keying_ ? keying_->packet_size() : installed_size_;
+    surelink::Role role() const override { return surelink::Role::seal; }
+    int join(surelink::PathStack& own, ErrorHandler* errh) override;
+    size_t overhead(const surelink::CellPlan& plan) const override {
+        return plan.outer_headers + surelink::kEspOverhead + alignment_;
     }
-    size_t fitting_size() const {
-        return keying_ ? keying_->fitting_size() : settings_.packet_size;
-    }
-    bool number(Packet& packet) override;
+    void prepare(surelink::CellPlan& plan) override;
+    void number(Packet& packet) override;
+    void use_turn(const surelink::CellPlan& plan) override;
+    void on_event(surelink::PathStack& own, surelink::PathEvent event, surelink::Time) override;
 
-    // Without padding, these stand in for a scheduler's turns.
-    surelink::Time deadline() const override { return next_tick_; }
+    surelink::Time deadline() const override {
+        return std::min({next_tick_, chores_due_, route_.next_read});
+    }
     void on_deadline(surelink::Time now) override;
 
     void on_session(const surelink::SaKeys& out, const surelink::SaKeys& in,
@@ -316,64 +297,51 @@ class SurelinkESP : public surelink::BaseElement,
     void on_rejection(surelink::Drop reason) override { count_drop(reason); }
     void on_urgent(surelink::Time event) override;
 
-    bool set_endpoints(const std::vector<std::string>& words);
-    void read_endpoint_file(surelink::Time now);
-    std::optional<surelink::Address> source_for(surelink::Endpoint to) const;
-    void review_way();
+    int fit_cell_size(const surelink::PathStack& own, ErrorHandler* errh);
+    int check_layers(ErrorHandler* errh);
+    int find_route(ErrorHandler* errh);
     surelink::Turn poll_turn(surelink::Time departure, surelink::Time cutoff);
-    void add_roaming_handlers();
-
-    int check_neighbours(ErrorHandler* errh);
+    void state_facts(surelink::PathStack& own);
+    void follow_rates(const surelink::PathStack& own);
+    void tick(surelink::Time now);
+    void ask_for_chores();
+    void do_chores(surelink::Time now);
+    void send_message(const std::optional<surelink::anno::Departure>& departure);
     void seal(surelink::PacketPtr packet);
     void seal(surelink::PacketPtr packet, uint8_t next_header);
     void open(surelink::PacketPtr packet);
-    void send_message(const surelink::Message& message, surelink::Time departure);
-    int install(const String& text, bool outbound, ErrorHandler* errh);
-    void log_key(const surelink::SaKeys& keys, const surelink::Endpoint& remote);
+    void emit(surelink::WritablePtr packet, surelink::Endpoint to,
+              const std::optional<surelink::anno::Departure>& departure, bool by_own_exit = true);
+    int install(const surelink::SaKeys& keys, bool outbound, ErrorHandler* errh);
     void add_keying_handlers();
 
-    surelink::OutboundSa* outbound();
-    surelink::InboundSa* inbound(uint32_t spi);
-    surelink::Endpoint remote() const;
+    surelink::OutboundSa* outbound() { return halted_ ? nullptr : control_->outbound(); }
+    surelink::Endpoint remote() const { return control_->remote().value_or(surelink::Endpoint()); }
     bool has_shim() const;
-    void address(Packet& packet, surelink::Endpoint to, bool own_way = true) const;
-    const char* state() const;
 
-    surelink::KeyingSettings settings_;
-    bool has_peer_ = false, size_given_ = false, self_keyed_ = false, scheduled_ = false;
-    size_t alignment_ = 0; // bytes of ESP padding that a TFCPad's own SIZE needs
-    bool ecn_ = false, controlled_ = false, sampled_ = false, only_cells_ = false;
+    surelink::KeyingSettings configured_; // the control has those in force
+    bool size_given_ = false, self_keyed_ = false, ecn_ = false, padding_ = true;
     unsigned loss_window_ = 1;
-    String device_;
+    String device_, key_log_path_;
     std::optional<surelink::Address> local_address_;
-    uint8_t origin_ = 0; // the socket's name for those two
 
-    surelink::Turns* turns_ = nullptr;
-    surelink::Origins* origins_ = nullptr;
-    String endpoint_file_;
-    surelink::Time next_file_read_;
-    surelink::Endpoint reviewed_remote_;
-    std::optional<surelink::Address> source_;     // from which the host sends there
-    std::optional<surelink::Address> own_choice_; // the same, had the peer not called another
+    bool only_cells_ = false, sampled_ = false;
+    size_t alignment_ = 0; // bytes of ESP padding that a TFCPad's own SIZE needs
 
-    bool padding_ = true, halted_ = false;
+    std::unique_ptr<surelink::PathControl> control_;
+    std::optional<surelink::Message> message_; // for the turn that has just been planned
+    surelink::PeerRoute route_;
+    surelink::KeyLog key_log_;
+    surelink::Time chores_due_ = surelink::kNever; // for what must not be done in a slot
+    bool review_due_ = false;
     surelink::Time next_tick_ = surelink::kNever, last_sealed_;
+    bool halted_ = false;
 
-    String key_log_path_;
-    surelink::Descriptor key_log_;
-    bool key_log_failing_ = false;
-
-    std::shared_ptr<surelink::Gatekeeper> gatekeeper_;
-    int keys_output_ = -1;
-    std::unique_ptr<surelink::Keying> keying_; // with PEER
-    surelink::InstalledSas installed_;         // without
-    uint16_t epoch_ = 0;                       // of the newest inbound SA that has had a cell
+    uint16_t epoch_ = 0; // of the newest inbound SA that has had a cell
     uint64_t opened_ = 0;
     surelink::RateMeter receive_meter_;
     surelink::WireMeter wire_meter_; // of this graph alone, for a DataCap
     surelink::Time metered_since_;
-    surelink::Rate max_receive_rate_; // as configured
-    size_t installed_size_ = 0;       // of the cells under installed SAs
 };
 
 CLICK_ENDDECLS

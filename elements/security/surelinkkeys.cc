@@ -2,7 +2,7 @@
 
 #include "surelinkkeys.hh"
 
-#include "surelinkesp.hh"
+#include "core/keys/noise_exchange.hh"
 
 #include <set>
 #include <stdexcept>
@@ -20,7 +20,7 @@ int SurelinkKeys::configure(Vector<String>& conf, ErrorHandler* errh) {
     if (!read_key_file("PRIVATE_KEY_FILE", path, key, errh))
         return -1;
     try {
-        gatekeeper_ = std::make_shared<Gatekeeper>(key, system_random);
+        admission_ = std::make_shared<Admission>(key, system_random);
     } catch (const std::runtime_error& error) {
         return errh->error("%s", error.what());
     }
@@ -28,21 +28,31 @@ int SurelinkKeys::configure(Vector<String>& conf, ErrorHandler* errh) {
 }
 
 int SurelinkKeys::initialize(ErrorHandler* errh) {
-    std::set<const SurelinkESP*> elements;
     std::set<std::pair<PublicKey, uint16_t>> names;
     for (int port = 0; port < noutputs(); ++port) {
-        const Downstream<SurelinkESP> found = find_downstream<SurelinkESP>(this, port);
-        if (!found.element || found.input != 1)
-            return errh->error("connect output %d to input 1 of a SurelinkESP", port);
-        const auto name = found.element->path_name();
-        if (!elements.insert(found.element).second || (name && !names.insert(*name).second))
+        PathStack* path = paths_.emplace_back(PathStack::entered_by(this, port, errh));
+        if (!path)
+            return -1;
+        const std::string seal = path->name(Role::seal);
+        PathControl* control = path->seal.control;
+        if (!control || (control->settings.has_peer && control->exchange))
+            return errh->error("%s already has its keys", seal.c_str());
+        const KeyingSettings& settings = control->settings;
+        if (!outputs_.emplace(control->observer, port).second ||
+            (settings.has_peer && !names.emplace(settings.peer, settings.path).second))
             return errh->error("output %d repeats a PEER and PATH; number a peer's paths from 0",
                                port);
-        if (!name)
-            keyless_.push_back(found.element);
-        if (found.element->attach_keys(gatekeeper_, port, errh) < 0)
-            return -1;
-        paths_.push_back(found.element);
+        if (!settings.has_peer) {
+            keyless_.push_back(port);
+            continue;
+        }
+        if (settings.peer == admission_->identity().public_key())
+            return errh->error("the PEER of %s is this end's own key; give the other end's",
+                               seal.c_str());
+        auto exchange = std::make_unique<NoiseExchange>(admission_, *control);
+        if (!exchange->usable())
+            return errh->error("the PEER of %s is not a usable public key", seal.c_str());
+        control->exchange = std::move(exchange);
     }
     return 0;
 }
@@ -50,19 +60,21 @@ int SurelinkKeys::initialize(ErrorHandler* errh) {
 void SurelinkKeys::take_state(Element* old, ErrorHandler*) {
     const SurelinkKeys* before = inherit<SurelinkKeys>(old);
     if (!before ||
-        before->gatekeeper_->identity().public_key() != gatekeeper_->identity().public_key())
+        before->admission_->identity().public_key() != admission_->identity().public_key())
         return;
-    gatekeeper_ = before->gatekeeper_;
-    for (SurelinkESP* path : paths_)
-        path->replace_keys(gatekeeper_);
+    admission_ = before->admission_;
+    for (PathStack* path : paths_)
+        if (auto* exchange = dynamic_cast<NoiseExchange*>(path->seal.control->exchange.get()))
+            exchange->move_to(admission_);
 }
 
 int SurelinkKeys::output_for(uint32_t spi) const {
-    if (const Keying* path = gatekeeper_->owner_of(spi))
-        return SurelinkESP::of(*path).keys_output();
-    for (const SurelinkESP* path : keyless_)
-        if (path->has_installed(spi))
-            return path->keys_output();
+    if (const Admission::Client* client = admission_->client_of(spi))
+        if (const auto found = outputs_.find(client->path.observer); found != outputs_.end())
+            return found->second;
+    for (const int port : keyless_)
+        if (paths_[port]->seal.control->inbound(spi))
+            return port;
     return -1;
 }
 
@@ -71,8 +83,8 @@ void SurelinkKeys::on_push(int, PacketPtr packet) {
     const ByteView datagram = bytes_of(*packet);
     if (is_message(datagram)) {
         if (const Rejection rejection =
-                gatekeeper_->handle_message(datagram, anno::endpoint(*packet, anno::kFrom),
-                                            anno::arrival(*packet, Clock::recent())))
+                admission_->handle_message(datagram, anno::endpoint(*packet, anno::kFrom),
+                                           anno::arrival(*packet, Clock::recent())))
             count_drop(*rejection);
     } else if (const Rejection rejection = check_esp_size(datagram)) {
         count_drop(*rejection);
@@ -85,9 +97,9 @@ void SurelinkKeys::on_push(int, PacketPtr packet) {
 
 void SurelinkKeys::add_handlers() {
     expose_counters();
-    expose("public_key", [this] { return to_base64(gatekeeper_->identity().public_key()); });
+    expose("public_key", [this] { return to_base64(admission_->identity().public_key()); });
     expose("last_stranger", [this] {
-        return gatekeeper_->last_stranger() ? to_base64(*gatekeeper_->last_stranger()) : "";
+        return admission_->last_stranger() ? to_base64(*admission_->last_stranger()) : "";
     });
 }
 

@@ -1,11 +1,10 @@
 #pragma once
 
-#include "core/gatekeeper.hh"
-#include "elements/common/element.hh"
-#include "elements/common/stack.hh"
+#include "core/keys/admission.hh"
+#include "elements/api/element.hh"
+#include "elements/api/path_stack.hh"
 
 CLICK_DECLS
-class SurelinkESP;
 
 /*
 =c
@@ -72,7 +71,6 @@ class SurelinkKeys : public surelink::BaseElement {
     const char* port_count() const override { return "1/1-"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "x/x"; }
-    int configure_phase() const override { return surelink::kIntroductionPhase; }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;
@@ -84,9 +82,10 @@ class SurelinkKeys : public surelink::BaseElement {
   private:
     int output_for(uint32_t spi) const;
 
-    std::shared_ptr<surelink::Gatekeeper> gatekeeper_;
-    std::vector<SurelinkESP*> paths_;   // by output
-    std::vector<SurelinkESP*> keyless_; // those of them that have no PEER
+    std::shared_ptr<surelink::Admission> admission_;
+    std::vector<surelink::PathStack*> paths_; // by output
+    std::vector<int> keyless_;                // the outputs whose paths have no PEER
+    std::unordered_map<const surelink::KeyedPath::Observer*, int> outputs_; // by the paths' seals
 };
 
 CLICK_ENDDECLS

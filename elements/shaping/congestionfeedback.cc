@@ -2,19 +2,12 @@
 
 #include "congestionfeedback.hh"
 
-#include "elements/common/neighbours.hh"
-
 CLICK_DECLS
 using namespace surelink;
 
-void* CongestionFeedback::cast(const char* name) {
-    return strcmp(name, RateControl::kName) == 0 ? static_cast<RateControl*>(this)
-                                                 : Element::cast(name);
-}
-
 int CongestionFeedback::configure(Vector<String>& conf, ErrorHandler* errh) {
     String controller = "delay", min_rate;
-    if (Args(conf, this, errh)
+    if (Args(own_arguments(conf), this, errh)
                 .read_p("CONTROLLER", WordArg(), controller)
                 .read("MIN_RATE", min_rate)
                 .complete() < 0 ||
@@ -31,26 +24,23 @@ int CongestionFeedback::set_controller(const std::string& name, ErrorHandler* er
             names += entry.first + ", ";
         return errh->error("CONTROLLER must be one of %soff", names.c_str());
     }
-    if (scheduled_ && (name == "off") == controls())
+    if (scheduled_ && (name == "off") == bool(factory_))
         return errh->error("changing to or from off takes a hot swap, since the peer must be told");
     controller_ = name;
     feedback_->set_controller(factory_ = name == "off" ? nullptr : controllers().at(name));
     return 0;
 }
 
-int CongestionFeedback::attach_scheduler(ErrorHandler* errh) {
-    if (std::exchange(scheduled_, true))
-        return errh->error("%s already has a SlotScheduler; give each its own", name().c_str());
+int CongestionFeedback::join(PathStack& own, ErrorHandler*) {
+    own.feedback = {bool(factory_), min_rate_, {}};
+    scheduled_ = own.has(Role::clock);
+    sealed_ = own.seals(*this);
+    framed_ = own.bytes_above(*this, {}) != 0;
     return 0;
 }
 
 int CongestionFeedback::initialize(ErrorHandler* errh) {
-    const Downstream<SaHolder> esp = find_downstream<SaHolder>(this, 0);
-    const Downstream<PathSensor> sampler = find_downstream<PathSensor>(this, 0);
-    const bool sampled = sampler.element && sampler.hops < esp.hops;
-    // Past an encapsulation, a SurelinkESP is just part of someone else's tunnel.
-    sealed_ = esp.element && esp.input == 0 && !first_resizer(this, esp.hops);
-    if (sealed_ && check_way_back(this, sampled ? sampler.itself : esp.itself, errh) < 0)
+    if (PathElement::initialize(errh) < 0)
         return -1;
     return scheduled_ ? 0
                       : errh->error("connect a SlotScheduler to input 0, with no queue between");
@@ -66,19 +56,25 @@ void CongestionFeedback::take_state(Element* old, ErrorHandler*) {
         feedback_->set_controller(factory_);
 }
 
-Rate CongestionFeedback::lowest_rate(Rate goal) const {
-    return controls() ? capped(goal, min_rate_) : goal;
-}
-
-Rate CongestionFeedback::rate_for(const CellPlan& plan, Time departure, Time cutoff, Rate goal) {
+void CongestionFeedback::prepare(CellPlan& plan) {
     has_shim_ = plan.has_shim;
     if (plan.moved) {
-        feedback_->advance_to(cutoff);
-        feedback_->restart(departure);
+        feedback_->advance_to(plan.cutoff);
+        feedback_->restart(plan.departure);
     }
-    const Rate rate = feedback_->poll_rate(
-        departure, cutoff, {min_rate_, goal, plan.packet_size, plan.peer_gap, plan.ecn});
-    return has_shim_ ? rate : goal;
+    const RateLimits limits{min_rate_, plan.goal(), plan.packet_size, plan.peer_gap, plan.ecn};
+    const Rate rate = feedback_->poll_rate(plan.departure, plan.cutoff, limits);
+    plan.rate = has_shim_ ? rate : plan.rate;
+    path().feedback.round_trip = feedback_->statistics().rtt.value_or(0s);
+}
+
+void CongestionFeedback::on_event(PathStack&, PathEvent event, Time time) {
+    if (event == PathEvent::cutoff)
+        feedback_->advance_to(time);
+    else if (event == PathEvent::earlier_cutoff)
+        feedback_->retract_to(time);
+    else if (event == PathEvent::stall)
+        feedback_->note_stall(time);
 }
 
 void CongestionFeedback::on_push(int port, PacketPtr packet) {
@@ -97,7 +93,7 @@ void CongestionFeedback::add_shim(PacketPtr packet) {
         if (!cell)
             return count_drop(Drop::no_memory);
         feedback_->next_shim(anno::time(*cell)).write(cell->data());
-        cell->set_anno_u8(anno::kNextHeader, kNextHeaderShim);
+        anno::set_next_header(*cell, kNextHeaderShim);
         packet = std::move(cell);
     }
     ++count_;
@@ -105,7 +101,7 @@ void CongestionFeedback::add_shim(PacketPtr packet) {
 }
 
 void CongestionFeedback::remove_shim(PacketPtr packet) {
-    const uint8_t next_header = packet->anno_u8(anno::kNextHeader);
+    const uint8_t next_header = anno::next_header(*packet);
     if (sealed_ && next_header != kNextHeaderShim)
         return output(1).push(packet.release());
     if (packet->length() < Shim::kSize)
@@ -121,13 +117,13 @@ void CongestionFeedback::remove_shim(PacketPtr packet) {
         packet->set_anno_u16(anno::kEpoch, position->epoch);
         packet->set_anno_u32(anno::kSequence, position->sequence);
     }
-    packet->set_anno_u32(anno::kSent, std::max(arrival.shim.time, 1U));
+    anno::set_sent(*packet, std::max(arrival.shim.time, 1U));
     packet->pull(Shim::kSize);
     // An AGGFRAG payload starts with its sub-type, 0; an IP packet with its version.
-    const unsigned version = packet->length() ? ip::version(bytes_of(*packet)) : 0;
-    packet->set_anno_u8(anno::kNextHeader, version == 4   ? kNextHeaderIpv4
-                                           : version == 6 ? kNextHeaderIpv6
-                                                          : kNextHeaderAggfrag);
+    const unsigned version = packet->length() && !framed_ ? ip::version(bytes_of(*packet)) : 0;
+    anno::set_next_header(*packet, version == 4   ? kNextHeaderIpv4
+                                   : version == 6 ? kNextHeaderIpv6
+                                                  : kNextHeaderAggfrag);
     mark_if_ip(*packet);
     output(1).push(packet.release());
 }
@@ -136,13 +132,14 @@ void CongestionFeedback::add_handlers() {
     expose_counters([this] { feedback_->reset_counts(); });
     expose("controller", [this] { return controller_; });
     accept_value<String>("controller", [this](const String& name, ErrorHandler* errh) {
-        return governed ? errh->error(kRefusal) : set_controller(to_std(name), errh);
+        return refuses(errh) ? -1 : set_controller(to_std(name), errh);
     });
     expose("min_rate", [this] { return min_rate_; });
     accept_value<String>("min_rate", [this](const String& text, ErrorHandler* errh) {
-        if (governed)
-            return errh->error(kRefusal);
-        return read_rate("min_rate", text, min_rate_, errh) ? 0 : -1;
+        if (refuses(errh) || !read_rate("min_rate", text, min_rate_, errh))
+            return -1;
+        path().feedback.min_rate = min_rate_;
+        return 0;
     });
     expose("state", [this] {
         return !has_shim_ ? "unused" : feedback_->has_feedback() ? "following" : "waiting";

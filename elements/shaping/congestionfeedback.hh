@@ -2,8 +2,7 @@
 
 #include "core/congestion/feedback.hh"
 #include "core/congestion/numbering.hh"
-#include "elements/common/element.hh"
-#include "elements/common/stack.hh"
+#include "elements/api/path_element.hh"
 
 CLICK_DECLS
 
@@ -100,13 +99,12 @@ Zeroes the counters.
 
 SlotScheduler, SurelinkESP, TFCPad
 */
-class CongestionFeedback : public surelink::BaseElement, private surelink::RateControl {
+class CongestionFeedback : public surelink::PathElement {
   public:
     const char* class_name() const override { return "CongestionFeedback"; }
     const char* port_count() const override { return "2/2"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "xy/xy"; }
-    void* cast(const char* name) override;
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;
@@ -116,18 +114,13 @@ class CongestionFeedback : public surelink::BaseElement, private surelink::RateC
     void on_push(int port, surelink::PacketPtr packet) override;
 
   private:
-    int attach_scheduler(ErrorHandler* errh) override;
-    bool controls() const override { return bool(factory_); }
-    surelink::Duration round_trip() const override {
-        return feedback_->statistics().rtt.value_or(surelink::Duration());
+    surelink::Role role() const override { return surelink::Role::feedback; }
+    int join(surelink::PathStack& own, ErrorHandler*) override;
+    size_t overhead(const surelink::CellPlan& plan) const override {
+        return plan.has_shim ? surelink::Shim::kSize : 0;
     }
-    surelink::Rate lowest_rate(surelink::Rate goal) const override;
-    surelink::Rate min_rate() const override { return min_rate_; }
-    surelink::Rate rate_for(const surelink::CellPlan& plan, surelink::Time departure,
-                            surelink::Time cutoff, surelink::Rate goal) override;
-    void expect_cutoff(surelink::Time cutoff) override { feedback_->advance_to(cutoff); }
-    void retract_cutoff(surelink::Time cutoff) override { feedback_->retract_to(cutoff); }
-    void note_stall(surelink::Time since) override { feedback_->note_stall(since); }
+    void prepare(surelink::CellPlan& plan) override;
+    void on_event(surelink::PathStack&, surelink::PathEvent event, surelink::Time time) override;
 
     int set_controller(const std::string& name, ErrorHandler* errh);
     void add_shim(surelink::PacketPtr packet);
@@ -137,6 +130,7 @@ class CongestionFeedback : public surelink::BaseElement, private surelink::RateC
     surelink::ControllerFactory factory_;
     surelink::Rate min_rate_ = surelink::kDefaultMinRate;
     bool scheduled_ = false, sealed_ = false, has_shim_ = true;
+    bool framed_ = false; // another layer's header follows the shim
     std::optional<surelink::Feedback> feedback_;
     surelink::CellNumbering numbering_;
 };

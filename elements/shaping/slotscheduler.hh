@@ -1,8 +1,7 @@
 #pragma once
 
-#include "core/schedule.hh"
-#include "elements/common/element.hh"
-#include "elements/common/stack.hh"
+#include "core/shaping/schedule.hh"
+#include "elements/api/path_clock.hh"
 
 CLICK_DECLS
 
@@ -103,81 +102,26 @@ Zeroes the counters.
 
 TFCPad, CongestionFeedback, StealthSampler, SurelinkESP, SurelinkSocket, ModeGovernor
 */
-class SlotScheduler : public surelink::BaseElement,
-                      private surelink::Clock::Scheduler,
-                      private surelink::Limited,
-                      private surelink::Turns {
+class SlotScheduler : public surelink::PathClock {
   public:
     const char* class_name() const override { return "SlotScheduler"; }
     const char* port_count() const override { return "1/1"; }
     const char* processing() const override { return PULL_TO_PUSH; }
     const char* flow_code() const override { return "x/x"; }
-    int configure_phase() const override { return surelink::kIntroductionPhase; }
-    void* cast(const char* name) override;
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
-    int initialize(ErrorHandler* errh) override;
-    void take_state(Element* old, ErrorHandler*) override;
-    void add_handlers() override;
+    void take_state(Element* old, ErrorHandler* errh) override;
 
   private:
+    void start(surelink::Time earliest) override;
     surelink::Time next_departure() const override { return schedule_->next_slot(); }
-    surelink::Duration lead() const override { return lead_; }
-    surelink::Duration slot() const override { return slot_; }
-    void fill_slot() override;
-    void skip_until(surelink::Time time) override;
-    void note_stall(surelink::Time since) override;
-
-    surelink::Rate top_rate() const override { return configured_rate_; }
-    surelink::Rate min_rate() const override;
-    bool follows_demand() const override { return limit_.follows_demand; }
-    const surelink::WireMeter* meter() const override {
-        return planner_ ? planner_->meter() : nullptr;
-    }
-    int attach_limit(const surelink::RateLimit& limit, ErrorHandler* errh) override;
-    void review_limits(surelink::Time instant) override;
-    void govern() override;
-    surelink::Rate capacity() const override;
-    surelink::Rate capacity(surelink::Rate rate, size_t packet_size) const override;
-    surelink::Load load() const override;
-    surelink::Rate inner_rate(surelink::Rate rate, size_t packet_size) const;
-    surelink::Rate goal() const { return capped(capped(rate_, peer_cap_), limit_.rate); }
-    void promise_cutoff();
-    void bring_forward(surelink::Time event) override;
-
-    int find_neighbours(ErrorHandler* errh);
-    int check_way_out(int hops, ErrorHandler* errh);
-    int check_way_in(ErrorHandler* errh);
-    void announce_rate();
-    void take_turn(surelink::Time departure);
-    void use_rate(surelink::Rate rate);
-    int request_rate(const String& text, ErrorHandler* errh);
-
-    surelink::Rate configured_rate_, rate_, requested_rate_;
-    surelink::Rate announced_rate_,
-        coming_rate_; // the lowest that the peer must expect, and the next
-    surelink::Time request_due_ = surelink::kNever;
-    surelink::Duration slot_{}, lead_{};
-    unsigned overhead_ = 0;
-
-    size_t last_size_ = 0; // on the wire
-    size_t fitting_size_ = 0, cell_overhead_ = 0;
-    surelink::Rate peer_cap_;
-
-    std::vector<const surelink::RateLimit*> limits_;
-    surelink::RateLimit limit_; // all of them, as one
-    bool governed_ = false;
-
-    surelink::RateControl* control_ = nullptr;
-    surelink::CellSampler* sampler_ = nullptr;
-    surelink::CellPlanner* planner_ = nullptr;
-    std::vector<surelink::CellSource*> sources_;
-    std::vector<surelink::RateListener*> listeners_;
+    void on_departure(surelink::Time departure) override;
+    uint64_t give_up_until(surelink::Time time) override { return schedule_->skip_until(time); }
+    void on_event(surelink::PathStack& own, surelink::PathEvent event,
+                  surelink::Time time) override;
 
     std::optional<surelink::Schedule> schedule_;
-    surelink::Time start_, last_departure_;
-    uint64_t slots_ = 0, missed_slots_ = 0;
-    std::optional<surelink::Time> last_missed_;
+    surelink::Time last_departure_;
 };
 
 CLICK_ENDDECLS

@@ -7,7 +7,7 @@ using namespace surelink;
 
 int TFCPace::configure(Vector<String>& conf, ErrorHandler* errh) {
     Timestamp delay;
-    if (Args(conf, this, errh).read_mp("DELAY", delay).complete() < 0)
+    if (Args(own_arguments(conf), this, errh).read_mp("DELAY", delay).complete() < 0)
         return -1;
     delay_ = to_duration(delay);
     if (delay_ != 0s && (delay_ < 2ms || delay_ > 2s))
@@ -35,12 +35,12 @@ void TFCPace::take_state(Element* old, ErrorHandler*) {
 
 void TFCPace::on_push(int, PacketPtr cell) {
     ++count_;
-    const uint32_t departure = cell->anno_u32(anno::kSent);
+    const uint32_t departure = anno::sent(*cell);
     if (delay_ == 0s || departure == 0) {
         unpaced_ += departure == 0;
         return output(0).push(cell.release());
     }
-    const Position position{cell->anno_u16(anno::kEpoch), cell->anno_u32(anno::kSequence)};
+    const Position position{cell->anno_u16(anno::kEpoch), anno::sequence(*cell)};
     const Time arrival = anno::arrival(*cell, Clock::recent());
     if (const Rejection rejection =
             playout_.handle_cell(position, departure, std::move(cell), arrival))

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/playout.hh"
-#include "elements/common/element.hh"
+#include "core/shaping/playout.hh"
+#include "elements/api/element.hh"
 
 CLICK_DECLS
 

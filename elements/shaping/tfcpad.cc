@@ -2,7 +2,7 @@
 
 #include "tfcpad.hh"
 
-#include "core/shuffle.hh"
+#include "core/shaping/shuffle.hh"
 
 CLICK_DECLS
 using namespace surelink;
@@ -15,8 +15,7 @@ constexpr int kMaxRejectsInARow = 64;    // so that a source of rubbish cannot h
 } // namespace
 
 void* TFCPad::cast(const char* name) {
-    return strcmp(name, CellSource::kName) == 0 ? static_cast<CellSource*>(this)
-                                                : Element::cast(name);
+    return strcmp(name, Notifier::EMPTY_NOTIFIER) == 0 ? &never_empty_ : PathElement::cast(name);
 }
 
 int TFCPad::configure(Vector<String>& conf, ErrorHandler* errh) {
@@ -35,7 +34,15 @@ int TFCPad::set_size(unsigned size, ErrorHandler* errh) {
     return 0;
 }
 
+int TFCPad::join(PathStack& own, ErrorHandler*) {
+    own.fixed_cell_size = configured_size_;
+    planned_ |= own.has(Role::seal);
+    return 0;
+}
+
 int TFCPad::initialize(ErrorHandler* errh) {
+    if (PathElement::initialize(errh) < 0)
+        return -1;
     if (size_ == 0 && !planned_)
         return errh->error("give SIZE, or connect this to a SlotScheduler and then a SurelinkESP");
     return 0;
@@ -56,7 +63,9 @@ void TFCPad::take_state(Element* old, ErrorHandler*) {
     pad_bytes_ = before->pad_bytes_;
 }
 
-void TFCPad::prepare(const CellPlan& plan) {
+void TFCPad::prepare(CellPlan& plan) {
+    if (plan.payload_size == 0)
+        return;
     if (plan.spi != spi_) { // only where the old keys ended without notice is anything left
         packer_.restart();
         shuffled_.clear();
@@ -105,7 +114,7 @@ WritablePtr TFCPad::make_cell(size_t room, bool empty) {
     const size_t used = empty ? Packer().fill(bytes, [] { return ByteView(); })
                               : packer_.fill(
                                     bytes, [this] { return next_packet(); }, room);
-    cell->set_anno_u8(anno::kNextHeader, kNextHeaderAggfrag);
+    anno::set_next_header(*cell, kNextHeaderAggfrag);
     ++count_;
     data_bytes_ += used;
     pad_bytes_ += size_ - kAggfragHeader - used;
@@ -150,7 +159,7 @@ void TFCPad::add_handlers() {
     expose_counters([this] { packets_ = data_bytes_ = pad_bytes_ = 0; });
     expose("size", [this] { return size_; });
     accept_value<unsigned>("size", [this](unsigned size, ErrorHandler* errh) {
-        return governed ? errh->error(kRefusal) : set_size(size, errh);
+        return refuses(errh) ? -1 : set_size(size, errh);
     });
     expose("packets", [this] { return packets_; });
     expose("data_bytes", [this] { return data_bytes_; });

@@ -1,9 +1,10 @@
 #pragma once
 
-#include "core/aggfrag.hh"
-#include "core/fifo.hh"
-#include "elements/common/element.hh"
-#include "elements/common/stack.hh"
+#include <click/notifier.hh>
+
+#include "core/wire/aggfrag.hh"
+#include "core/base/fifo.hh"
+#include "elements/api/path_element.hh"
 
 CLICK_DECLS
 
@@ -20,7 +21,7 @@ packs IP packets into cells of one size
 
 Pulls IP packets, and makes RFC 9347 AGGFRAG payloads (sub-type 0) of them: small packets share a
 cell, large ones are cut across cells, and the rest is zeros. A pull always gets a cell, so what
-pulls from TFCPad sets the rate. TFCUnpad is the inverse.
+pulls from TFCPad sets the rate, and never sleeps on an empty signal. TFCUnpad is the inverse.
 
 The IP packet is at the network header if that annotation is set, and otherwise at the start of the
 data; bytes after its stated length are ignored. Anything but a whole IPv4 or IPv6 packet of at most
@@ -80,8 +81,9 @@ Zeroes the counters.
 
 TFCUnpad, TFCQueue, SlotScheduler, SurelinkESP
 */
-class TFCPad : public surelink::BaseElement, private surelink::CellSource {
+class TFCPad : public surelink::PathElement {
   public:
+    TFCPad() : PathElement{surelink::kEmitsPlaintext} {}
     const char* class_name() const override { return "TFCPad"; }
     const char* port_count() const override { return "1/1-2"; }
     const char* processing() const override { return "l/lh"; }
@@ -96,9 +98,9 @@ class TFCPad : public surelink::BaseElement, private surelink::CellSource {
     surelink::PacketPtr on_pull() override;
 
   private:
-    size_t fixed_size() const override { return configured_size_; }
-    void expect_plans() override { planned_ = true; }
-    void prepare(const surelink::CellPlan& plan) override;
+    surelink::Role role() const override { return surelink::Role::cells; }
+    int join(surelink::PathStack& own, ErrorHandler*) override;
+    void prepare(surelink::CellPlan& plan) override;
     surelink::Load load() const override { return {data_bytes_, packets_, 0}; }
 
     int set_size(unsigned size, ErrorHandler* errh);
@@ -110,6 +112,7 @@ class TFCPad : public surelink::BaseElement, private surelink::CellSource {
 
     unsigned configured_size_ = 0;
     bool planned_ = false;
+    Notifier never_empty_{NotifierSignal::busy_signal()};
     size_t size_ = 0;
     uint32_t spi_ = 0;
     size_t room_ = surelink::Packer::kUnlimited;

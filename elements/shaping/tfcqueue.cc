@@ -21,8 +21,9 @@ int check(const QueueSettings& settings, ErrorHandler* errh) {
 } // namespace
 
 void* TFCQueue::cast(const char* name) {
-    return strcmp(name, RateListener::kName) == 0 ? static_cast<RateListener*>(this)
-                                                  : Element::cast(name);
+    if (strcmp(name, Notifier::EMPTY_NOTIFIER) == 0)
+        return static_cast<Notifier*>(&nonempty_);
+    return strcmp(name, "Storage") == 0 ? &storage_ : BaseElement::cast(name);
 }
 
 int TFCQueue::configure(Vector<String>& conf, ErrorHandler* errh) {
@@ -58,7 +59,8 @@ int TFCQueue::configure(Vector<String>& conf, ErrorHandler* errh) {
     // Secret, so that no host can aim at another's bucket; but simulations should repeat.
     seed_ = Clock::simulated() ? 1 : random_number(system_random);
     queue_.emplace(settings, seed_);
-    return 0;
+    storage_.set_capacity(capacity);
+    return nonempty_.initialize(Notifier::EMPTY_NOTIFIER, router());
 }
 
 int TFCQueue::initialize(ErrorHandler* errh) {
@@ -79,20 +81,20 @@ void TFCQueue::take_state(Element* old, ErrorHandler*) {
     }
 }
 
-void TFCQueue::on_rate(Rate rate, Duration slot, Duration rtt) {
+void TFCQueue::on_event(PathStack& path, PathEvent event, Time) {
+    if (event != PathEvent::rate && event != PathEvent::limit)
+        return;
     scheduled_ = true;
-    queue_->set_rate(rate_ = rate, slot_ = slot, rtt_ = rtt);
-}
-
-void TFCQueue::expect_more(bool soon) {
-    queue_->set_least_limit(soon ? kRoomToRise : 0);
-    queue_->set_rate(rate_, slot_, rtt_);
+    queue_->set_least_limit(path.limit.can_rise ? kRoomToRise : 0);
+    queue_->set_rate(rate_ = path.pace.current, slot_ = path.slot(),
+                     rtt_ = path.feedback.round_trip);
 }
 
 int TFCQueue::change(const QueueSettings& settings, ErrorHandler* errh) {
     if (check(settings, errh) < 0)
         return -1;
     queue_->change(settings);
+    storage_.set_capacity(settings.capacity);
     queue_->set_rate(rate_, slot_, rtt_);
     return 0;
 }
@@ -121,10 +123,18 @@ void TFCQueue::enqueue(PacketPtr packet) {
         return drop(std::move(packet), *rejection);
     queue_->enqueue(std::move(packet), inner.size(), ip::flow_hash(ip::flow_of(inner), seed_),
                     Clock::recent(), *this);
+    show_length();
+}
+
+void TFCQueue::show_length() {
+    storage_.set_tail(queue_->packets());
+    if (nonempty_.active() == storage_.empty())
+        nonempty_.set_active(!storage_.empty());
 }
 
 PacketPtr TFCQueue::on_pull() {
     PacketPtr packet = queue_->dequeue(Clock::recent(), *this);
+    show_length();
     if (const PacketPtr* next = queue_->upcoming(0))
         prefetch(bytes_of(**next));
     if (const PacketPtr* after = queue_->upcoming(1))

@@ -1,8 +1,11 @@
 #pragma once
 
-#include "core/packet_queue.hh"
-#include "elements/common/element.hh"
-#include "elements/common/stack.hh"
+#include <click/notifier.hh>
+#include <click/standard/storage.hh>
+
+#include "core/shaping/packet_queue.hh"
+#include "elements/api/element.hh"
+#include "elements/api/path_stack.hh"
 
 CLICK_DECLS
 
@@ -21,7 +24,7 @@ Holds as many bytes as leave in DELAY at the current rate, which it learns from 
 that pulls from it; there is always room for four packets, and for 64 KiB while a ModeGovernor
 could raise the rate. Packets are found and checked as by
 TFCPad. Those that are rejected or dropped go to output 1 if there is one. Nothing is changed in a
-packet but its ECN mark.
+packet but its ECN mark. Like a Queue, it has an empty signal, and RED can watch its length.
 
 =over 8
 
@@ -95,7 +98,7 @@ Zeroes the counters.
 
 TFCPad, SlotScheduler
 */
-class TFCQueue : public surelink::BaseElement, private surelink::RateListener {
+class TFCQueue : public surelink::BaseElement, public surelink::Layer {
   public:
     const char* class_name() const override { return "TFCQueue"; }
     const char* port_count() const override { return "1/1-2"; }
@@ -116,17 +119,20 @@ class TFCQueue : public surelink::BaseElement, private surelink::RateListener {
     bool mark(surelink::PacketPtr& packet);
     void drop(surelink::PacketPtr packet, surelink::Drop reason);
 
-    void on_rate(surelink::Rate rate, surelink::Duration slot, surelink::Duration rtt) override;
-    void expect_more(bool soon) override;
+    surelink::Role role() const override { return surelink::Role::queue; }
+    void on_event(surelink::PathStack& path, surelink::PathEvent event, surelink::Time) override;
     surelink::Load load() const override { return {offered_bytes_, count_, queue_->bytes()}; }
     int change(const surelink::QueueSettings& settings, ErrorHandler* errh);
     void add_time_handlers(const char* name,
                            surelink::Duration& (*field)(surelink::QueueSettings&));
     void enqueue(surelink::PacketPtr packet);
+    void show_length();
 
     surelink::Rate configured_rate_, rate_;
     surelink::Duration slot_{}, rtt_{};
     bool scheduled_ = false;
+    ActiveNotifier nonempty_;
+    Storage storage_; // shows RED and its like how many packets wait
     uint64_t seed_ = 0;
     std::optional<surelink::PacketQueue<surelink::PacketPtr>> queue_;
     uint64_t marks_ = 0, offered_bytes_ = 0;

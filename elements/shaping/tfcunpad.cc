@@ -2,7 +2,7 @@
 
 #include "tfcunpad.hh"
 
-#include "core/replay.hh"
+#include "core/wire/replay.hh"
 
 CLICK_DECLS
 using namespace surelink;
@@ -16,7 +16,10 @@ static_assert(kLargestWindow <= ReplayWindow::kSize, "ESP would drop what we wai
 
 int TFCUnpad::configure(Vector<String>& conf, ErrorHandler* errh) {
     Timestamp timeout = to_timestamp(20ms);
-    if (Args(conf, this, errh).read("WINDOW", window_).read("TIMEOUT", timeout).complete() < 0)
+    if (Args(own_arguments(conf), this, errh)
+            .read("WINDOW", window_)
+            .read("TIMEOUT", timeout)
+            .complete() < 0)
         return -1;
     return set_limits(window_, to_duration(timeout), errh);
 }
@@ -58,11 +61,11 @@ void TFCUnpad::on_push(int, PacketPtr cell) {
     ++count_;
     now_ = Clock::recent();
     // Then the annotations are of an outer tunnel, whose packet has since been stripped.
-    const uint8_t was = cell->anno_u8(anno::kNextHeader);
+    const uint8_t was = anno::next_header(*cell);
     if ((was == kNextHeaderIpv4 || was == kNextHeaderIpv6) && cell->length() &&
         cell->data()[0] == 0)
         anno::clear(*cell);
-    const Position position{cell->anno_u16(anno::kEpoch), cell->anno_u32(anno::kSequence)};
+    const Position position{cell->anno_u16(anno::kEpoch), anno::sequence(*cell)};
     if (position.sequence == 0)
         return unpack(std::move(cell), false);
     const auto deliver = [this](PacketPtr next, bool after_gap) {
@@ -98,7 +101,7 @@ void TFCUnpad::count_rounded() {
 void TFCUnpad::unpack(PacketPtr cell, bool after_gap) {
     if (after_gap)
         unpacker_.handle_gap(*this);
-    const uint8_t next_header = cell->anno_u8(anno::kNextHeader);
+    const uint8_t next_header = anno::next_header(*cell);
     if (next_header != 0 && next_header != kNextHeaderAggfrag)
         return count_drop(Drop::wrong_next_header);
     unpacker_.handle_payload(bytes_of(*cell), *this);

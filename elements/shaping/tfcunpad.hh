@@ -1,8 +1,8 @@
 #pragma once
 
-#include "core/aggfrag.hh"
-#include "core/shuffle.hh"
-#include "elements/common/element.hh"
+#include "core/wire/aggfrag.hh"
+#include "core/shaping/shuffle.hh"
+#include "elements/api/element.hh"
 
 CLICK_DECLS
 
@@ -89,6 +89,7 @@ TFCPad, SurelinkESP
 */
 class TFCUnpad : public surelink::BaseElement, surelink::Clock::Alarm, surelink::Unpacker::Sink {
   public:
+    TFCUnpad() : BaseElement{surelink::kEmitsPlaintext, surelink::kUnpacksCells} {}
     const char* class_name() const override { return "TFCUnpad"; }
     const char* port_count() const override { return "1/1"; }
     const char* processing() const override { return PUSH; }

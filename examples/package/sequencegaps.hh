@@ -1,6 +1,6 @@
 #pragma once
 
-#include "elements/common/element.hh"
+#include "elements/api/element.hh"
 
 CLICK_DECLS
 

@@ -1,5 +1,5 @@
-#include "core/agenda.hh"
-#include "core/fifo.hh"
+#include "core/base/agenda.hh"
+#include "core/base/fifo.hh"
 #include "test/core/support.hh"
 
 #include <deque>

@@ -1,5 +1,5 @@
-#include "core/aggfrag.hh"
-#include "core/reorder.hh"
+#include "core/wire/aggfrag.hh"
+#include "core/shaping/reorder.hh"
 #include "test/core/support.hh"
 
 #include <set>

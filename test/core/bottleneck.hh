@@ -3,7 +3,7 @@
 
 #include "core/congestion/estimators.hh"
 #include "core/congestion/feedback.hh"
-#include "core/schedule.hh"
+#include "core/shaping/schedule.hh"
 #include "test/core/support.hh"
 
 #include <list>

@@ -1,4 +1,4 @@
-#include "core/installed_sas.hh"
+#include "core/wire/esp.hh"
 #include "test/core/support.hh"
 
 #include <set>
@@ -82,16 +82,6 @@ TEST(Esp, TheReplayWindowAgreesWithASet) {
             }
         }
     }
-}
-
-TEST(Esp, AnInstalledSaStartsItsIvsAtRandomAndCannotBeRestarted) {
-    InstalledSas first, second;
-    EXPECT_TRUE(first.install_outbound(some_keys(), seeded(1)));
-    EXPECT_TRUE(second.install_outbound(some_keys(), seeded(2)));
-    EXPECT_NE(load64(&sealed(*first.outbound(), 4)[8]), load64(&sealed(*second.outbound(), 4)[8]));
-    EXPECT_FALSE(first.install_outbound(some_keys(), seeded(3)));
-    EXPECT_TRUE(first.install_inbound(some_keys()));
-    EXPECT_FALSE(first.install_inbound(some_keys()));
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-#include "core/flow_split.hh"
+#include "core/routing/flow_split.hh"
 #include "test/core/support.hh"
 
 #include <numeric>

@@ -1,5 +1,5 @@
-#include "core/playout.hh"
-#include "core/shuffle.hh"
+#include "core/shaping/playout.hh"
+#include "core/shaping/shuffle.hh"
 #include "test/core/support.hh"
 
 #include <set>

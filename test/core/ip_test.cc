@@ -1,5 +1,5 @@
-#include "core/offload.hh"
-#include "core/prefix_table.hh"
+#include "core/net/offload.hh"
+#include "core/net/prefix_table.hh"
 #include "test/core/support.hh"
 
 namespace surelink::test {

@@ -1,4 +1,4 @@
-#include "core/jitter.hh"
+#include "core/shaping/jitter.hh"
 #include "test/core/support.hh"
 
 namespace surelink::test {

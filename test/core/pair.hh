@@ -1,8 +1,9 @@
 // Two real ends of a path over a fake link, in virtual time.
 #pragma once
 
-#include "core/keying.hh"
-#include "core/schedule.hh"
+#include "core/keys/noise_exchange.hh"
+#include "core/path/path_control.hh"
+#include "core/shaping/schedule.hh"
 #include "test/core/support.hh"
 
 namespace surelink::test {
@@ -18,7 +19,7 @@ struct Datagram {
     }
 };
 
-class End : Keying::Observer {
+class End : KeyedPath::Observer {
   public:
     static constexpr Duration kLead = 2ms, kGuard = 500us;
 
@@ -29,40 +30,46 @@ class End : Keying::Observer {
 
     void start(Time now) {
         stop();
-        gatekeeper = std::make_shared<Gatekeeper>(private_key, seeded(seed_ += 100));
-        keying = std::make_unique<Keying>(gatekeeper, settings, static_cast<Observer&>(*this));
+        admission = std::make_shared<Admission>(private_key, seeded(seed_ += 100));
+        control = std::make_unique<PathControl>(settings, static_cast<Observer&>(*this),
+                                                seeded(seed_ + 50));
+        control->exchange = std::make_unique<NoiseExchange>(admission, *control);
         schedule_.emplace(settings.lowest_rate, 1ms, now + kLead);
     }
-    void stop() { keying.reset(); }
+    void stop() { control.reset(); }
 
     void receive(Datagram datagram, Time arrival) {
-        if (!keying)
+        if (!control)
             return;
         if (is_message(datagram.bytes))
-            return note(gatekeeper->handle_message(datagram.bytes, datagram.from, arrival));
-        InboundSa* sa = keying->inbound(load32(datagram.bytes.data()));
+            return note(admission->handle_message(datagram.bytes, datagram.from, arrival));
+        InboundSa* sa = control->inbound(load32(datagram.bytes.data()));
         const Rejection rejection = sa ? sa->open(datagram.bytes).rejection : Drop::unknown_spi;
         const uint32_t sequence = load32(&datagram.bytes[4]);
         note(rejection);
         if (rejection == Drop::replayed)
-            keying->handle_copy(*sa, sequence, datagram.from, arrival);
+            control->addresses.handle_copy(*sa, sequence, datagram.from, arrival);
         if (!rejection) {
-            keying->handle_authentic_cell(*sa, arrival, sequence, datagram.from,
-                                          datagram.bytes.size());
+            control->handle_authentic_cell(*sa, arrival, sequence, datagram.from,
+                                           datagram.bytes.size());
             ++cells_received;
         }
     }
 
     std::optional<Datagram> poll(Time now) {
-        while (keying && schedule_->next_slot() - kLead <= now) {
+        while (control && schedule_->next_slot() - kLead <= now) {
             const Time departure = schedule_->next_slot();
             schedule_->spend(settings.packet_size);
-            Turn turn = keying->poll_turn(departure, departure - kLead - kGuard);
-            if (turn.message)
+            in_turn = true;
+            Turn turn = control->poll_turn(departure, departure - kLead - kGuard);
+            in_turn = false;
+            if (turn.message) {
+                control->exchange->work();
                 return Datagram{departure, address, turn.message->to, turn.message->bytes};
+            }
             if (!turn.sa)
                 continue;
-            Bytes cell(keying->packet_size() - turn.to.overhead());
+            Bytes cell(control->cell_size - turn.to.overhead());
             turn.sa->seal(cell, cell.size() - kEspOverhead, kNextHeaderAggfrag);
             notices.push_back(turn.cells_left);
             return Datagram{departure, address, turn.to, cell};
@@ -70,14 +77,16 @@ class End : Keying::Observer {
         return std::nullopt;
     }
 
-    bool up() const { return keying && keying->state() == PathState::up; }
+    bool up() const { return control && control->exchange->state() == PathState::up; }
+
+    static inline bool in_turn = false;
 
     Endpoint address;
     Key private_key;
     KeyingSettings settings;
     Duration busy_for{}; // how long datagrams lie in its socket before it reads them
-    std::shared_ptr<Gatekeeper> gatekeeper;
-    std::unique_ptr<Keying> keying;
+    std::shared_ptr<Admission> admission;
+    std::unique_ptr<PathControl> control;
     std::map<Drop, int> drops;
     size_t cells_received = 0;
     std::vector<uint32_t> notices; // Turn::cells_left of each cell sent

@@ -13,9 +13,7 @@ struct PathMtu : testing::Test, Pair {
         };
     }
 
-    std::pair<size_t, size_t> sizes() const {
-        return {a.keying->packet_size(), b.keying->packet_size()};
-    }
+    std::pair<size_t, size_t> sizes() const { return {a.control->cell_size, b.control->cell_size}; }
     static std::pair<size_t, size_t> both(size_t size) { return {size, size}; }
 
     size_t forward = 1500, back = 1500;
@@ -73,11 +71,11 @@ TEST_F(PathMtu, NothingShrinksCellsBelowTheFloor) {
     start();
     run(10s);
     EXPECT_EQ(sizes(), both(1400));
-    EXPECT_EQ(a.keying->mtu_state(), MtuSearch::State::too_narrow);
+    EXPECT_EQ(a.control->sizes.search.state(), MtuSearch::State::too_narrow);
     forward = back = 1200;
     run(5s);
     EXPECT_EQ(sizes(), both(1200));
-    EXPECT_EQ(a.keying->mtu_state(), MtuSearch::State::fits);
+    EXPECT_EQ(a.control->sizes.search.state(), MtuSearch::State::fits);
 }
 
 TEST_F(PathMtu, CellsGrowOnlyOnceAnInterval) {

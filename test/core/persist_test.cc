@@ -1,4 +1,4 @@
-#include "core/persist/persistence.hh"
+#include "core/mobility/persist/persistence.hh"
 #include "test/core/support.hh"
 
 #include <gtest/gtest.h>

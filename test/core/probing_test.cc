@@ -1,3 +1,4 @@
+#include "core/wire/format.hh"
 #include "core/probing/acker.hh"
 #include "core/probing/envelope.hh"
 #include "core/probing/liveness.hh"

@@ -1,4 +1,4 @@
-#include "core/packet_queue.hh"
+#include "core/shaping/packet_queue.hh"
 #include "test/core/support.hh"
 
 #include <map>

@@ -29,7 +29,7 @@ struct Roam : testing::Test, Pair {
             run(1ms);
         return now - moved;
     }
-    uint64_t handshakes() const { return a.keying->statistics().handshakes; }
+    uint64_t handshakes() const { return a.control->statistics.handshakes; }
     size_t bytes_to(const Endpoint& endpoint) const {
         size_t total = 0;
         for (const Datagram& d : wire)
@@ -47,12 +47,12 @@ TEST_F(Roam, AnAddressAPortOrAVersionChangesWithNoHandshake) {
         a.address = at(next);
         EXPECT_LT(time_to_resume(), 35ms);
         run(3s);
-        EXPECT_EQ(b.keying->remote(), a.address);
+        EXPECT_EQ(b.control->remote(), a.address);
         for (const Datagram& d : wire)
             EXPECT_LE(d.bytes.size() + d.to.overhead(), 1400U);
     }
     EXPECT_EQ(handshakes(), 1U);
-    EXPECT_EQ(b.keying->statistics().moves, 3U);
+    EXPECT_EQ(b.control->statistics.moves, 3U);
 }
 
 TEST_F(Roam, OnASlowPathTheMessagesDoNotWaitForTheNextCell) {
@@ -60,9 +60,9 @@ TEST_F(Roam, OnASlowPathTheMessagesDoNotWaitForTheNextCell) {
     start();
     run(10s);
     a.address = elsewhere;
-    a.keying->handle_new_way(std::nullopt, now);
+    a.control->addresses.handle_new_way(std::nullopt, now);
     run(35ms);
-    EXPECT_EQ(b.keying->remote(), elsewhere);
+    EXPECT_EQ(b.control->remote(), elsewhere);
 }
 
 TEST(Roaming, WorksAtAnyMomentOfAHandshakeOrARekey) {
@@ -77,13 +77,13 @@ TEST(Roaming, WorksAtAnyMomentOfAHandshakeOrARekey) {
                 pair.start();
                 pair.run(begin + offset);
                 pair.a.address = at("203.0.113.1:999");
-                pair.a.keying->handle_new_way(std::nullopt, pair.now);
+                pair.a.control->addresses.handle_new_way(std::nullopt, pair.now);
                 if (!caller_moves && begin == 0ms)
                     continue; // nobody could know where it has gone
                 pair.run(150ms);
                 EXPECT_TRUE(pair.flowing());
                 pair.run(1s);
-                EXPECT_EQ(pair.b.keying->remote(), pair.a.address);
+                EXPECT_EQ(pair.b.control->remote(), pair.a.address);
             }
 }
 
@@ -121,7 +121,7 @@ TEST_F(Roam, CopiesFromAnotherAddressNeitherTakeTheStreamNorAmplify) {
     };
     const size_t before = a.cells_received;
     run(5s);
-    EXPECT_EQ(b.keying->statistics().moves, 0U);
+    EXPECT_EQ(b.control->statistics.moves, 0U);
     EXPECT_LT(bytes_to(elsewhere), copied / 3);
     EXPECT_GT(a.cells_received - before, 3200U); // of 4464
 }
@@ -141,16 +141,16 @@ TEST_F(Roam, AnAddressThatDoesNotAnswerGetsLessThanItSent) {
     run(900ms);
     EXPECT_GT(bytes_to(elsewhere), 0U);
     EXPECT_LE(bytes_to(elsewhere), spoofed);
-    EXPECT_EQ(b.keying->remote(), a.address);
+    EXPECT_EQ(b.control->remote(), a.address);
 }
 
 TEST_F(Roam, AnAddressFromDnsGetsOnlyChallengesUntilItAnswers) {
     a.settings.looked_up = true;
     start();
     run(1s);
-    a.keying->handle_new_way(elsewhere, now);
+    a.control->addresses.handle_new_way(elsewhere, now);
     run(20s);
-    EXPECT_EQ(a.keying->remote(), b.address);
+    EXPECT_EQ(a.control->remote(), b.address);
     EXPECT_LE(bytes_to(elsewhere), 64 * 1400U);
 }
 
@@ -163,12 +163,12 @@ TEST_F(Roam, APeerBehindANatFollowsAHubThatHasAnnouncedItsAddress) {
     };
     start();
     run(1s);
-    ASSERT_TRUE(b.keying->announce(elsewhere, now));
+    ASSERT_TRUE(b.control->addresses.announce(elsewhere, now));
     run(2s);
     EXPECT_TRUE(flowing());
     EXPECT_LT(bytes_to(elsewhere), 15 * 1400U);
     b.address = elsewhere;
-    b.keying->handle_new_way(std::nullopt, now);
+    b.control->addresses.handle_new_way(std::nullopt, now);
     EXPECT_LT(time_to_resume(), 35ms);
     EXPECT_EQ(handshakes(), 1U);
 }

@@ -1,4 +1,4 @@
-#include "core/schedule.hh"
+#include "core/shaping/schedule.hh"
 #include "test/core/support.hh"
 
 namespace surelink::test {

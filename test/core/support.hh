@@ -1,9 +1,9 @@
 // Packets and seeded randomness for the tests of core/.
 #pragma once
 
-#include "core/crypto.hh"
-#include "core/ip.hh"
-#include "core/units.hh"
+#include "core/crypto/primitives.hh"
+#include "core/net/ip.hh"
+#include "core/base/units.hh"
 
 #include <gtest/gtest.h>
 #include <random>

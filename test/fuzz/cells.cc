@@ -1,12 +1,12 @@
 // What comes in cells: ESP from anyone, and the shim and AGGFRAG from a peer that has the keys.
-#include "core/aggfrag.hh"
+#include "core/wire/aggfrag.hh"
 #include "core/congestion/feedback.hh"
 #include "core/congestion/numbering.hh"
-#include "core/esp.hh"
+#include "core/wire/esp.hh"
 #include "core/probing/acker.hh"
 #include "core/probing/envelope.hh"
 #include "core/probing/prober.hh"
-#include "core/shuffle.hh"
+#include "core/shaping/shuffle.hh"
 #include "test/fuzz/fuzz.hh"
 
 #include <set>

@@ -1,8 +1,8 @@
 // What the fuzz targets share. scripts/fuzz runs them.
 #pragma once
 
-#include "core/ip.hh"
-#include "core/units.hh"
+#include "core/net/ip.hh"
+#include "core/base/units.hh"
 
 #include <cstdio>
 #include <cstdlib>

@@ -2,8 +2,8 @@
 #include "core/dispersion/scrambler.hh"
 #include "core/dispersion/shares.hh"
 #include "core/mobility/compression.hh"
-#include "core/offload.hh"
-#include "core/persist/persistence.hh"
+#include "core/net/offload.hh"
+#include "core/mobility/persist/persistence.hh"
 #include "test/fuzz/fuzz.hh"
 
 namespace surelink::fuzz {

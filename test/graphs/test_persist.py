@@ -25,7 +25,7 @@ def conversation(kind):
     scale = [("WScale", 7)]
     first = [Frame(1, bytes(IP(src="10.1.0.9", dst="10.2.0.9")), 20)]
     a = [segment(1, 1, "S", 99, 0, options=scale), segment(1, 1.2, "A", 100, 500)]
-    a += [segment(1, at, "PA", 100, 500, b"hello") for at in (2.1, 2.6, 3.6)]
+    a += [segment(1, at, "PA", 100, 500, b"hello") for at in (2.05, 2.6, 3.6)]
     return first + a, [*first, segment(-1, 1.1, "SA", 499, 100, options=scale)]
 
 

@@ -1,0 +1,173 @@
+#include "core/crypto/primitives.hh"
+
+#include <openssl/crypto.h>
+#include <openssl/err.h>
+#include <openssl/evp.h>
+#include <openssl/hmac.h>
+#include <openssl/kdf.h>
+#include <openssl/rand.h>
+
+#include <stdexcept>
+
+namespace surelink {
+namespace {
+
+void require(bool succeeded, const char* what) {
+    if (!succeeded)
+        throw std::runtime_error(std::string("OpenSSL cannot do ") + what);
+}
+
+using KeyContext = std::unique_ptr<EVP_PKEY_CTX, decltype(&EVP_PKEY_CTX_free)>;
+
+} // namespace
+
+void wipe(MutableBytes bytes) {
+    OPENSSL_cleanse(bytes.data(), bytes.size());
+}
+
+void system_random(MutableBytes bytes) {
+    require(RAND_bytes(bytes.data(), bytes.size()) == 1, "random numbers");
+}
+
+uint64_t random_number(const Random& random) {
+    std::array<uint8_t, 8> bytes{};
+    random(bytes);
+    return load64(bytes.data());
+}
+
+Digest sha256(std::initializer_list<ByteView> parts) {
+    const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(),
+                                                                          EVP_MD_CTX_free);
+    bool ok = context && EVP_DigestInit_ex(context.get(), EVP_sha256(), nullptr);
+    for (const ByteView part : parts)
+        ok = ok && EVP_DigestUpdate(context.get(), part.data(), part.size());
+    Digest digest{};
+    require(ok && EVP_DigestFinal_ex(context.get(), digest.data(), nullptr), "SHA-256");
+    return digest;
+}
+
+Key hmac_sha256(ByteView key, ByteView message) {
+    Key mac;
+    require(HMAC(EVP_sha256(), key.data(), key.size(), message.data(), message.size(), mac.data(),
+                 nullptr),
+            "HMAC");
+    return mac;
+}
+
+void hkdf_sha256(ByteView salt, ByteView material, ByteView info, MutableBytes out) {
+    // OpenSSL's HKDF refuses empty input, which Noise's Split() has; so it does only the expansion.
+    const Key extracted = hmac_sha256(salt, material);
+    const KeyContext context(EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, nullptr), EVP_PKEY_CTX_free);
+    EVP_PKEY_CTX* c = context.get();
+    size_t size = out.size();
+    require(c && EVP_PKEY_derive_init(c) > 0 &&
+                EVP_PKEY_CTX_hkdf_mode(c, EVP_PKEY_HKDEF_MODE_EXPAND_ONLY) > 0 &&
+                EVP_PKEY_CTX_set_hkdf_md(c, EVP_sha256()) > 0 &&
+                EVP_PKEY_CTX_set1_hkdf_key(c, extracted.data(), extracted.size()) > 0 &&
+                (info.empty() || EVP_PKEY_CTX_add1_hkdf_info(c, info.data(), info.size()) > 0) &&
+                EVP_PKEY_derive(c, out.data(), &size) > 0,
+            "HKDF");
+}
+
+bool equal_secrets(ByteView a, ByteView b) {
+    return a.size() == b.size() && CRYPTO_memcmp(a.data(), b.data(), a.size()) == 0;
+}
+
+KeyPair::KeyPair(const Key& private_key)
+    : key_(EVP_PKEY_new_raw_private_key(EVP_PKEY_X25519, nullptr, private_key.data(),
+                                        private_key.size()),
+           EVP_PKEY_free) {
+    size_t size = public_.size();
+    require(key_ && EVP_PKEY_get_raw_public_key(key_.get(), public_.data(), &size), "X25519");
+}
+
+KeyPair KeyPair::generate(const Random& random) {
+    Key private_key;
+    random(private_key);
+    return KeyPair(private_key);
+}
+
+std::optional<Key> KeyPair::agree(const PublicKey& other) const {
+    const std::unique_ptr<EVP_PKEY, decltype(&EVP_PKEY_free)> peer(
+        EVP_PKEY_new_raw_public_key(EVP_PKEY_X25519, nullptr, other.data(), other.size()),
+        EVP_PKEY_free);
+    const KeyContext context(EVP_PKEY_CTX_new(key_.get(), nullptr), EVP_PKEY_CTX_free);
+    require(peer && context && EVP_PKEY_derive_init(context.get()) > 0, "X25519");
+    Key shared;
+    size_t size = shared.size();
+    if (EVP_PKEY_derive_set_peer(context.get(), peer.get()) > 0 &&
+        EVP_PKEY_derive(context.get(), shared.data(), &size) > 0)
+        return shared;
+    ERR_clear_error();
+    return std::nullopt;
+}
+
+AesCtr::AesCtr() : context_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
+    require(context_ &&
+                EVP_EncryptInit_ex(context_.get(), EVP_aes_256_ctr(), nullptr, nullptr, nullptr),
+            "AES-256-CTR");
+}
+
+void AesCtr::apply(const Key& key, MutableBytes text) {
+    const std::array<uint8_t, Aes::kBlock> counter{};
+    int n = 0;
+    require(EVP_EncryptInit_ex(context_.get(), nullptr, nullptr, key.data(), counter.data()) &&
+                EVP_EncryptUpdate(context_.get(), text.data(), &n, text.data(), text.size()),
+            "AES-256-CTR");
+}
+
+Aes::Aes(const Key& key) : context_(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free) {
+    require(context_ &&
+                EVP_EncryptInit_ex(context_.get(), EVP_aes_256_ecb(), nullptr, key.data(), nullptr),
+            "AES-256");
+}
+
+void Aes::encrypt(MutableBytes blocks) {
+    int n = 0;
+    require(EVP_EncryptUpdate(context_.get(), blocks.data(), &n, blocks.data(), blocks.size()),
+            "AES-256");
+}
+
+std::string to_base64(ByteView bytes) {
+    std::string text((bytes.size() + 2) / 3 * 4 + 1, '\0');
+    text.resize(
+        EVP_EncodeBlock(reinterpret_cast<uint8_t*>(text.data()), bytes.data(), bytes.size()));
+    return text;
+}
+
+bool from_base64(ByteView text, MutableBytes out) {
+    const size_t groups = (out.size() + 2) / 3, padding = groups * 3 - out.size();
+    if (text.size() != groups * 4 ||
+        std::find(text.begin(), text.end(), '=') != text.end() - padding)
+        return false;
+    Bytes decoded(groups * 3);
+    const bool ok =
+        EVP_DecodeBlock(decoded.data(), text.data(), text.size()) == int(decoded.size());
+    if (ok)
+        copy_bytes(ByteView(decoded).first(out.size()), out.data());
+    wipe(decoded);
+    return ok;
+}
+
+std::string to_hex(ByteView bytes) {
+    std::string text;
+    for (const uint8_t byte : bytes)
+        for (const int nibble : {byte >> 4, byte & 15})
+            text += "0123456789abcdef"[nibble];
+    return text;
+}
+
+bool from_hex(ByteView text, MutableBytes out) {
+    if (text.size() != out.size() * 2)
+        return false;
+    for (size_t i = 0; i < out.size(); ++i) {
+        const int high = OPENSSL_hexchar2int(text[2 * i]),
+                  low = OPENSSL_hexchar2int(text[2 * i + 1]);
+        if (high < 0 || low < 0)
+            return false;
+        out[i] = high << 4 | low;
+    }
+    return true;
+}
+
+} // namespace surelink

@@ -1,0 +1,90 @@
+// What the paths of one interface share: its private key, its SPIs, and the screening of
+// initiations, which name their peer only after a Diffie-Hellman operation.
+#pragma once
+
+#include "core/base/token_bucket.hh"
+#include "core/keys/keyed_path.hh"
+
+#include <deque>
+#include <set>
+#include <unordered_map>
+
+namespace surelink {
+
+// An initiation that is authentic, though it may be a replay from an earlier run.
+struct Initiation {
+    noise::Responder state;
+    Hello hello;
+    Endpoint source;
+    size_t size;
+    Time arrival{};
+};
+
+class Admission {
+  public:
+    // The handshakes of one path.
+    struct Client {
+        explicit Client(KeyedPath& own) : path(own) {}
+        virtual ~Client() = default;
+        virtual Rejection handle_initiation(Initiation initiation, Time arrival) = 0;
+        virtual Rejection handle_answer(ByteView message, Time arrival) = 0; // response or cookie
+        KeyedPath& path;
+    };
+
+    Admission(const Key& private_key, Random random);
+
+    const KeyPair& identity() const { return identity_; }
+    const Random& random() const { return random_; }
+
+    // Paths make themselves known here for as long as they exist.
+    void add(Client* client) { clients_.push_back(client); }
+    void remove(const Client* client);
+
+    SpiLease lease(Client* owner);
+    Client* client_of(uint32_t spi) const;
+
+    // Screens a datagram that starts with four zero bytes, and hands it to its path.
+    Rejection handle_message(ByteView message, const Endpoint& source, Time arrival);
+
+    // A cookie reply to an initiation that came before `cutoff`. Any path may send it, in a packet
+    // no larger than its own.
+    std::optional<Message> poll_cookie(Time cutoff, size_t packet_size);
+
+    // The key in the last initiation from a peer that no path has.
+    const std::optional<PublicKey>& last_stranger() const { return last_stranger_; }
+
+  private:
+    struct CookieRequest {
+        Time arrival;
+        Endpoint source;
+        uint32_t spi;
+        Mac mac1;
+        size_t size;
+    };
+
+    Rejection handle_initiation(ByteView message, const Endpoint& source, Time arrival);
+    bool admit(ByteView message, const Endpoint& source, Time arrival);
+    Mac cookie_for(const Endpoint& source, Time time) const;
+    void remember(const PublicKey& ephemeral);
+
+    KeyPair identity_;
+    Random random_;
+    Key cookie_secret_;
+    std::vector<Client*> clients_;
+    using Spis = std::unordered_map<uint32_t, Client*>;
+    std::shared_ptr<Spis> spis_ = std::make_shared<Spis>(); // a lease may outlive this object
+
+    std::set<PublicKey> seen_;
+    std::deque<PublicKey> seen_order_;
+
+    // An initiation costs about 0.1 ms, so these caps hold that work to 2% of a core.
+    TokenBucket without_cookie_{50ms, 32};
+    TokenBucket with_cookie_{5ms, 32};
+    std::vector<TokenBucket> by_source_{256, TokenBucket(50ms, 8)};
+    TokenBucket cookie_replies_{20ms, 16};
+    std::deque<CookieRequest> cookie_requests_;
+
+    std::optional<PublicKey> last_stranger_;
+};
+
+} // namespace surelink

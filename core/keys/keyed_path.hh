@@ -1,0 +1,113 @@
+// What a key exchange, the MTU search and roaming know of their path. Nothing here, or in them,
+// knows of inner traffic.
+#pragma once
+
+#include "core/keys/inbox.hh"
+#include "core/keys/key_exchange.hh"
+#include "core/wire/shim.hh"
+
+namespace surelink {
+
+struct KeyingSettings {
+    PublicKey peer{};
+    Key psk;
+    uint16_t path = 0;
+    std::optional<Endpoint> endpoint; // none where the peer calls in
+    std::vector<Endpoint> fallbacks;  // its other addresses
+    bool looked_up = false;           // then whoever forges DNS answers can choose those
+    size_t packet_size = 1400;
+    size_t min_packet_size = MtuLimits().smallest;
+    Duration mtu_interval = MtuLimits().interval;
+    Rate lowest_rate = kLowestRate; // that this end sends at
+    Rate max_receive_rate;
+    Rate least_receive_rate;     // to which that may fall; zero if it is fixed
+    size_t size_limit = 0;       // of a mode; zero for none
+    Duration rekey_after = 120s; // keys expire half as much later
+    uint32_t rekey_cells = 1 << 28;
+    uint16_t options = 0;
+    size_t layer_bytes = Shim::kSize; // the most that lies between ESP and a cell's AGGFRAG header
+    bool has_peer = true;
+
+    MtuLimits mtu_limits() const { return {packet_size, min_packet_size, mtu_interval}; }
+    std::vector<Endpoint> endpoints() const {
+        std::vector<Endpoint> all = fallbacks;
+        if (endpoint)
+            all.insert(all.begin(), *endpoint);
+        return all;
+    }
+};
+
+struct KeyingStatistics {
+    uint64_t initiations_sent = 0, initiations_received = 0;
+    uint64_t responses_sent = 0, responses_received = 0;
+    uint64_t handshakes = 0, moves = 0;
+    std::optional<Time> last_handshake, last_initiation, last_cell;
+    std::optional<Duration> round_trip; // of a handshake, so with the far end's wait for a slot
+};
+
+class KeyedPath {
+  public:
+    // What the path tells its owner. The first two may be called in a turn, so they must be quick.
+    struct Observer {
+        virtual ~Observer() = default;
+        virtual void on_session(const SaKeys& out, const SaKeys& in, const Endpoint& remote) = 0;
+        virtual void on_rejection(Drop reason) = 0; // of a message that was for this path
+        virtual void on_urgent(Time) {} // the first turn that can answer this event should come
+    };
+
+    KeyedPath(const KeyingSettings& given, Observer& owner)
+        : settings(given), observer(&owner), cell_size(given.packet_size) {}
+    virtual ~KeyedPath() = default;
+    KeyedPath(const KeyedPath&) = delete;
+    KeyedPath& operator=(const KeyedPath&) = delete;
+
+    // Takes a message that is authenticated by a session, and so is not the key exchange's.
+    virtual Rejection handle_message(ByteView message, const Endpoint& source, Time arrival) = 0;
+
+    // Something authentic has come under a session, perhaps for the first time.
+    void note_use(const SessionPointer& session, Time arrival);
+    // In a turn: the peer is known to have this session, so cells are to go under it.
+    void adopt(const SessionPointer& session, Time arrival);
+
+    // What the peer said in the handshake of the session in use. If nothing, it is taken to agree.
+    const Hello* peer_hello() const {
+        const Session* session = sessions.sending();
+        return session && session->hello ? &*session->hello : nullptr;
+    }
+    uint16_t peer_options() const {
+        return peer_hello() ? peer_hello()->options : settings.options;
+    }
+    Duration peer_gap() const; // the longest between its cells, as it announced
+    bool peer_is_abrupt() const;
+
+    std::optional<Endpoint> remote() const;
+    bool learned(const Endpoint& endpoint) const; // rather than configured
+    bool live() const { return sessions.sending() && cutoff - proof_of_life <= silence_limit(); }
+    // A learned address that has been silent for long may be somebody else's by now.
+    bool is_doubtful(const Endpoint& to) const {
+        return cutoff - proof_of_life > 30s && learned(to);
+    }
+    Duration silence_limit() const;
+    Duration retry_interval() const;
+
+    KeyingSettings settings;
+    unsigned edition = 0; // rises when something changes that a handshake tells the peer
+    bool rekey_wanted = false;
+    Observer* observer;
+    Inbox inbox;
+    Sessions sessions;
+    std::unique_ptr<KeyExchange> exchange;
+    KeyingStatistics statistics;
+
+    // These change only in turns.
+    Time now, cutoff;
+    size_t cell_size;
+    Time proof_of_life, moved_at;
+    std::optional<Endpoint> last_remote;
+
+  private:
+    virtual void handle_contact(size_t proved) = 0; // a handshake has ended a silence
+    uint32_t cells_of_notice() const;
+};
+
+} // namespace surelink

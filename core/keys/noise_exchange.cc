@@ -1,0 +1,271 @@
+#include "core/keys/noise_exchange.hh"
+
+namespace surelink {
+namespace {
+
+constexpr Duration kTrickleInterval = 1s, kGiveUpAfter = 180s; // for a doubtful address
+constexpr Duration kTimeForWork = 10ms; // between two initiations, so that load cannot delay one
+constexpr size_t kMaxAttempts = 8;      // allows a round trip of 4 s
+constexpr size_t kMaxCalls = 4;
+constexpr unsigned kTurnsPerReply = 4; // so that strangers cannot take a working path's cells
+
+} // namespace
+
+NoiseExchange::NoiseExchange(std::shared_ptr<Admission> admission, KeyedPath& own)
+    : Client(own), admission_(std::move(admission)) {
+    admission_->add(this);
+    NoiseExchange::work();
+}
+
+void NoiseExchange::work() {
+    if (prepared_ || !usable_)
+        return;
+    prepared_ = noise::Initiator::prepare(prologue(), admission_->identity(), path.settings.peer,
+                                          KeyPair::generate(admission_->random()));
+    usable_ = prepared_.has_value();
+}
+
+void NoiseExchange::move_to(std::shared_ptr<Admission> admission) {
+    admission_->remove(this);
+    (admission_ = std::move(admission))->add(this);
+}
+
+bool NoiseExchange::can_serve(const Admission& admission, const KeyingSettings& settings) const {
+    const KeyingSettings& own = path.settings;
+    return &admission == admission_.get() && settings.peer == own.peer &&
+           settings.path == own.path && equal_secrets(settings.psk, own.psk) &&
+           settings.endpoint == own.endpoint && settings.options == own.options;
+}
+
+bool NoiseExchange::can_replace(const KeyExchange& fresh) const {
+    const auto* other = dynamic_cast<const NoiseExchange*>(&fresh);
+    return other && can_serve(*other->admission_, other->path.settings);
+}
+
+PathState NoiseExchange::state() const {
+    const std::optional<Time>& heard = path.statistics.last_cell;
+    if (!path.sessions.sending())
+        return initiation_target() ? PathState::connecting : PathState::listening;
+    if (!heard)
+        return PathState::connecting;
+    return path.cutoff - *heard <= path.silence_limit() ? PathState::up : PathState::silent;
+}
+
+// ---- Arrivals ----
+
+Rejection NoiseExchange::handle_initiation(Initiation initiation, Time arrival) {
+    ++path.statistics.initiations_received;
+    path.statistics.last_initiation = initiation.arrival = arrival;
+    if (!responses_.take(arrival))
+        return Drop::under_load;
+    const auto response =
+        initiation.state.prepare(KeyPair::generate(admission_->random()), path.settings.psk);
+    if (!response)
+        return Drop::bad_handshake;
+    return path.inbox.post(arrival, [this, call = Call{std::move(initiation), *response}] {
+        if (calls_.size() == kMaxCalls) {
+            calls_.pop_front();
+            path.observer->on_rejection(Drop::under_load);
+        }
+        calls_.push_back(call);
+    });
+}
+
+NoiseExchange::Attempt* NoiseExchange::attempt_of(uint32_t spi) {
+    const auto found = std::find_if(attempts_.begin(), attempts_.end(),
+                                    [spi](const Attempt& a) { return *a.session->lease == spi; });
+    return found == attempts_.end() ? nullptr : &*found;
+}
+
+// A busy gateway may read an answer only after its attempt has ended. So that an idle one does the
+// same, the answer counts only if the attempt is still open at the cutoff.
+Rejection NoiseExchange::post_answer(uint32_t spi, Time arrival, std::function<void()> effect) {
+    return path.inbox.post(arrival, [this, spi, effect = std::move(effect)] {
+        attempt_of(spi) ? effect() : path.observer->on_rejection(Drop::stale_handshake);
+    });
+}
+
+Rejection NoiseExchange::handle_answer(ByteView message, Time arrival) {
+    Attempt* attempt = attempt_of(initiator_spi(message));
+    Rejection rejection = Drop::bad_handshake;
+    if (!attempt || attempt->answered)
+        rejection = Drop::stale_handshake;
+    else if (message_type(message) == MessageType::response)
+        rejection = handle_response(*attempt, message, arrival);
+    else if (const auto cookie = open_cookie(message, path.settings.peer, attempt->mac1))
+        rejection = post_answer(initiator_spi(message), arrival, [this, cookie] {
+            cookie_ = cookie;
+            unanswered_ = 0;
+        });
+    if (rejection)
+        path.observer->on_rejection(*rejection);
+    return {};
+}
+
+Rejection NoiseExchange::handle_response(Attempt& attempt, ByteView response, Time arrival) {
+    if (!attempt.answers.take(arrival))
+        return Drop::under_load;
+    Bytes payload;
+    const auto keys = attempt.state.finish(noise_part(response), path.settings.psk, payload);
+    if (!keys)
+        return Drop::wrong_psk; // its mac1 was right, so short of forgery nothing else differs
+    const auto hello = Hello::decode(payload);
+    if (hello && hello->version != kWireVersion)
+        return Drop::wrong_version;
+    if (!hello || hello->spi < kFirstSpi || hello->path != path.settings.path)
+        return Drop::bad_handshake;
+    const auto complete = [this, session = attempt.session, keys, hello, arrival] {
+        ++path.statistics.responses_received;
+        path.statistics.round_trip = arrival - session->asked;
+        add_keys(session, *keys, *hello);
+        attempts_.clear();
+        path.adopt(session, arrival);
+    };
+    const Rejection rejection = post_answer(*attempt.session->lease, arrival, complete);
+    attempt.answered = !rejection;
+    return rejection;
+}
+
+// ---- Turns ----
+
+void NoiseExchange::handle_first_use(const SessionPointer& session, Time arrival) {
+    if (session->initiated)
+        return;
+    // Where both ends initiated at once, the session of the lower key stands.
+    const Session* newest = path.sessions.next() ? path.sessions.next() : path.sessions.sending();
+    if (goes_first() && newest && newest->initiated && newest->made >= session->asked)
+        return path.observer->on_session(session->out->keys(), session->in->keys(),
+                                         session->remote);
+    if (!session->hello->live)
+        path.statistics.round_trip = arrival - session->made;
+    attempts_.clear();
+    path.adopt(session, arrival);
+}
+
+void NoiseExchange::handle_new_way() {
+    if (path.sessions.sending() && attempts_.empty())
+        return;
+    next_attempt_ = std::min(next_attempt_, last_attempt_ + kTimeForWork);
+    unanswered_ = 0;
+}
+
+std::optional<Message> NoiseExchange::poll_message() {
+    while (!attempts_.empty() &&
+           path.now - attempts_.front().session->asked > path.retry_interval() * kMaxAttempts)
+        attempts_.pop_front();
+    turns_since_reply_ += turns_since_reply_ < kTurnsPerReply;
+    std::optional<Message> message = poll_initiation();
+    if (message || (turns_since_reply_ < kTurnsPerReply && path.live()))
+        return message;
+    if (calls_.empty()) {
+        message = admission_->poll_cookie(path.cutoff, path.cell_size);
+    } else {
+        message = respond(std::move(calls_.front()));
+        calls_.pop_front();
+    }
+    if (message)
+        turns_since_reply_ = 0;
+    return message;
+}
+
+bool NoiseExchange::needs_handshake() const {
+    if (!path.live() || path.rekey_wanted)
+        return true;
+    // The higher key waits a twelfth longer, so normally the lower one has acted by then.
+    const int twelfths = goes_first() ? 12 : 13;
+    const Session& session = *path.sessions.sending();
+    return !path.sessions.next() &&
+           (path.now - session.made >= path.settings.rekey_after * twelfths / 12 ||
+            session.out->used() >= uint64_t{path.settings.rekey_cells} * twelfths / 12);
+}
+
+std::optional<Endpoint> NoiseExchange::initiation_target() const {
+    if (path.live())
+        return path.sessions.sending()->remote;
+    std::vector<Endpoint> targets = path.settings.endpoints();
+    const std::optional<Endpoint>& last = path.last_remote;
+    if (last && (!path.learned(*last) || path.cutoff - path.proof_of_life <= kGiveUpAfter)) {
+        if (last->local == 0) // otherwise the host's own choice of source gets its turn
+            targets.erase(std::remove(targets.begin(), targets.end(), *last), targets.end());
+        targets.insert(targets.begin(), *last);
+    }
+    // Two tries each, so that all addresses see both sizes.
+    return targets.empty() ? std::nullopt
+                           : std::optional(targets[unanswered_ / 2 % targets.size()]);
+}
+
+std::optional<Message> NoiseExchange::poll_initiation() {
+    if (!needs_handshake()) {
+        unanswered_ = 0;
+        return std::nullopt;
+    }
+    const std::optional<Endpoint> to = initiation_target();
+    if (!to || path.now < next_attempt_ || !prepared_)
+        return std::nullopt;
+    last_attempt_ = path.now;
+    next_attempt_ =
+        path.now + std::max(path.retry_interval(), path.is_doubtful(*to) ? kTrickleInterval : 0s);
+
+    const size_t size = (unanswered_++ % 2 ? kMinPacketSize : path.cell_size) - to->overhead();
+    const SessionPointer session = begin_session(*to, size, path.now);
+    session->initiated = true;
+    Bytes bytes = start_message(MessageType::initiation, *session->lease);
+    prepared_->write(hello(*session->lease).encode(size - kInitiationOverhead), bytes);
+    append_macs(bytes, path.settings.peer, cookie_);
+    if (attempts_.size() == kMaxAttempts)
+        attempts_.pop_front();
+    attempts_.push_back({session, *std::exchange(prepared_, std::nullopt), mac1_of(bytes)});
+    ++path.statistics.initiations_sent;
+    return Message{std::move(bytes), *to};
+}
+
+// The response is the challenge to a new address: it is no larger than the initiation, and only
+// who receives it can send the cell that makes us send more.
+Message NoiseExchange::respond(Call call) {
+    const Initiation& asked = call.initiation;
+    const Endpoint to =
+        asked.source.port ? asked.source : path.settings.endpoint.value_or(Endpoint());
+    const size_t size = std::min(asked.size, path.cell_size - to.overhead());
+    const SessionPointer session = begin_session(to, size, asked.arrival);
+    Bytes bytes = start_message(MessageType::response, asked.hello.spi);
+    call.response.write(hello(*session->lease).encode(size - kResponseOverhead), bytes);
+    append_macs(bytes, path.settings.peer, std::nullopt);
+    add_keys(session, call.response.state.split(), asked.hello);
+    ++path.statistics.responses_sent;
+    return {std::move(bytes), to};
+}
+
+SessionPointer NoiseExchange::begin_session(const Endpoint& to, size_t size, Time asked) {
+    auto session = std::make_shared<Session>();
+    session->lease = admission_->lease(this);
+    session->remote = to;
+    session->proved = size + to.overhead();
+    session->asked = asked;
+    session->edition = path.edition;
+    return session;
+}
+
+void NoiseExchange::add_keys(const SessionPointer& session, const noise::TransportKeys& keys,
+                             Hello hello) {
+    const Key& in = session->initiated ? keys.from_responder : keys.from_initiator;
+    const Key& out = session->initiated ? keys.from_initiator : keys.from_responder;
+    session->in.emplace(SaKeys::derive(*session->lease, in));
+    session->out.emplace(SaKeys::derive(hello.spi, out), 0);
+    session->hello = hello;
+    session->made = path.now;
+    path.sessions.add(session);
+}
+
+Hello NoiseExchange::hello(uint32_t spi) const {
+    Hello hello;
+    hello.live = path.live();
+    hello.path = path.settings.path;
+    hello.spi = spi;
+    hello.max_receive_rate = path.settings.max_receive_rate;
+    hello.lowest_rate = path.settings.lowest_rate;
+    hello.packet_size = path.settings.packet_size;
+    hello.options = path.settings.options | kOptionRoams;
+    return hello;
+}
+
+} // namespace surelink

@@ -1,0 +1,69 @@
+// Surelink's own key exchange, for one path. docs/wire.md has the rules.
+//
+// All Diffie-Hellman is done when a message arrives, or ahead of time for the next initiation. A
+// turn only encrypts the Hello, which says how things stand in that turn.
+#pragma once
+
+#include "core/keys/admission.hh"
+
+namespace surelink {
+
+class NoiseExchange : public KeyExchange, public Admission::Client {
+  public:
+    NoiseExchange(std::shared_ptr<Admission> admission, KeyedPath& own);
+    ~NoiseExchange() override { admission_->remove(this); }
+
+    bool usable() const { return usable_; } // false if the peer's key is a point of low order
+    void move_to(std::shared_ptr<Admission> admission); // of the same key, before the first turn
+    bool can_serve(const Admission& admission, const KeyingSettings& settings) const;
+
+    Rejection handle_initiation(Initiation initiation, Time arrival) override;
+    Rejection handle_answer(ByteView message, Time arrival) override;
+
+    PathState state() const override;
+    bool can_replace(const KeyExchange& fresh) const override;
+    std::optional<Message> poll_message() override;
+    void handle_first_use(const SessionPointer& session, Time arrival) override;
+    void handle_new_way() override;
+    void work() override;
+
+  private:
+    // An initiation of ours that has had no answer yet.
+    struct Attempt {
+        SessionPointer session; // without keys so far
+        noise::Initiator state;
+        Mac mac1;
+        TokenBucket answers{200ms, 8};
+        bool answered = false;
+    };
+    // An initiation of the peer's that waits for a turn.
+    struct Call {
+        Initiation initiation;
+        noise::Draft response;
+    };
+
+    Attempt* attempt_of(uint32_t spi);
+    Rejection handle_response(Attempt& attempt, ByteView response, Time arrival);
+    Rejection post_answer(uint32_t spi, Time arrival, std::function<void()> effect);
+    SessionPointer begin_session(const Endpoint& to, size_t size, Time asked);
+    void add_keys(const SessionPointer& session, const noise::TransportKeys& keys, Hello hello);
+    bool needs_handshake() const;
+    std::optional<Endpoint> initiation_target() const;
+    std::optional<Message> poll_initiation();
+    Message respond(Call call);
+    Hello hello(uint32_t spi) const;
+    bool goes_first() const { return admission_->identity().public_key() < path.settings.peer; }
+
+    std::shared_ptr<Admission> admission_;
+    std::optional<noise::Initiator> prepared_; // for the next initiation
+    bool usable_ = true;
+    std::deque<Attempt> attempts_;
+    unsigned unanswered_ = 0;
+    Time last_attempt_, next_attempt_;
+    std::optional<Mac> cookie_;
+    std::deque<Call> calls_;
+    TokenBucket responses_{100ms, 4};
+    unsigned turns_since_reply_ = UINT16_MAX;
+};
+
+} // namespace surelink

@@ -1,0 +1,59 @@
+#include "core/path/path_control.hh"
+
+namespace surelink {
+
+void PathControl::reconfigure(const KeyingSettings& changed, Observer& owner) {
+    // The peer learns of these from a handshake only.
+    if (changed.lowest_rate != settings.lowest_rate ||
+        changed.packet_size != settings.packet_size ||
+        changed.max_receive_rate != settings.max_receive_rate) {
+        ++edition;
+        rekey_wanted = true;
+    }
+    settings = changed;
+    sizes.search.set_limits(settings.mtu_limits());
+    observer = &owner;
+}
+
+Rejection PathControl::handle_message(ByteView message, const Endpoint& source, Time arrival) {
+    const SessionPointer session = sessions.find(initiator_spi(message));
+    if (!session)
+        return Drop::unknown_spi;
+    return message_type(message) == MessageType::address
+               ? addresses.handle_message(message, session, source, arrival)
+               : sizes.handle_message(message, session, arrival);
+}
+
+void PathControl::handle_authentic_cell(const InboundSa& sa, Time arrival, uint32_t sequence,
+                                        const Endpoint& source, size_t size) {
+    const SessionPointer& found = sessions.find(sa.keys().spi);
+    Session& session = *found;
+    if (!session.hello)
+        return;
+    statistics.last_cell = arrival;
+    note_use(found, arrival);
+    addresses.handle_cell(session, sequence, source, size, arrival);
+}
+
+Turn PathControl::poll_turn(Time departure, Time new_cutoff) {
+    now = departure;
+    inbox.deliver(cutoff = new_cutoff);
+    sessions.expire(now - settings.rekey_after * 3 / 2);
+    sizes.choose_cell_size();
+
+    Turn turn;
+    turn.moved = addresses.take_moved();
+    if ((turn.message = addresses.poll_message(random_)) ||
+        (turn.message = exchange->poll_message()) || !sessions.sending())
+        return turn;
+    // A doubtful address gets nothing but a trickle of initiations.
+    if (peer_hello() && ((turn.message = sizes.poll_message(random_)) ||
+                         (is_doubtful(sessions.sending()->remote) && !live())))
+        return turn;
+    turn.sa = outbound();
+    turn.to = *remote();
+    turn.cells_left = sessions.take_cell();
+    return turn;
+}
+
+} // namespace surelink

@@ -1,0 +1,52 @@
+// Decides what each of a path's turns is for: roaming, the key exchange, the MTU search, or a cell.
+// A turn does no I/O and no Diffie-Hellman.
+#pragma once
+
+#include "core/path/address_control.hh"
+#include "core/path/size_control.hh"
+
+namespace surelink {
+
+// One cell's time on the wire: for a message, for a cell under `sa`, or for nothing.
+struct Turn {
+    std::optional<Message> message;
+    OutboundSa* sa = nullptr;
+    Endpoint to;
+    uint32_t cells_left = UINT32_MAX; // under this SA, this one included
+    bool moved = false;               // from this turn on, cells take another way
+};
+
+// It must be given an `exchange` before it is used.
+class PathControl : public KeyedPath {
+  public:
+    PathControl(const KeyingSettings& given, Observer& owner, Random random)
+        : KeyedPath(given, owner), random_(std::move(random)) {}
+
+    void reconfigure(const KeyingSettings& changed, Observer& owner);
+
+    Rejection handle_message(ByteView message, const Endpoint& source, Time arrival) override;
+    // `size` is that of its UDP payload.
+    void handle_authentic_cell(const InboundSa& sa, Time arrival, uint32_t sequence = 0,
+                               const Endpoint& source = {}, size_t size = 0);
+
+    // Called once for each cell of the schedule, with rising times.
+    Turn poll_turn(Time departure, Time new_cutoff);
+
+    InboundSa* inbound(uint32_t spi) const {
+        const SessionPointer& session = sessions.find(spi);
+        return session ? &*session->in : nullptr;
+    }
+    OutboundSa* outbound() const {
+        return sessions.sending() ? &*sessions.sending()->out : nullptr;
+    }
+
+    SizeControl sizes{*this};
+    AddressControl addresses{*this};
+
+  private:
+    void handle_contact(size_t proved) override { sizes.search.handle_contact(proved); }
+
+    Random random_;
+};
+
+} // namespace surelink

@@ -1,0 +1,76 @@
+// Random offsets for departure times, which shrink by as much as the sender is inexact anyway.
+//
+// The sender knows when it meant to send and when it did, so it learns of its own lateness from a
+// few packets, long before an observer could. It then takes the mean of that lateness off the
+// offsets, and its variance off theirs: the sum keeps one mean and one variance. Half of the
+// deviation always stays random, so that load cannot turn the offsets off.
+#pragma once
+
+#include "core/crypto/primitives.hh"
+#include "core/base/units.hh"
+
+#include <algorithm>
+#include <cmath>
+
+namespace surelink {
+
+class Jitter {
+  public:
+    static constexpr int kReach = 4; // deviations on each side of the mean
+
+    // `noise` is a draw from the standard normal distribution.
+    Duration offset(Duration deviation, double noise) const {
+        const double wanted = to_seconds(deviation);
+        const double own = std::sqrt(std::max(wanted * wanted / 4, wanted * wanted - variance_));
+        return from_seconds(
+            std::clamp(kReach * wanted - mean_ + own * noise, 0.0, 2 * kReach * wanted));
+    }
+
+    // A stall beyond the offsets' reach cannot be made up for, and must not distort what follows.
+    void handle_lateness(Duration lateness, Duration deviation) {
+        if (lateness > kReach * deviation)
+            return;
+        const double error = to_seconds(lateness) - mean_;
+        mean_ += kGain * error;
+        variance_ += kGain * (error * error - variance_);
+    }
+
+  private:
+    static constexpr double kGain = 1.0 / 16;
+    double mean_ = 0, variance_ = 0; // of the lateness, in seconds
+};
+
+// Standard normal draws that cannot be predicted, and that wander on every time scale from one draw
+// to thousands. Independent ones would average out, and leave a lasting shift plain to see.
+class SecretNoise {
+  public:
+    explicit SecretNoise(Random random) : random_(std::move(random)) {}
+
+    double draw() {
+        double sum = 0, fading = 1;
+        for (double& part : parts_) {
+            sum += part = (1 - fading) * part + std::sqrt(fading * (2 - fading)) * normal();
+            fading /= 4;
+        }
+        return sum / std::sqrt(parts_.size());
+    }
+
+  private:
+    // The Box-Muller transform.
+    double normal() {
+        if (used_ == pool_.size()) {
+            random_({reinterpret_cast<uint8_t*>(pool_.data()), sizeof pool_});
+            used_ = 0;
+        }
+        const auto uniform = [this] { return (pool_[used_++] + 0.5) / 0x1p32; };
+        const double radius = std::sqrt(-2 * std::log(uniform()));
+        return radius * std::cos(2 * M_PI * uniform());
+    }
+
+    Random random_;
+    std::array<double, 7> parts_{}; // each of variance 1, and four times as slow as the one before
+    std::array<uint32_t, 512> pool_{};
+    size_t used_ = pool_.size();
+};
+
+} // namespace surelink

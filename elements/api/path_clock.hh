@@ -1,0 +1,56 @@
+// The base of a path's clock: the layer that decides when cells leave, pulls them and pushes them on.
+// A clock says only when. Its rate comes from here, with congestion control, limits and the handlers.
+#pragma once
+
+#include "elements/api/path_element.hh"
+
+namespace surelink {
+
+class PathClock : public PathElement, protected Clock::Scheduler {
+  public:
+    const char* port_count() const override { return PORTS_1_1; }
+    const char* processing() const override { return PULL_TO_PUSH; }
+    int configure_phase() const override { return kClockPhase; }
+
+    int initialize(ErrorHandler* errh) override;
+    void take_state(Element* old, ErrorHandler*) override;
+    void add_handlers() override;
+
+  protected:
+    // For configure(). `slot` is how late a cell may be, and `overhead` what stock elements will add.
+    int set_pace(const String& rate, Duration slot, Duration lead, ErrorHandler* errh,
+                 size_t overhead = 0);
+
+    // A clock implements these three, and next_departure(). None may depend on inner traffic.
+    virtual void start(Time earliest) = 0;
+    virtual void on_departure(Time departure) = 0; // calls take_turn(), and moves the next on
+    virtual uint64_t give_up_until(Time time) = 0; // after a stall; returns the slots missed
+
+    // Plans one turn, and sends what it is for. Returns the bytes that it took on the wire, or zero
+    // if there was nothing to pull.
+    size_t take_turn(Time departure);
+    Rate rate() const { return path().pace.current; }
+
+    Duration lead() const final { return configured_.lead; }
+    Duration slot() const final { return configured_.slot; }
+    void on_event(PathStack& own, PathEvent event, Time time) override;
+
+    Time start_; // written rates take effect a whole number of seconds after this
+
+  private:
+    Role role() const final { return Role::clock; }
+    int join(PathStack& own, ErrorHandler* errh) final;
+    void fill_slot() final;
+    void skip_until(Time time) final;
+    void note_stall(Time since) final { path().tell(PathEvent::stall, since); }
+    void promise_cutoff();
+    int request_rate(const String& text, ErrorHandler* errh);
+
+    PathStack::Pace configured_;
+    Rate requested_;
+    Time request_due_ = kNever;
+    uint64_t slots_ = 0, missed_slots_ = 0;
+    std::optional<Time> last_missed_;
+};
+
+} // namespace surelink

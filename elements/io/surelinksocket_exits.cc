@@ -1,0 +1,115 @@
+// SurelinkSocket's devices and local addresses, and the news that they have changed.
+#include <click/config.h>
+
+#include "surelinksocket.hh"
+
+#include "elements/io/host_routes.hh"
+
+#include <net/if.h>
+
+CLICK_DECLS
+using namespace surelink;
+
+namespace {
+
+constexpr size_t kFirstExit = 128;
+constexpr Duration kLookUpDevicesEvery = 1s; // a modem's comes and goes
+
+// A LAN host can cause netlink messages, so the work for one must not hold up a slot.
+constexpr size_t kReviewsAtOnce = 4;
+constexpr Duration kBetweenReviews = 250us, kBetweenRounds = 2ms;
+
+} // namespace
+
+uint8_t SurelinkSocket::name_exit(const std::string& device,
+                                  const std::optional<Address>& address) {
+    for (size_t i = 0; kFirstExit + i <= UINT8_MAX; ++i) {
+        if (i == exits_.size())
+            exits_.push_back({device, address});
+        if (exits_[i].device == device && exits_[i].address == address)
+            return kFirstExit + i;
+    }
+    return 0;
+}
+
+// An annotation has no room for a second address. Beyond 127 of them, the kernel picks the source.
+uint8_t SurelinkSocket::name_local(const Address& address) {
+    auto found = std::find_if(locals_.begin(), locals_.end(),
+                              [&](const Local& local) { return local.address == address; });
+    if (found == locals_.end() && locals_.size() + 1 < kFirstExit)
+        found = locals_.insert(found, {address});
+    if (found == locals_.end())
+        found = std::find_if(locals_.begin(), locals_.end(), [](const Local& l) { return l.gone; });
+    if (found == locals_.end())
+        return 0;
+    if (!(found->address == address))
+        *found = {address};
+    return found - locals_.begin() + 1;
+}
+
+bool SurelinkSocket::set_exit(Datagrams& datagrams) {
+    const size_t name = datagrams.to.local;
+    if (name != 0 && name <= locals_.size() && !locals_[name - 1].gone &&
+        locals_[name - 1].address.is_v4() == datagrams.to.address.is_v4())
+        datagrams.from = locals_[name - 1].address;
+    if (name < kFirstExit || name - kFirstExit >= exits_.size())
+        return true;
+    Exit& exit = exits_[name - kFirstExit];
+    datagrams.from = exit.address;
+    if (exit.device.empty())
+        return true;
+    if (const Time now = Clock::recent(); now - exit.looked_up >= kLookUpDevicesEvery) {
+        exit.index = static_cast<int>(if_nametoindex(exit.device.c_str()));
+        exit.looked_up = now;
+    }
+    return (datagrams.device = exit.index) != 0;
+}
+
+std::optional<Address> SurelinkSocket::source_for(const Endpoint& to) {
+    Datagrams way;
+    way.to = to;
+    if (!set_exit(way))
+        return std::nullopt;
+    return host_routes::source_for(to, way.from ? way.from : settings_.address, way.device,
+                                   settings_.mark);
+}
+
+void SurelinkSocket::review_routes(Duration delay) {
+    review_again_ = true;
+    if (review_at_ == kNever)
+        review_at_ = std::max(Clock::now(), reviewed_at_ + delay);
+    clock().wake(*this);
+}
+
+void SurelinkSocket::on_netlink() {
+    host_routes::clear(netlink_);
+    review_routes(kBetweenRounds);
+    if (review_at_ > reviewed_at_ + kBetweenRounds) // a send error had asked for a later one
+        review_at_ = std::min(review_at_, Clock::now());
+    clock().wake(*this);
+}
+
+// A round looks at each local address, and then tells each path.
+void SurelinkSocket::on_deadline(Time now) {
+    if (next_review_ == 0) {
+        review_again_ = false;
+        for (Exit& exit : exits_)
+            exit.looked_up = {};
+    }
+    const size_t all = locals_.size() + watchers_.size();
+    for (size_t i = 0; i < kReviewsAtOnce && next_review_ < all; ++i, ++next_review_) {
+        if (next_review_ < locals_.size())
+            locals_[next_review_].gone = !host_routes::is_local(locals_[next_review_].address);
+        else
+            watchers_[next_review_ - locals_.size()]();
+    }
+    reviewed_at_ = now;
+    if (next_review_ < all) {
+        review_at_ = now + kBetweenReviews;
+    } else {
+        next_review_ = 0;
+        review_at_ = review_again_ ? now + kBetweenRounds : kNever;
+    }
+}
+
+CLICK_ENDDECLS

@@ -1,0 +1,30 @@
+// A way out to the WAN, as the sender thread sees it.
+#pragma once
+
+#include "core/base/units.hh"
+#include "core/net/address.hh"
+
+namespace surelink {
+
+// Datagrams of one size, for one destination, that lie end to end.
+struct Datagrams {
+    const uint8_t* data = nullptr;
+    uint32_t size = 0, count = 0;
+    Endpoint to;
+    std::optional<Address> from;
+    int device = 0; // its index; zero leaves it to the routes
+    uint8_t ecn = 0;
+
+    bool same_kind(const Datagrams& other) const {
+        return size == other.size && to == other.to && from == other.from &&
+               device == other.device && ecn == other.ecn;
+    }
+};
+
+struct Channel {
+    virtual ~Channel() = default;
+    // It must neither allocate nor block. `now` is monotonic.
+    virtual void send(const Datagrams& datagrams, Duration now) = 0;
+};
+
+} // namespace surelink

@@ -1,0 +1,112 @@
+// A lane's one sender thread, which sends sealed bytes at their departure times.
+//
+// The thread never calls Click, allocates, or waits for a lock: the graph feeds it through a
+// single-producer, single-consumer ring.
+//
+// When the thread finds itself late by more than the tolerance, it neither drops the waiting cells,
+// which would look like loss on the WAN, nor sends them in a burst. It postpones them all by whole
+// slots, and the graph makes up for that by giving up as many slots that it has yet to fill. Both
+// sides keep a running total of such time; a batch is postponed by the difference between the
+// thread's total and the graph's total when the batch was made.
+#pragma once
+
+#include "core/shaping/jitter.hh"
+#include "elements/runtime/busy_thread.hh"
+#include "elements/runtime/channel.hh"
+
+#include <sched.h>
+#include <semaphore.h>
+#include <thread>
+#include <vector>
+
+namespace surelink {
+
+struct Timing {
+    bool strict = true, keep_busy = true;
+    bool one_lane = true;
+    int cpu = -1;      // for the sender thread; negative for the last one
+    Duration jitter{}; // the deviation of the random offsets
+
+    friend bool operator==(const Timing& a, const Timing& b) {
+        return a.strict == b.strict && a.keep_busy == b.keep_busy && a.cpu == b.cpu &&
+               a.jitter == b.jitter;
+    }
+};
+
+class SenderThread {
+  public:
+    struct Departure {
+        Duration time{}; // on the monotonic clock; zero for "at once"
+        Duration slot{}, tolerance{};
+    };
+
+    SenderThread(); // throws std::system_error if the thread cannot be started
+    ~SenderThread();
+    SenderThread(const SenderThread&) = delete;
+    SenderThread& operator=(const SenderThread&) = delete;
+
+    // The rest is for the graph's thread.
+
+    // Places and prioritises both threads. Returns what could not be had, or nothing.
+    std::string apply(const Timing& timing);
+
+    // Copies a datagram into the ring; false if it is full. Nothing leaves before flush().
+    bool add(Channel& channel, const Datagrams& one, const Departure& departure);
+    void flush();
+
+    // When the next batch will leave. The thread then wakes once for it, not twice.
+    void expect(Duration departure);
+
+    // Returns when the ring is empty, after which a channel may be destroyed.
+    void wait_until_idle();
+
+    Duration slip() const { return Duration(postponed_.load()) - given_up_; }
+    void note_given_up(Duration time) { given_up_ += time; }
+
+    uint64_t stalls() const { return stalls_; }
+    int cpu() const { return cpu_; } // negative where the thread has none of its own
+
+  private:
+    static constexpr size_t kBytes = 8 << 20; // the lead and a slot, at more than 10 Gbit/s
+    static constexpr size_t kBatches = 8192;
+
+    struct Batch {
+        Channel* channel = nullptr;
+        Datagrams datagrams;
+        Departure departure;
+        Duration given_up{};
+        Duration jitter{};
+        double noise = 0;
+        uint64_t end = 0; // of its bytes, counted since the start
+    };
+
+    void run();
+    void idle();
+    Duration await(const Batch& batch);
+
+    std::vector<uint8_t> bytes_;
+    std::vector<Batch> batches_;
+    sem_t wake_{};
+    std::atomic<uint64_t> batches_made_{0}, batches_sent_{0}, bytes_freed_{0}, stalls_{0};
+    std::atomic<int64_t> postponed_{0}, expected_{0}, idle_until_{0}; // nanoseconds
+    std::atomic<bool> spin_{false}, stop_{false};
+
+    // The thread's own.
+    Jitter jitter_;
+    Duration last_sent_{};
+
+    // The graph's own.
+    Duration deviation_{};
+    SecretNoise noise_{system_random};
+    Batch open_;
+    uint64_t bytes_used_ = 0;
+    Duration given_up_{};
+    pthread_t graph_ = pthread_self(); // a hot swap may call from another
+    cpu_set_t allowed_cpus_{};
+    int cpu_ = -1;
+    std::optional<BusyThread> busy_thread_;
+
+    std::thread thread_;
+};
+
+} // namespace surelink
