@@ -23,7 +23,7 @@ def lab(module, *arguments):
 
 def test_no_cell_takes_memory_from_the_heap(driver):
     with in_memory.runner(driver.name) as run:
-        assert in_memory.allocations_per_cell(run, seconds=0.05) < 0.001
+        assert abs(in_memory.allocations_per_cell(run, seconds=0.05)) < 0.001
 
 
 def test_ratios_are_taken_run_by_run():

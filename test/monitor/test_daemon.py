@@ -33,10 +33,14 @@ def test_it_steers_a_graph_and_outlasts_a_swap_and_a_restart(driver, tmp_path, t
         wait_for(lambda: handlers.read("a1/sampler.peer_verdict") == "good", "the first verdicts")
         handlers.write("hotconfig", lossy[1])
         wait_for(lambda: handlers.read("b1/sampler.peer_verdict") == "lossy", "the verdict")
-        wait_for(lambda: in_use(handlers, "a") == [True, False], "the weights")
-        assert in_use(handlers, "b") == [True, True]
-        wait_for(lambda: json.loads(report.read_text())["a1/sampler"]["lost"], "the report")
-        assert json.loads(report.read_text())["b1/sampler"]["lost"] == 0
+
+        def only_a_has_left():
+            figures = json.loads(report.read_text())
+            weights = in_use(handlers, "a"), in_use(handlers, "b")
+            losses = figures["a1/sampler"]["lost"] > 0, figures["b1/sampler"]["lost"] > 0
+            return (weights, losses) == (([True, False], [True, True]), (True, False))
+
+        wait_for(only_a_has_left, "the weights and the report")
     (tmp_path / "r.sock").unlink(missing_ok=True)
     with router(driver, tmp_path, "r", "-e", lossy[0]) as handlers:
         wait_for(lambda: in_use(handlers, "a") == [False, True], "the monitor to go on")

@@ -120,11 +120,19 @@ def allocations_per_cell(run: Runner, seconds: float = 0.2) -> float:
         -> Discard"""
     stages = ("CongestionFeedback(off)", "StealthSampler")
     counter = str(run.driver.build / "lab-allocations.so")
-    short, long = (
-        int(_finish(run.start(_path(time, stages, after), LD_PRELOAD=counter))[1].split()[-1])
-        for time in (seconds, 2 * seconds)
-    )
-    return (long - short) / _cells(seconds)
+
+    def growth(graph: Callable[[float], str]) -> int:
+        short, long = (
+            int(_finish(run.start(graph(time), LD_PRELOAD=counter))[1].split()[-1])
+            for time in (seconds, 2 * seconds)
+        )
+        return long - short
+
+    # A multithreaded Click allocates in each turn of its own loop, and each scheduler causes one
+    # turn a slot. A stock timer that causes as many turns shows how much that is.
+    as_many_turns = "TimedSource(50us) -> Discard; DriverManager(wait {}s, stop);".format
+    of_the_loop = growth(as_many_turns) if run.driver.name == "click" else 0
+    return (growth(lambda time: _path(time, stages, after)) - of_the_loop) / _cells(seconds)
 
 
 def cells(driver: str, _: int) -> Figures:
