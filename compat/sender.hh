@@ -1,4 +1,4 @@
-// Sender and Ballast, as released.
+// Sender, Ballast and the naps, as released.
 #pragma once
 
 #include "elements/io/udp_channel.hh"
@@ -10,6 +10,11 @@
 namespace surelink {
 
 using Ballast = BusyThread;
+
+constexpr Duration kNap = kShortSleep;
+inline Duration end_of_nap(Duration now, Duration departure, Duration gap) {
+    return end_of_short_sleep(now, departure, gap);
+}
 
 struct Sender : SenderThread {
     // One for each lane, apart from those of the SurelinkSockets.

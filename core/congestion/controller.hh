@@ -1,5 +1,5 @@
 // The interface of a congestion controller. To add one, put a file like loss.cc in this folder;
-// graphs can then name it. For .conf files, also add its name to CONTROLLERS in surelink/peers.py.
+// graphs can then name it. For .conf files, also add its name to CONTROLLERS in surelink/config/peers.py.
 //
 // A controller sees what the WAN did to our cells, and nothing else: no clock, no inner traffic.
 #pragma once

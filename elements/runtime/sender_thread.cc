@@ -8,7 +8,7 @@
 namespace surelink {
 namespace {
 
-// What is left after the last nap is spun away, so that the time that waking took does not show.
+// What is left after the last short sleep is spun away, so that the time that waking took does not show.
 constexpr Duration kSpin = 100us;
 constexpr Duration kLongestSleep = 50ms;                 // between looks at the stop flag
 constexpr int kSenderPriority = 20, kGraphPriority = 10; // below the kernel's interrupt threads
@@ -166,7 +166,7 @@ Duration SenderThread::await(const Batch& batch) {
         const Duration wake = spin_ ? due - kSpin : due;
         Duration now = monotonic_now();
         if (now < wake) {
-            const Duration next = spin_ ? end_of_nap(now, due, due - last_sent_) : wake;
+            const Duration next = spin_ ? end_of_short_sleep(now, due, due - last_sent_) : wake;
             sleep_until(std::min({next, wake, now + kLongestSleep}));
             continue;
         }

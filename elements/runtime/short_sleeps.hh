@@ -2,7 +2,7 @@
 //
 // A CPU that sleeps deeply, or that a hypervisor has given away, is slow to wake, and disturbs its
 // neighbours when it does. Whether it slept depends on the LAN's load, which must not show. So near
-// a departure, strict timing sleeps only in naps that are too short for either.
+// a departure, strict timing sleeps only for spells that are too short for either.
 #pragma once
 
 #include "core/base/units.hh"
@@ -15,14 +15,14 @@
 
 namespace surelink {
 
-constexpr Duration kNap = 150us; // KVM keeps a halted CPU for 200 us
+constexpr Duration kShortSleep = 150us; // KVM keeps a halted CPU for 200 us
 
-// Naps cost CPU time. Where slots are further apart than this, they start only shortly before each.
+// Short sleeps cost CPU time. Where slots are further apart than this, they start only shortly before each.
 constexpr Duration kDenseGap = 3ms, kApproach = 1ms;
 
 // When to wake next, on the way to a departure that is `gap` from its neighbour.
-inline Duration end_of_nap(Duration now, Duration departure, Duration gap) {
-    return gap <= kDenseGap ? now + kNap : std::max(now + kNap, departure - kApproach);
+inline Duration end_of_short_sleep(Duration now, Duration departure, Duration gap) {
+    return gap <= kDenseGap ? now + kShortSleep : std::max(now + kShortSleep, departure - kApproach);
 }
 
 inline Duration monotonic_now() {
