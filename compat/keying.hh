@@ -47,7 +47,7 @@ class Keying : public PathControl {
         addresses.handle_copy(sa, sequence, source, arrival);
     }
     void handle_new_way(const std::optional<Endpoint>& instead, Time time) {
-        addresses.handle_new_way(instead, time);
+        addresses.handle_route_change(instead, time);
     }
     bool announce(const Endpoint& next, Time time) { return addresses.announce(next, time); }
     Turn poll_turn(Time departure, Time new_cutoff) {

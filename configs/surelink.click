@@ -11,11 +11,11 @@ require(surelink);
 //
 //   Argument          Default      Goes to
 //   RATE, SLOT, LEAD  -, 1ms, 2ms  SlotScheduler
-//   CONGESTION        delay        CongestionFeedback, as its CONTROLLER
-//   MIN_RATE          200kbps      CongestionFeedback
-//   PROBES            none         StealthSampler, as its SHARE
-//   PACE              0            TFCPace, as its DELAY
 //   REORDER           20ms         TFCUnpad, as its TIMEOUT
+//   PROBES            none         StealthSampler, as its SHARE
+//   CONGESTION        none         CongestionFeedback, as its CONTROLLER; delay where there are PROBES
+//   MIN_RATE          200kbps      CongestionFeedback; it needs CONGESTION or PROBES
+//   PACE              0            TFCPace, as its DELAY; it needs CONGESTION or PROBES
 //
 // With PROBES, the path has every layer, as under `surelink run`. With just CONGESTION it has no
 // sampler. With neither, its rate is fixed and its cells are bare RFC 9347. Click has no optional

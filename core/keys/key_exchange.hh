@@ -27,7 +27,7 @@ class KeyExchange {
     // These three are called in turns.
     virtual std::optional<Message> poll_message() { return std::nullopt; }
     virtual void handle_first_use(const SessionPointer&, Time /*arrival*/) {} // by the peer
-    virtual void handle_new_way() {} // what has been sent so far may have been lost
+    virtual void handle_route_change() {} // what has been sent so far may have been lost
 
     // Called between slots, soon after each message that it has yielded.
     virtual void work() {}

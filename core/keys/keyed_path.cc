@@ -65,8 +65,7 @@ Duration KeyedPath::peer_gap() const {
 }
 
 bool KeyedPath::peer_is_abrupt() const {
-    return (settings.has_peer && settings.least_receive_rate) ||
-           (peer_hello() && peer_hello()->options & kOptionAbrupt);
+    return peer_hello() && (settings.least_receive_rate || peer_options() & kOptionAbrupt);
 }
 
 Duration KeyedPath::silence_limit() const {

@@ -142,7 +142,7 @@ void NoiseExchange::handle_first_use(const SessionPointer& session, Time arrival
     path.adopt(session, arrival);
 }
 
-void NoiseExchange::handle_new_way() {
+void NoiseExchange::handle_route_change() {
     if (path.sessions.sending() && attempts_.empty())
         return;
     next_attempt_ = std::min(next_attempt_, last_attempt_ + kTimeForWork);

@@ -24,7 +24,7 @@ class NoiseExchange : public KeyExchange, public Admission::Client {
     bool can_replace(const KeyExchange& fresh) const override;
     std::optional<Message> poll_message() override;
     void handle_first_use(const SessionPointer& session, Time arrival) override;
-    void handle_new_way() override;
+    void handle_route_change() override;
     void work() override;
 
   private:
@@ -33,7 +33,7 @@ class NoiseExchange : public KeyExchange, public Admission::Client {
         SessionPointer session; // without keys so far
         noise::Initiator state;
         Mac mac1;
-        TokenBucket answers{200ms, 8};
+        TokenBucket answers{400ms, 4};
         bool answered = false;
     };
     // An initiation of the peer's that waits for a turn.

@@ -79,8 +79,8 @@ Rejection AddressControl::handle_message(ByteView message, const SessionPointer&
     return rejection;
 }
 
-void AddressControl::handle_new_way(const std::optional<Endpoint>& instead, Time now) {
-    if (!path_.inbox.post(now, [=] { take_way(instead, now); }))
+void AddressControl::handle_route_change(const std::optional<Endpoint>& instead, Time now) {
+    if (!path_.inbox.post(now, [=] { follow_route(instead, now); }))
         hurry(now);
 }
 
@@ -93,7 +93,7 @@ bool AddressControl::announce(const Endpoint& next, Time now) {
 }
 
 // A configured endpoint needs no proof.
-void AddressControl::take_way(const std::optional<Endpoint>& instead, Time when) {
+void AddressControl::follow_route(const std::optional<Endpoint>& instead, Time when) {
     if (instead && remote() && path_.settings.looked_up && !(*instead == *remote()))
         return roaming_.try_address(*instead, when);
     if (instead && remote())
@@ -102,7 +102,7 @@ void AddressControl::take_way(const std::optional<Endpoint>& instead, Time when)
         move_to(*instead);
     moved_ = true;
     roaming_.announce(std::nullopt, when);
-    path_.exchange->handle_new_way();
+    path_.exchange->handle_route_change();
 }
 
 void AddressControl::move_to(const Endpoint& remote) {

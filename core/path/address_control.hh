@@ -18,7 +18,7 @@ class AddressControl {
                              const Endpoint& source, Time arrival);
 
     // The host sends from another address now; or can reach the peer only at `instead`.
-    void handle_new_way(const std::optional<Endpoint>& instead, Time now);
+    void handle_route_change(const std::optional<Endpoint>& instead, Time now);
     // Tells the peer where this end will be. False if it cannot be told.
     bool announce(const Endpoint& next, Time now);
 
@@ -28,7 +28,7 @@ class AddressControl {
 
   private:
     void hurry(Time event);
-    void take_way(const std::optional<Endpoint>& instead, Time when);
+    void follow_route(const std::optional<Endpoint>& instead, Time when);
     void move_to(const Endpoint& remote);
     bool peer_roams() const { return path_.peer_hello() && path_.peer_options() & kOptionRoams; }
     const Endpoint* remote() const {

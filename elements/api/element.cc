@@ -25,16 +25,6 @@ bool read_rate(const char* keyword, const String& text, Rate& out, ErrorHandler*
     return rate.has_value();
 }
 
-bool read_endpoint(const char* keyword, const String& text, std::optional<Endpoint>& out,
-                   ErrorHandler* errh) {
-    if (text.empty())
-        return true;
-    out = Endpoint::parse(to_std(text));
-    if (!out)
-        errh->error("%s must look like 192.0.2.1:4500 or [2001:db8::1]:4500", keyword);
-    return out.has_value();
-}
-
 Vector<String> own_arguments(const Vector<String>& conf) {
     Vector<String> own;
     std::vector<std::string> rule{"SKIP"};
@@ -158,12 +148,14 @@ void BaseElement::selected(int fd, int) {
         on_readable(fd);
 }
 
-int BaseElement::join_clock(ErrorHandler* errh) {
+int BaseElement::join_clock(ErrorHandler* errh, Clock::Alarm* alarm) {
     if (lane()) {
         router()->set_home_thread_id(this, lane()->thread());
         lane()->wake_through(this);
     }
     clock_ = Clock::of(this, home_thread_number());
+    if (clock_ && alarm)
+        clock_->add(alarm);
     return clock_ ? 0 : errh->error("cannot create a timer: %s", strerror(errno));
 }
 

@@ -23,8 +23,6 @@ inline std::string to_std(const String& text) {
 // These read an argument that Args gave as a string. An empty one leaves `out` as it is, so that a
 // compound element can pass on what it was not given. They report a bad one, and return false.
 bool read_rate(const char* keyword, const String& text, Rate& out, ErrorHandler* errh);
-bool read_endpoint(const char* keyword, const String& text, std::optional<Endpoint>& out,
-                   ErrorHandler* errh);
 bool read_key_file(const char* keyword, const String& path, Key& out, ErrorHandler* errh);
 
 // Lets a compound give one list of arguments to several elements. Of those after `TAKE A B=C`, only
@@ -104,8 +102,9 @@ class BaseElement : public Element, public LaneMember {
         return lane() ? lane()->thread() : 0;
     }
 
-    // Joins the lane's clock. Call it in initialize(), before selecting or starting a task.
-    int join_clock(ErrorHandler* errh);
+    // Joins the lane's clock, with an alarm if any. Call it in initialize(), before selecting or
+    // starting a task.
+    int join_clock(ErrorHandler* errh, Clock::Alarm* alarm = nullptr);
     Clock& clock() const {
         return *clock_;
     }

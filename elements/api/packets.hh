@@ -101,11 +101,11 @@ inline void mark_if_ip(Packet& packet) {
 namespace anno {
 
 constexpr int kAddress = 0;     // 16 bytes; IPv4 in mapped form
-constexpr int kSent = 20;       // 4; coming in, the shim's time of departure; going out, the slot
+constexpr int kSent = 20;       // 4; the shim's time of departure
 constexpr int kSpi = 32;        // 4
 constexpr int kSequence = 36;   // 4
 constexpr int kPort = 40;       // 2
-constexpr int kEpoch = 42;      // 2; see Position
+constexpr int kEpoch = 42;      // 2; coming in, see Position; going out, a Departure's slot
 constexpr int kLocal = 44;      // 1; see Endpoint
 constexpr int kNextHeader = 45; // 1
 constexpr int kRole = 46;       // 1; of the address, in the low two bits; then the outer ECN field
@@ -165,25 +165,18 @@ struct Departure {
     Duration slot;
 };
 
-// After set_endpoint(), which clears it.
+// After set_endpoint(), which clears it. A slot of over 32 ms is rounded to 32 us.
 inline void set_departure(Packet& packet, const Departure& departure) {
+    const int64_t slot = departure.slot / 1us;
     set_time(packet, departure.time);
-    packet.set_anno_u32(kSent, departure.slot.count());
+    packet.set_anno_u16(kEpoch, slot < 0x8000 ? slot : 0x8000 | slot / 32);
     packet.set_anno_u8(kRole, packet.anno_u8(kRole) | kTimed);
 }
 inline std::optional<Departure> departure(const Packet& packet) {
-    if (!(packet.anno_u8(kRole) & kTimed))
+    const unsigned slot = packet.anno_u16(kEpoch);
+    if (!(packet.anno_u8(kRole) & kTimed) || slot == 0)
         return std::nullopt;
-    return Departure{time(packet), Duration(packet.anno_u32(kSent))};
-}
-
-// When a cell that has come in was sent, in microseconds on the peer's clock; or zero.
-inline void set_sent(Packet& packet, uint32_t time) {
-    packet.set_anno_u32(kSent, time);
-    packet.set_anno_u8(kRole, packet.anno_u8(kRole) & ~kTimed);
-}
-inline uint32_t sent(const Packet& packet) {
-    return departure(packet) ? 0 : packet.anno_u32(kSent);
+    return Departure{time(packet), slot <= 0x8000 ? slot * 1us : (slot - 0x8000) * 32us};
 }
 
 // An SPI and a sequence number, or zeros.

@@ -46,7 +46,7 @@ int PathClock::initialize(ErrorHandler* errh) {
 }
 
 void PathClock::take_state(Element* old, ErrorHandler*) {
-    if (const PathClock* before = inherit<PathClock>(old)) {
+    if (PathClock* before = inherit<PathClock>(old)) {
         slots_ = before->slots_;
         missed_slots_ = before->missed_slots_;
         last_missed_ = before->last_missed_;

@@ -29,7 +29,7 @@ class PathClock : public PathElement, protected Clock::Scheduler {
     // Plans one turn, and sends what it is for. Returns the bytes that it took on the wire, or zero
     // if there was nothing to pull.
     size_t take_turn(Time departure);
-    Rate rate() const { return path().pace.current; }
+    Rate rate() { return path().pace.current; }
 
     Duration lead() const final { return configured_.lead; }
     Duration slot() const final { return configured_.slot; }

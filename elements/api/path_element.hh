@@ -18,11 +18,12 @@ class PathElement : public BaseElement, public Layer {
     }
 
   protected:
-    PathStack& path() const { return *path_; }
+    // A Script may call a handler before initialize(). The path may then be empty still.
+    PathStack& path() { return path_ ? *path_ : PathStack::so_far(this); }
 
     // For a handler that would show on the WAN. Under a leak budget, it refuses and returns true.
-    bool refuses(ErrorHandler* errh) const {
-        return path_->governed && errh->error("%s", PathStack::kRefusal) < 0;
+    bool refuses(ErrorHandler* errh) {
+        return path().governed && errh->error("%s", PathStack::kRefusal) < 0;
     }
 
   private:

@@ -41,6 +41,7 @@ class PathStack {
     // are followed, and no further than the next element that picks a path or a peer.
     static std::optional<std::vector<PathStack*>>
     measured_after(Element* from, int output, bool every_branch, ErrorHandler* errh);
+    static PathStack& so_far(Element* layer);          // an empty one, if it has not been found yet
     static std::deque<PathStack>& all(Router* router); // that have been found so far
     static int check_only_sealed_input(Element* carrier, ErrorHandler* errh);
 
@@ -92,6 +93,7 @@ class PathStack {
         size_t packet_size = 0;
         Duration peer_gap{}; // zero if unknown
         bool peer_is_abrupt = false;
+        bool has_keys = false; // an element before its input 1 has taken charge of them
     } seal;
     std::function<bool()> group_passes; // for one of several paths that work only together
 

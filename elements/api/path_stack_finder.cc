@@ -52,6 +52,7 @@ void walk(Element* from, Direction direction, int port, std::function<bool(const
 
 struct Paths {
     std::deque<PathStack> all;
+    PathStack empty;
     std::unordered_map<const Layer*, PathStack*> by_layer; // the first, for one that has several
 };
 
@@ -77,7 +78,7 @@ class PathFinder {
         if (clocked_)
             find_above();
         path_.head_ = members_.size() - 1;
-        if (find_below() < 0 || claim_layers() < 0 ||
+        if (find_below() < 0 || register_layers() < 0 ||
             (path_.seal_ && (check_order() < 0 || check_way_out() < 0 || check_way_in() < 0)))
             return -1;
         for (const PathStack::Member& member : members_)
@@ -142,7 +143,7 @@ class PathFinder {
         return 0;
     }
 
-    int claim_layers() {
+    int register_layers() {
         Paths& paths = attachment<Paths>(head_->router());
         for (size_t i = 0; i < members_.size(); ++i) {
             const Role role = members_[i].layer->role();
@@ -270,6 +271,12 @@ std::deque<PathStack>& PathStack::all(Router* router) {
     return attachment<Paths>(router).all;
 }
 
+PathStack& PathStack::so_far(Element* layer) {
+    Paths& paths = attachment<Paths>(layer->router());
+    const auto found = paths.by_layer.find(layer_at(layer));
+    return found == paths.by_layer.end() ? paths.empty : *found->second;
+}
+
 PathStack* PathStack::assemble(Element* head, Layer* layer, ErrorHandler* errh) {
     PathStack& path = all(head->router()).emplace_back();
     path.refused_ = PathFinder(path, {layer, head}, errh).find() < 0;
@@ -299,7 +306,9 @@ PathStack* PathStack::of(Element* element, ErrorHandler* errh) {
 PathStack* PathStack::entered_by(Element* from, int output, ErrorHandler* errh) {
     Element* seal = nullptr;
     walk(from, kDownstream, output, [&](const Hop& hop) {
-        if (!seal && hop.is(Role::seal) && hop.port == 1)
+        if (hop.from != from && hop.from_port != 0)
+            return false;
+        if (hop.is(Role::seal) && hop.port == 1)
             seal = hop.element;
         return !hop.is(Role::seal) && !hop.is_boundary() && hop.element->output_is_push(0);
     });

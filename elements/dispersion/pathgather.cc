@@ -25,13 +25,6 @@ int PathGather::configure(Vector<String>& conf, ErrorHandler* errh) {
     return 0;
 }
 
-int PathGather::initialize(ErrorHandler* errh) {
-    if (join_clock(errh) < 0)
-        return -1;
-    clock().add(this);
-    return 0;
-}
-
 void PathGather::take_state(Element* old, ErrorHandler*) {
     PathGather* before = inherit<PathGather>(old);
     if (!before || before->scheme_ != scheme_)

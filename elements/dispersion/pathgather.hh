@@ -75,7 +75,7 @@ class PathGather : public surelink::BaseElement, surelink::Clock::Alarm {
     const char* processing() const override { return PUSH; }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
-    int initialize(ErrorHandler* errh) override;
+    int initialize(ErrorHandler* errh) override { return join_clock(errh, this); }
     void take_state(Element* old, ErrorHandler*) override;
     void add_handlers() override;
 

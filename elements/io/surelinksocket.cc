@@ -156,11 +156,13 @@ void SurelinkSocket::on_push(int, PacketPtr packet) {
     if (!set_exit(one))
         return count_drop(Drop::no_device);
     std::optional<anno::Departure> due = anno::departure(*packet);
-    // A scheduler that is no PathClock gives its cells just a timestamp.
+    // Those of a scheduler that is no PathClock, or that a second tunnel seals, have only a timestamp.
     if (const auto* scheduler = due ? nullptr : clock().filling(anno::time(*packet)))
         due = {anno::time(*packet), scheduler->slot()};
     SenderThread::Departure departure;
-    if (due && Clock::recent() - due->time <= tolerance(due->slot))
+    // A stock element may have held it back, or changed its timestamp. No lead is a second long.
+    if (due && Clock::recent() - due->time <= tolerance(due->slot) &&
+        due->time < Clock::recent() + 1s)
         departure = {Clock::to_monotonic(due->time), due->slot, tolerance(due->slot)};
     if (!clock().fills_slot())
         task_.reschedule(); // the clock flushes only after a slot

@@ -56,7 +56,7 @@ int StealthSampler::join(PathStack& own, ErrorHandler*) {
     return 0;
 }
 
-size_t StealthSampler::default_log_size() const {
+size_t StealthSampler::default_log_size() {
     if (!scheduled_)
         return 4096;
     const auto bytes = double(path().top_rate().bytes_in(from_seconds(kLoggedSeconds)));

@@ -172,7 +172,7 @@ class StealthSampler : public surelink::PathElement, surelink::Clock::Alarm {
 
     int set_share(const String& text, ErrorHandler* errh);
     int set_verdict(const String& text, ErrorHandler* errh);
-    size_t default_log_size() const;
+    size_t default_log_size();
 
     surelink::Share share_;
     std::optional<surelink::Key> key_;

@@ -39,7 +39,8 @@ void BusyThread::run() {
         else if (may_spin_ && next - filled <= kDenseGap)
             sched_yield();
         else
-            sleep_until(std::min(end_of_short_sleep(now, departure, next - filled), now + kLongestSleep));
+            sleep_until(
+                std::min(end_of_short_sleep(now, departure, next - filled), now + kLongestSleep));
     }
 }
 

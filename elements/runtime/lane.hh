@@ -60,7 +60,7 @@ class Lane {
     bool foreign() const;
 
     // These return at once. The push or the call is made later, inside the lane. False, with the
-    // packet left to the caller, if 8192 are waiting.
+    // packet left to the caller, if 8192 are waiting. Calls may overtake pushes.
     bool push_later(Element* element, int port, Packet* packet);
     void call_later(std::function<void()> call);
 

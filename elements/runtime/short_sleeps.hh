@@ -22,7 +22,8 @@ constexpr Duration kDenseGap = 3ms, kApproach = 1ms;
 
 // When to wake next, on the way to a departure that is `gap` from its neighbour.
 inline Duration end_of_short_sleep(Duration now, Duration departure, Duration gap) {
-    return gap <= kDenseGap ? now + kShortSleep : std::max(now + kShortSleep, departure - kApproach);
+    return gap <= kDenseGap ? now + kShortSleep
+                            : std::max(now + kShortSleep, departure - kApproach);
 }
 
 inline Duration monotonic_now() {

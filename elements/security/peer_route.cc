@@ -67,14 +67,14 @@ void PeerRoute::review(PathControl& control, Time now) {
     const bool pinned = to.local != 0 && control.settings.endpoint && !exit;
     const auto chosen = std::exchange(own_choice_, pinned ? source_for(unpinned) : source);
     if (pinned && own_choice_ && same_remote && !(own_choice_ == chosen))
-        control.addresses.handle_new_way(unpinned, now);
+        control.addresses.handle_route_change(unpinned, now);
     else if (source && same_remote && !(source == before))
-        control.addresses.handle_new_way(std::nullopt, now);
+        control.addresses.handle_route_change(std::nullopt, now);
     if (source || to.port == 0)
         return;
     for (const Endpoint& other : control.settings.endpoints())
         if (source_for(other))
-            return control.addresses.handle_new_way(other, now);
+            return control.addresses.handle_route_change(other, now);
 }
 
 } // namespace surelink

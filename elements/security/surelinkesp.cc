@@ -196,7 +196,7 @@ void SurelinkESP::seal(PacketPtr packet, uint8_t next_header) {
         return count_drop(Drop::no_memory);
     if (!sa->seal(writable_bytes_of(*sealed), payload, next_header, sequence))
         return count_drop(Drop::no_key);
-    const std::optional<anno::Departure> departure = anno::departure(*sealed);
+    const auto departure = clocked_ ? anno::departure(*sealed) : std::nullopt;
     anno::clear(*sealed);
     ++count_;
     wire_meter_.add_sent(sealed->length() + to.overhead());
@@ -246,7 +246,7 @@ void SurelinkESP::open(PacketPtr packet) {
     }
     const uint8_t role = cell->anno_u8(anno::kRole) & ~anno::kShuffled;
     cell->set_anno_u8(anno::kRole, role | (loss_window_ > 1 ? anno::kShuffled : 0));
-    anno::set_sent(*cell, 0);
+    cell->set_anno_u32(anno::kSent, 0);
     anno::set_number(*cell, spi, opened.sequence);
     cell->set_anno_u16(anno::kEpoch, sa->epoch);
     anno::set_next_header(*cell, opened.next_header);

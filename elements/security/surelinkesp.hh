@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/base/rate_meter.hh"
+#include "core/keys/installed_keys.hh"
 #include "elements/api/path_element.hh"
 #include "elements/security/key_log.hh"
 #include "elements/security/peer_route.hh"
@@ -317,15 +318,18 @@ class SurelinkESP : public surelink::PathElement,
 
     surelink::OutboundSa* outbound() { return halted_ ? nullptr : control_->outbound(); }
     surelink::Endpoint remote() const { return control_->remote().value_or(surelink::Endpoint()); }
+    surelink::InstalledKeys* installed() const {
+        return dynamic_cast<surelink::InstalledKeys*>(control_->exchange.get());
+    }
     bool has_shim() const;
 
     surelink::KeyingSettings configured_; // the control has those in force
     bool size_given_ = false, self_keyed_ = false, ecn_ = false, padding_ = true;
     unsigned loss_window_ = 1;
-    String device_, key_log_path_;
+    String device_;
     std::optional<surelink::Address> local_address_;
 
-    bool only_cells_ = false, sampled_ = false;
+    bool clocked_ = false, only_cells_ = false, sampled_ = false;
     size_t alignment_ = 0; // bytes of ESP padding that a TFCPad's own SIZE needs
 
     std::unique_ptr<surelink::PathControl> control_;

@@ -3,16 +3,13 @@
 
 #include "surelinkesp.hh"
 
-#include "core/keys/installed_keys.hh"
-
 CLICK_DECLS
 using namespace surelink;
 
 int SurelinkESP::install(const SaKeys& keys, bool outbound, ErrorHandler* errh) {
-    auto* installed = dynamic_cast<InstalledKeys*>(control_->exchange.get());
-    if (!installed)
+    if (configured_.has_peer || !installed())
         return errh->error("this path gets its keys from handshakes; remove PEER to install them");
-    if (!installed->install(keys, outbound, system_random))
+    if (!installed()->install(keys, outbound, system_random))
         return errh->error("that SPI is in use; a new SA needs a new SPI and a new key");
     key_log_.add(keys, remote());
     do_chores(Clock::now());
@@ -89,7 +86,7 @@ void SurelinkESP::add_keying_handlers() {
                  [](const Hello& hello) { return !(hello.options & kOptionUnpadded); });
     expose_hello("peer_options", [](const Hello& hello) { return hello.options; });
     const auto rekey = [this](const String&, ErrorHandler* errh) {
-        if (!configured_.has_peer)
+        if (installed())
             return errh->error("only a path with a PEER can rekey");
         if (refuses(errh))
             return -1;

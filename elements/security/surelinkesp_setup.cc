@@ -3,7 +3,6 @@
 
 #include "surelinkesp.hh"
 
-#include "core/keys/installed_keys.hh"
 #include "core/shaping/shuffle.hh"
 
 #include <cerrno>
@@ -12,7 +11,7 @@ CLICK_DECLS
 using namespace surelink;
 
 int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
-    String peer, endpoint, psk_file, max_receive_rate, local_address;
+    String peer, endpoint, psk_file, max_receive_rate, local_address, key_log;
     unsigned packet_size = configured_.packet_size;
     unsigned min_packet_size = configured_.min_packet_size, loss_window = 0;
     Timestamp rekey = to_timestamp(configured_.rekey_after);
@@ -35,7 +34,7 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
                 .read("ECN", ecn_)
                 .read("REKEY", rekey)
                 .read("REKEY_CELLS", configured_.rekey_cells)
-                .read("KEYLOG", key_log_path_)
+                .read("KEYLOG", key_log)
                 .read("SELF_KEYED", self_keyed_)
                 .complete() < 0 ||
         !read_key_file("PSK_FILE", psk_file, configured_.psk, errh) ||
@@ -82,31 +81,32 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
         configured_.options = kOptionUnpadded;
         configured_.lowest_rate = Rate(packet_size * 8 * (1s / kKeepalive));
     }
+    if (!key_log.empty() && !key_log_.open(key_log.c_str()))
+        return errh->error("KEYLOG %s: %s", key_log.c_str(), strerror(errno));
+    // An element before input 1 may give it another key exchange.
+    control_ =
+        std::make_unique<PathControl>(configured_, static_cast<Observer&>(*this), system_random);
+    control_->exchange = std::make_unique<InstalledKeys>(*control_, !self_keyed_);
     return 0;
 }
 
 int SurelinkESP::join(PathStack& own, ErrorHandler* errh) {
-    const bool clocked = own.has(Role::clock);
-    only_cells_ = clocked && own.has(Role::cells);
+    clocked_ = own.has(Role::clock);
+    only_cells_ = clocked_ && own.has(Role::cells);
     sampled_ = own.has(Role::sampler);
-    if (clocked && !padding_)
+    if (clocked_ && !padding_)
         return errh->error("%s has PADDING false; remove that, or this element", name().c_str());
-    if (clocked && configured_.has_peer && !only_cells_)
-        return errh->error(
-            "put a TFCPad before this element, or the sizes of packets show on the WAN");
     if (own.has(Role::feedback))
         configured_.options |=
             kOptionCanShim | (own.feedback.controls || sampled_ ? kOptionWantsShim : 0);
-    if (clocked)
+    if (clocked_)
         configured_.lowest_rate = own.lowest_rate();
     configured_.layer_bytes = std::max(configured_.layer_bytes, own.bytes_above(*this, {}));
     if (own.fixed_cell_size && fit_cell_size(own, errh) < 0)
         return -1;
 
-    control_ =
-        std::make_unique<PathControl>(configured_, static_cast<Observer&>(*this), system_random);
-    if (!configured_.has_peer)
-        control_->exchange = std::make_unique<InstalledKeys>(*control_, !self_keyed_);
+    control_->reconfigure(configured_, *this);
+    control_->cell_size = configured_.packet_size;
     own.seal.meter = &wire_meter_;
     own.seal.probe_key = [this](uint32_t spi, bool is_outbound) -> const Key* {
         const auto key_of = [spi](const auto* sa) {
@@ -140,9 +140,11 @@ int SurelinkESP::fit_cell_size(const PathStack& own, ErrorHandler* errh) {
 }
 
 int SurelinkESP::check_layers(ErrorHandler* errh) {
-    if (!control_->exchange)
+    if (configured_.has_peer && installed())
         return errh->error("PEER needs a SurelinkKeys before input 1");
-    if (configured_.has_peer && padding_ && !path().has(Role::clock))
+    if (!installed() && clocked_ && !only_cells_)
+        return errh->error("put a TFCPad before the SlotScheduler, or the sizes of packets show");
+    if (!installed() && padding_ && !clocked_)
         return errh->error("PEER needs a SlotScheduler before input 0, with no queue between; "
                            "or PADDING false, which hides neither sizes nor times");
     if (size_given_ && padding_ && !only_cells_)
@@ -157,7 +159,7 @@ int SurelinkESP::check_layers(ErrorHandler* errh) {
 
 int SurelinkESP::find_route(ErrorHandler* errh) {
     Carrier* carrier = path().carrier();
-    if (carrier && configured_.has_peer)
+    if (carrier && !installed())
         (route_.carrier = carrier)->watch([this] { route_.review(*control_, Clock::now()); });
     if (configured_.looked_up)
         route_.next_read = clock().origin();
@@ -174,18 +176,16 @@ int SurelinkESP::initialize(ErrorHandler* errh) {
     if (PathElement::initialize(errh) < 0 || check_layers(errh) < 0 || join_clock(errh) < 0 ||
         find_route(errh) < 0)
         return -1;
-    if (!key_log_path_.empty() && !key_log_.open(key_log_path_.c_str()))
-        return errh->error("KEYLOG %s: %s", key_log_path_.c_str(), strerror(errno));
-    if (configured_.has_peer && !padding_)
+    if (!installed() && !padding_)
         next_tick_ = clock().origin();
     clock().add(this);
     metered_since_ = Clock::now();
-    if (!self_keyed_)
+    if (!self_keyed_ || !installed())
         return 0;
     Key random;
     system_random(random);
     const SaKeys keys = SaKeys::derive(kFirstSpi, random);
-    static_cast<InstalledKeys&>(*control_->exchange).install(keys, false, system_random);
+    installed()->install(keys, false, system_random);
     return install(keys, true, errh);
 }
 

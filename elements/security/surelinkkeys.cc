@@ -35,11 +35,11 @@ int SurelinkKeys::initialize(ErrorHandler* errh) {
             return -1;
         const std::string seal = path->name(Role::seal);
         PathControl* control = path->seal.control;
-        if (!control || (control->settings.has_peer && control->exchange))
-            return errh->error("%s already has its keys", seal.c_str());
+        if (!control || std::exchange(path->seal.has_keys, true))
+            return errh->error("%s already has a SurelinkKeys", seal.c_str());
         const KeyingSettings& settings = control->settings;
-        if (!outputs_.emplace(control->observer, port).second ||
-            (settings.has_peer && !names.emplace(settings.peer, settings.path).second))
+        outputs_.emplace(control->observer, port);
+        if (settings.has_peer && !names.emplace(settings.peer, settings.path).second)
             return errh->error("output %d repeats a PEER and PATH; number a peer's paths from 0",
                                port);
         if (!settings.has_peer) {

@@ -117,7 +117,7 @@ void CongestionFeedback::remove_shim(PacketPtr packet) {
         packet->set_anno_u16(anno::kEpoch, position->epoch);
         packet->set_anno_u32(anno::kSequence, position->sequence);
     }
-    anno::set_sent(*packet, std::max(arrival.shim.time, 1U));
+    packet->set_anno_u32(anno::kSent, std::max(arrival.shim.time, 1U));
     packet->pull(Shim::kSize);
     // An AGGFRAG payload starts with its sub-type, 0; an IP packet with its version.
     const unsigned version = packet->length() && !framed_ ? ip::version(bytes_of(*packet)) : 0;

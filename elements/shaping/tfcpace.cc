@@ -16,13 +16,6 @@ int TFCPace::configure(Vector<String>& conf, ErrorHandler* errh) {
     return 0;
 }
 
-int TFCPace::initialize(ErrorHandler* errh) {
-    if (join_clock(errh) < 0)
-        return -1;
-    clock().add(this);
-    return 0;
-}
-
 void TFCPace::take_state(Element* old, ErrorHandler*) {
     TFCPace* before = inherit<TFCPace>(old);
     if (!before)
@@ -35,7 +28,7 @@ void TFCPace::take_state(Element* old, ErrorHandler*) {
 
 void TFCPace::on_push(int, PacketPtr cell) {
     ++count_;
-    const uint32_t departure = anno::sent(*cell);
+    const uint32_t departure = cell->anno_u32(anno::kSent);
     if (delay_ == 0s || departure == 0) {
         unpaced_ += departure == 0;
         return output(0).push(cell.release());

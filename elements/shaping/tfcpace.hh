@@ -79,7 +79,7 @@ class TFCPace : public surelink::BaseElement, surelink::Clock::Alarm {
     const char* flow_code() const override { return "x/x"; }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
-    int initialize(ErrorHandler* errh) override;
+    int initialize(ErrorHandler* errh) override { return join_clock(errh, this); }
     void take_state(Element* old, ErrorHandler*) override;
     void add_handlers() override;
 

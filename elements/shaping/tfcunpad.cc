@@ -34,13 +34,6 @@ int TFCUnpad::set_limits(unsigned window, Duration timeout, ErrorHandler* errh) 
     return 0;
 }
 
-int TFCUnpad::initialize(ErrorHandler* errh) {
-    if (join_clock(errh) < 0)
-        return -1;
-    clock().add(this);
-    return 0;
-}
-
 void TFCUnpad::take_state(Element* old, ErrorHandler*) {
     TFCUnpad* before = inherit<TFCUnpad>(old);
     if (!before)

@@ -60,7 +60,7 @@ TEST_F(Roam, OnASlowPathTheMessagesDoNotWaitForTheNextCell) {
     start();
     run(10s);
     a.address = elsewhere;
-    a.control->addresses.handle_new_way(std::nullopt, now);
+    a.control->addresses.handle_route_change(std::nullopt, now);
     run(35ms);
     EXPECT_EQ(b.control->remote(), elsewhere);
 }
@@ -77,7 +77,7 @@ TEST(Roaming, WorksAtAnyMomentOfAHandshakeOrARekey) {
                 pair.start();
                 pair.run(begin + offset);
                 pair.a.address = at("203.0.113.1:999");
-                pair.a.control->addresses.handle_new_way(std::nullopt, pair.now);
+                pair.a.control->addresses.handle_route_change(std::nullopt, pair.now);
                 if (!caller_moves && begin == 0ms)
                     continue; // nobody could know where it has gone
                 pair.run(150ms);
@@ -148,7 +148,7 @@ TEST_F(Roam, AnAddressFromDnsGetsOnlyChallengesUntilItAnswers) {
     a.settings.looked_up = true;
     start();
     run(1s);
-    a.control->addresses.handle_new_way(elsewhere, now);
+    a.control->addresses.handle_route_change(elsewhere, now);
     run(20s);
     EXPECT_EQ(a.control->remote(), b.address);
     EXPECT_LE(bytes_to(elsewhere), 64 * 1400U);
@@ -168,7 +168,7 @@ TEST_F(Roam, APeerBehindANatFollowsAHubThatHasAnnouncedItsAddress) {
     EXPECT_TRUE(flowing());
     EXPECT_LT(bytes_to(elsewhere), 15 * 1400U);
     b.address = elsewhere;
-    b.control->addresses.handle_new_way(std::nullopt, now);
+    b.control->addresses.handle_route_change(std::nullopt, now);
     EXPECT_LT(time_to_resume(), 35ms);
     EXPECT_EQ(handshakes(), 1U);
 }

@@ -138,3 +138,38 @@ def test_a_compound_refuses_an_argument_that_none_of_its_layers_takes(driver, tm
     result = attempt(driver, tmp_path, "-qe", PRELUDE + lone_path(f"RATE 2Mbps, {argument}"))
     assert result.returncode == 1
     assert argument.split()[0] in result.stderr.partition("SurelinkESP")[2]
+
+
+def test_keys_belong_to_the_seal_at_the_end_of_first_outputs(driver, tmp_path):
+    write_keys(tmp_path)
+    graph = f"""Idle -> p :: SurelinkPath(RATE 1Mbps, PEER "{PUBLIC["b"]}") -> Discard;
+                Idle -> SurelinkKeys(a.key) -> t :: Tee -> Counter -> [1]p[1] -> Discard;
+                Idle -> other :: SurelinkESP -> Discard; t[1] -> [1]other[1] -> Discard;
+                DriverManager(stop)"""
+    assert simulate(driver, tmp_path, graph, "p/esp.state") == ["listening"]
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        f"""Idle -> p :: SurelinkPath(RATE 1Mbps, PROBES 2%, PEER "{PUBLIC["b"]}") -> Discard;
+            Idle -> SurelinkKeys(a.key) -> [1]p[1] -> Discard;""",
+        "Idle -> p :: SurelinkUnpaddedPath(PROBES 2%) -> Discard; Idle -> [1]p[1] -> Discard;",
+    ],
+    ids=["keyed", "unpadded"],
+)
+def test_a_script_may_use_handlers_before_the_layers_are_initialized(click, tmp_path, graph):
+    write_keys(tmp_path)
+    (listing,) = simulate(click, tmp_path, graph + "DriverManager(stop)", "list")
+    names = [name for name in listing.split() if name.startswith("p/")]
+    asked = (f"{name}.handlers" for name in names)
+    tables = simulate(click, tmp_path, graph + "DriverManager(stop)", *asked)
+    reads = [
+        f"init x $({name}.{row.split()[0]})"
+        for name, table in zip(names, tables, strict=True)
+        for row in table.splitlines()
+        if row.split()[-1].startswith("r") and row.split()[0] not in ("probes", "acks")
+    ]
+    assert len(reads) > 80
+    early = f"Script(TYPE PASSIVE, {', '.join(reads)}); {graph} DriverManager(stop)"
+    assert simulate(click, tmp_path, early, "p/esp.count") == ["0"]

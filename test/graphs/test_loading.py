@@ -56,6 +56,7 @@ MISTAKES = {
     "Idle -> [1]e[1] -> TFCUnpad -> Discard; Idle -> [1]f[1] -> Discard": "must mirror the way out",
     SPLIT.format("1 2 3"): "give 2 weights",
     SPLIT.format("0 0"): "at least one weight",
+    "Idle -> " + ESP.format("", KEYS) + f"; {KEYS} -> [1]e": "already has a SurelinkKeys",
     KEYS + " -> Discard": "to input 1 of a SurelinkESP",
     "Idle -> SurelinkKeys(absent.key) -> Discard": "No such file",
     "Idle -> SurelinkKeys(/dev/null) -> Discard": "must hold one key",
