@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from ipaddress import IPv4Address, IPv6Address
 from pathlib import Path
@@ -15,7 +15,10 @@ from surelink.audit.packets import ABSENT, Integers, Packets
 from surelink.config.values import Network
 from surelink.errors import SurelinkError
 
-MAX_DIRECTIONS = 32  # of one batch: the busiest
+MAX_DIRECTIONS = 512  # of one batch, beside those that are followed: the busiest
+MAX_KINDS = 16  # of unreadable frames that are named
+
+_Key = tuple[int, ...]  # of a direction: the IP version, halves of addresses, and ports on loopback
 
 
 @dataclass(frozen=True, order=True)
@@ -52,15 +55,22 @@ class Census:
     untimed: int = 0  # these are in batches, with the latest time before them
     unknown_links: list[int] = field(default_factory=list)
     cut_short: bool = False
+    crowded_with_spis: int = 0  # of those crowded out, the ones that may be a tunnel's
+    unreadable_kinds: dict[str, int] = field(default_factory=dict)
 
 
 def read(
-    path: Path, selection: Selection | None = None, census: Census | None = None
+    path: Path,
+    selection: Selection | None = None,
+    census: Census | None = None,
+    followed: Container[Direction] = (),
 ) -> Iterator[tuple[Direction, Packets]]:
     """Each direction's batches come in the capture's order. Of those that cover the same stretch
-    of the file, the busiest comes first."""
+    of the file, the busiest comes first. A direction that has come once misses no packet while it
+    is in `followed`, however many others there are: a hole would look like a pause."""
     census = census or Census()
     latest = 0
+    known: dict[_Key, Direction] = {}
     for frames in _frames(path, census):
         untimed = frames.time == records.NO_TIME
         if untimed.any():
@@ -77,10 +87,24 @@ def read(
         if decoded.unreadable.any():
             links = {*census.unknown_links, *np.unique(frames.link).tolist()}
             census.unknown_links = sorted(links - headers.LINKS.keys())
-        groups = _busiest(decoded, np.flatnonzero(chosen))
-        census.crowded_out += int(chosen.sum()) - sum(map(len, groups))
-        for rows in groups:
-            yield _direction(decoded, rows[0]), decoded.packets[rows]
+            _name_unreadable(decoded.unreadable_types, census.unreadable_kinds)
+        known = {key: direction for key, direction in known.items() if direction in followed}
+        for key, rows in _busiest(decoded, np.flatnonzero(chosen), known):
+            if key not in known:
+                known[key] = _direction(decoded, rows[0])
+            chosen[rows] = False
+            yield known[key], decoded.packets[rows]
+        census.crowded_out += int(chosen.sum())
+        census.crowded_with_spis += int(np.sum(decoded.packets.fields["spi"][chosen] > 0))
+
+
+def _name_unreadable(ether_types: Integers, kinds: dict[str, int]) -> None:
+    types, counts = np.unique(ether_types, return_counts=True)
+    for place in np.argsort(-counts, kind="stable"):
+        name = headers.name_unreadable(int(types[place]))
+        if name not in kinds and len(kinds) >= MAX_KINDS:
+            name = "further kinds"
+        kinds[name] = kinds.get(name, 0) + int(counts[place])
 
 
 def read_crossing(path: Path, inside: Sequence[Network]) -> Iterator[tuple[bool, Packets]]:
@@ -136,22 +160,29 @@ def _matches(decoded: Decoded, selection: Selection) -> Mask:
     return matches
 
 
-def _busiest(decoded: Decoded, rows: Integers) -> list[Integers]:
-    """Those rows, by direction."""
+def _busiest(
+    decoded: Decoded, rows: Integers, kept: Container[_Key]
+) -> list[tuple[_Key, Integers]]:
+    """Those rows, by direction. The kept directions are there even if they are not the busiest."""
     if not len(rows):
         return []
     source, destination, fields = decoded.source, decoded.destination, decoded.packets.fields
     looped = (source[0] == destination[0]) & (source[1] == destination[1])
     ports = (fields["source_port"] * looped, fields["destination_port"] * looped)
-    columns = (column[rows] for column in (decoded.version, *source, *destination, *ports))
+    columns = [column[rows] for column in (decoded.version, *source, *destination, *ports)]
     keys = [column for column in columns if (column != column[0]).any()]
     if not keys:
-        return [rows]
+        return [(tuple(int(column[0]) for column in columns), rows)]
     order = np.lexsort(keys)
     differs = np.logical_or.reduce([np.diff(key[order]) != 0 for key in keys])
     edges = np.concatenate(([0], np.flatnonzero(differs) + 1, [len(rows)]))
-    busiest = np.argsort(-np.diff(edges), kind="stable")[:MAX_DIRECTIONS]
-    return [rows[order[edges[i] : edges[i + 1]]] for i in busiest]
+    busiest = np.argsort(-np.diff(edges), kind="stable")
+    found = zip(*(column[order[edges[busiest]]].tolist() for column in columns), strict=True)
+    return [
+        (key, rows[order[edges[i] : edges[i + 1]]])
+        for rank, (i, key) in enumerate(zip(busiest.tolist(), found, strict=True))
+        if rank < MAX_DIRECTIONS or key in kept
+    ]
 
 
 def _direction(decoded: Decoded, row: int) -> Direction:

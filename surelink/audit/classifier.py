@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import ndimage, special, stats
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_selection import f_classif
 from sklearn.linear_model import LogisticRegression
@@ -26,9 +26,22 @@ CONFIDENCE = 0.99
 LEAST_WINDOWS = 24
 BLOCKS = 10
 NEIGHBOURS = 12  # on each side, from which a feature's drift is taken
+_TRIMMED = 3  # of those neighbours, the highest and the lowest are left out
+RECENT = 7  # windows before each one, whose median is taken
 MOST_FEATURES = 48  # that a model is given
 
 Matrix = NDArray[np.float32]
+_VIEWS = ("", ", less its drift", ", less its recent median")
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Each feature in each view, as normal scores, which outliers cannot sway."""
+
+    names: list[str]
+    values: Matrix  # a row for each window
+    labels: Integers  # numbered from 0
+    seconds: float  # the mean length of a window
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,10 @@ class Guess:
 
 
 def guess(windows: Windows) -> Guess:
-    table = windows.table()
+    return guess_from(score(windows.table()))
+
+
+def score(table: Table) -> Scores:
     count = len(table.labels)
     if count < LEAST_WINDOWS:
         raise SurelinkError(
@@ -58,11 +74,19 @@ def guess(windows: Windows) -> Guess:
             "needed; check that the schedule has Unix times in seconds"
         )
     labels = np.unique(table.labels, return_inverse=True)[1]
+    names = [name + view for view in _VIEWS for name in table.names]
+    return Scores(names, _scores(table), labels, table.seconds)
+
+
+def guess_from(scored: Scores) -> Guess:
+    names, labels = scored.names, scored.labels
+    # In a single window the last view is a noisier copy of the second, and would displace it.
+    scores = scored.values[:, : len(names) // len(_VIEWS) * 2]
+    count = len(labels)
     first = count // 6
     shares = [n / (count - first) for n in Counter(labels[first:]).values()]
     if len(shares) < 2:
         raise SurelinkError("after its first sixth, the schedule has one label; mix them in time")
-    scores = _scores(table)
     with threadpool_limits(1):  # on matrices this small, more threads only wait for each other
         correct = sum(
             int(np.sum(_predict(scores[: b[0]], labels[: b[0]], scores[b]) == labels[b]))
@@ -70,13 +94,12 @@ def guess(windows: Windows) -> Guess:
         )
     accuracy = correct / (count - first)
     low, high = stats.binomtest(correct, count - first).proportion_ci(CONFIDENCE)
-    bps = [bits_per_guess(a, shares) / table.seconds for a in (accuracy, low)]
+    bps = [bits_per_guess(a, shares) / scored.seconds for a in (accuracy, low)]
     # For the upper end, the labels could have been even, and a score below chance is bad luck.
     best = max(high, 1 / len(shares) + high - accuracy)
-    bps.append(bits_per_guess(best, [1 / len(shares)] * len(shares)) / table.seconds)
-    names = table.names * 2
+    bps.append(bits_per_guess(best, [1 / len(shares)] * len(shares)) / scored.seconds)
     return Guess(
-        *(count, table.seconds, count - first, correct, max(shares)),
+        *(count, scored.seconds, count - first, correct, max(shares)),
         *(accuracy, float(low), float(high), bps[0], bps[1], bps[2]),
         confidence=CONFIDENCE,
         leaks=bool(low > max(shares)),
@@ -95,16 +118,18 @@ def bits_per_guess(accuracy: float, shares: list[float]) -> float:
 
 
 def _scores(table: Table) -> Matrix:
-    """Each feature as it is, and less its drift; both as normal scores, which outliers cannot
-    sway. No label is used."""
+    """No label is used."""
     rows, width = table.values.shape
-    scores = np.empty((rows, 2 * width), np.float32)
+    scores = np.empty((rows, len(_VIEWS) * width), np.float32)
     for i, column in enumerate(table.values.T):
         padded = np.pad(column, NEIGHBOURS, "reflect")
         around = np.lib.stride_tricks.sliding_window_view(padded, 2 * NEIGHBOURS + 1)
-        drift = stats.trim_mean(np.delete(around, NEIGHBOURS, axis=1), 0.15, axis=1)
-        for place, values in ((i, column), (width + i, column - drift)):
-            scores[:, place] = special.ndtri(stats.rankdata(values) / (rows + 1))
+        # Sorting rows this short is quicker than the partitioning that trim_mean does.
+        drift = np.sort(np.delete(around, NEIGHBOURS, axis=1))[:, _TRIMMED:-_TRIMMED].mean(axis=1)
+        before = np.concatenate((column[:1], column[:-1]))
+        recent = ndimage.median_filter(before, RECENT, origin=RECENT // 2, mode="nearest")
+        ranks = stats.rankdata([column, column - drift, column - recent], axis=1)
+        scores[:, i::width] = special.ndtri(ranks / (rows + 1)).T
     return scores
 
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from surelink.audit import gaps
 from surelink.audit.packets import FIELDS, Floats, Integers, Packets
 from surelink.audit.schedule import Schedule
 
-MAX_DIRECTIONS = 4
+MAX_DIRECTIONS = 4  # with the longest schedule
+MAX_SHORT_DIRECTIONS = 32  # with a short one
+MAX_ROWS = 24_000  # directions times windows, which sets the limit between those two
 MAX_SAMPLED = 20_000  # packets of a window; the rest are only counted
 PERCENTILES = (0, 2, 10, 25, 50, 75, 90, 98, 100)
 LATE_BY = (0.1, 0.3, 1, 3, 10, 30, 100)  # microseconds
@@ -36,32 +39,55 @@ class Windows:
 
     def __init__(self, schedule: Schedule) -> None:
         self._schedule = schedule
+        self._measured = _evened(schedule)
+        fitting = MAX_ROWS // max(1, len(schedule.labels))
+        self.room = min(max(fitting, MAX_DIRECTIONS), MAX_SHORT_DIRECTIONS)  # for directions
         self._streams: dict[str, _Stream] = {}
         self._first, self._last = math.inf, -math.inf
 
     def add(self, direction: str, packets: Packets) -> None:
-        if direction not in self._streams and len(self._streams) < MAX_DIRECTIONS:
-            self._streams[direction] = _Stream(self._schedule)
+        if direction not in self._streams and len(self._streams) < self.room:
+            self._streams[direction] = _Stream(self._measured)
         if direction in self._streams and len(packets):
             self._first = min(self._first, int(packets.time.min()))
             self._last = max(self._last, int(packets.time.max()))
             self._streams[direction].add(packets)
 
+    def unsampled(self) -> int:
+        """The packets that were only counted, because their window had MAX_SAMPLED already."""
+        return sum(stream.unsampled for stream in self._streams.values())
+
     def table(self) -> Table:
+        """Features that never vary, or that repeat another, are left out."""
         start, end = self._schedule.start, self._schedule.end
         covered = np.flatnonzero((end > self._first) & (start < self._last))
-        names, columns = [], []
+        named: dict[bytes, str] = {}
         for direction, stream in self._streams.items():
-            for name, column in stream.columns().items():
-                if len(covered) and np.ptp(column[covered]) > 0:
-                    names.append(f"{name} ({direction})")
-                    columns.append(column[covered] - np.median(column[covered]))
+            for name, whole in stream.columns().items():
+                column = whole[covered]
+                known = column[~np.isnan(column)]
+                if len(known) and np.ptp(known) > 0:
+                    centred = np.nan_to_num(column - np.median(known)).astype(np.float32)
+                    named.setdefault(centred.tobytes(), f"{name} ({direction})")
         return Table(
-            names,
-            np.array(columns, np.float32).reshape(len(names), len(covered)).T,
+            list(named.values()),
+            np.frombuffer(b"".join(named), np.float32).reshape(len(named), len(covered)).T,
             [self._schedule.labels[i] for i in covered],
             float(np.mean((end - start)[covered])) / 1e9 if len(covered) else 0,
         )
+
+
+def _evened(schedule: Schedule) -> Schedule:
+    """A longer window has a longer longest gap, and so on. Where the windows' lengths follow their
+    labels, that would pass for a leak, so they are cut to a length that nearly all reach."""
+    from scipy import stats  # which takes a second, and only a schedule needs
+
+    lengths, labels = schedule.end - schedule.start, np.array(schedule.labels)
+    groups = [lengths[labels == label] for label in np.unique(labels)]
+    if len(groups) < 2 or not np.ptp(lengths) or stats.kruskal(*groups).pvalue > 0.05:
+        return schedule
+    common = min(int(np.percentile(group, 5)) for group in groups)
+    return replace(schedule, end=schedule.start + np.minimum(lengths, common))
 
 
 @dataclass
@@ -71,6 +97,7 @@ class _Stream:
     parts: list[Packets] = field(default_factory=list)
     count: int = 0
     volume: int = 0
+    unsampled: int = 0
     tick: int = 0  # of the sender's clock, once it has been found
     phase: float = 0
     found: dict[str, Floats] = field(default_factory=dict)
@@ -86,11 +113,12 @@ class _Stream:
                 self.window = int(windows[own[0]])
             if self.count < MAX_SAMPLED:
                 self.parts.append(packets[own[: MAX_SAMPLED - self.count]])
+            self.unsampled += len(own) - min(len(own), max(0, MAX_SAMPLED - self.count))
             self.count += len(own)
             self.volume += int(packets.size[own].sum())
 
     def columns(self) -> dict[str, Floats]:
-        """What a window has too few packets for is zero there."""
+        """What a window has too few packets for is zero there, or NaN for a level of its gaps."""
         self._close()
         return self.found
 
@@ -104,15 +132,21 @@ class _Stream:
         row |= _spread("size", packets.size) | _headers(packets)
         if len(packets) > 1:
             times = np.sort(packets.time)
-            row |= _spread("gap", np.diff(times)) | self._timing(times)
-        for name, value in row.items():
-            if name not in self.found:
-                self.found[name] = np.zeros(len(self.schedule.labels))
-            self.found[name][self.window] = value
+            starts = gaps.departures(times)
+            row |= _spread("gap", np.diff(times)) | gaps.shares(times, starts)
+            row |= self._timing(times[starts])
+            self._record(gaps.levels(times, starts), otherwise=math.nan)
+        self._record(row, otherwise=0)
         self.parts, self.count, self.volume = [], 0, 0
 
+    def _record(self, row: Row, otherwise: float) -> None:
+        for name, value in row.items():
+            if name not in self.found:
+                self.found[name] = np.full(len(self.schedule.labels), otherwise, np.float64)
+            self.found[name][self.window] = value
+
     def _timing(self, times: Integers) -> Row:
-        """Where the packets fall between the ticks of the sender's clock. A delay that is the same
+        """Where departures fall between the ticks of the sender's clock. A delay that is the same
         for a whole window changes no gap, and shows only here."""
         if not self.tick and len(times) >= 16:
             self.tick = _find_tick(times)
@@ -175,8 +209,8 @@ def _find_tick(times: Integers) -> int:
     """The longest period on which the packets gather nearly as well as on any. It is a round one,
     or one of the usual gaps; in a stream without a clock, whichever fits by chance."""
     span = int(times[-1] - times[0])
-    gaps = np.diff(times)
-    usual = [round(int(gap), -3) for gap in np.percentile(gaps, (10, 50, 90), method="nearest")]
+    deciles = np.percentile(np.diff(times), (10, 50, 90), method="nearest")
+    usual = [round(int(gap), -3) for gap in deciles]
     ticks = [tick for tick in (*_ROUND_TICKS, *usual) if 10_000 <= tick <= span / 8]
     fit = {tick: abs(_resultant(times, tick)) for tick in ticks}
     good = [tick for tick in fit if fit[tick] >= 0.8 * max(fit.values())]

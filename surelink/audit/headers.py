@@ -1,6 +1,6 @@
 """Link, IP and transport headers, decoded for a whole batch of frames at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +15,21 @@ _FRAGMENT, _AH = 44, 51
 _EXTENSIONS = (0, 43, _FRAGMENT, _AH, 60)
 _IPV4, _IPV6, _PPPOE, _VLANS = 0x0800, 0x86DD, 0x8864, (0x8100, 0x88A8, 0x9100)
 _DHCP_PORTS = (67, 68, 546, 547)
+# ARP, RARP, LACP, PPPoE discovery, EAPOL, LLDP, PTP, Ethernet OAM and loop detection
+_LINK_CONTROL = (0x0806, 0x8035, 0x8809, 0x8863, 0x888E, 0x88CC, 0x88F7, 0x8902, 0x9000)
+_MAX_LLC = 1500  # an EtherType up to this is a length, and an LLC header follows
+_STP, _CISCO = 0x424203, 0xAAAA0300000C  # how their LLC headers start
+_PPP_CONTROL = 0x8000  # and above: PPP's protocols that carry no data
+_UNREADABLE = {
+    **dict.fromkeys((0x8847, 0x8848), "MPLS"),
+    **dict.fromkeys(_VLANS, "too many VLAN tags"),
+    **dict.fromkeys((_IPV4, _IPV6), "a cut or malformed IP header"),
+    0x88E5: "MACsec",
+    0x88E7: "provider backbone bridging",
+    _PPPOE: "PPPoE without plain IP",
+    0: "LLC",
+    ABSENT: "an unknown link type or a cut link header",
+}
 MAX_TAGS, MAX_EXTENSIONS = 4, 8
 
 LINKS = {  # the header's length, and where its EtherType is
@@ -39,7 +54,9 @@ class Decoded:
     source: tuple[Integers, Integers]  # the halves of an address; IPv4 is in the second
     destination: tuple[Integers, Integers]
     housekeeping: Mask  # ARP, neighbour discovery, DHCP, multicast: any link has them
-    unreadable: Mask  # an unknown link type, or an IP header that is cut off or malformed
+    unreadable: Mask  # neither whole IP headers nor housekeeping, so they may hide anything
+    # Of the unreadable frames alone; 0 for LLC.
+    unreadable_types: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
 
 
 class _Bytes:
@@ -91,7 +108,9 @@ def decode(frames: Frames) -> Decoded:
         | ((icmp_type >= 130) & (icmp_type <= 137))
         | ((protocol == UDP) & _among(fields["destination_port"], _DHCP_PORTS))
     )
-    unreadable = ~readable & _among(ether_type, (_IPV4, _IPV6, ABSENT))
+    unreadable = ~readable
+    if unreadable.any():
+        unreadable &= ~_link_control(frames, ip, ether_type)
     return Decoded(
         Packets(frames.time, size, {name: fields[name] for name in FIELDS}),
         np.where(readable, first >> 28, 0),
@@ -99,6 +118,26 @@ def decode(frames: Frames) -> Decoded:
         destination,
         housekeeping=np.where(readable, local, ~unreadable),
         unreadable=unreadable,
+        unreadable_types=np.where(_is_llc(ether_type), 0, ether_type)[unreadable],
+    )
+
+
+def name_unreadable(ether_type: int) -> str:
+    return _UNREADABLE.get(ether_type, f"EtherType {ether_type:#06x}")
+
+
+def _is_llc(ether_type: Integers) -> Mask:
+    return (ether_type >= 0) & (ether_type <= _MAX_LLC)
+
+
+def _link_control(frames: Frames, payload: Integers, ether_type: Integers) -> Mask:
+    """The frames that are known to carry nobody's data."""
+    get, llc = _Bytes(frames), _is_llc(ether_type)
+    return np.asarray(
+        _among(ether_type, _LINK_CONTROL)
+        | (get.field(llc, payload, 4) >> 8 == _STP)
+        | (get.field(llc, payload, 8) >> 16 & 2**48 - 1 == _CISCO)
+        | (get.field(ether_type == _PPPOE, payload - 2, 2) >= _PPP_CONTROL)
     )
 
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from itertools import filterfalse
+
 import numpy as np
 
 from surelink.audit.capture import Direction
@@ -10,8 +13,8 @@ from surelink.audit.packets import ABSENT, Packets
 from surelink.audit.streams import Streams
 from surelink.audit.tallies import Gaps, Timeline, Values
 
-MAX_PROFILES = 64
-MAX_PROTOCOLS = 4  # of one batch: the busiest
+MAX_PROFILES = 512  # both ways of 256 peers
+MAX_PROTOCOLS = 4  # of one batch, beside those that have a profile: the busiest
 LEAST_PACKETS = 20
 COUNTED = ("dscp", "ecn", "df", "ttl", "flow_label", "source_port", "destination_port", "spi")
 PROTOCOLS = {1: "ICMP", 4: "IPIP", 6: "TCP", 17: "UDP", 47: "GRE", 50: "ESP", 58: "ICMPv6"}
@@ -22,6 +25,7 @@ ECN_CE = 3
 class Profile:
     def __init__(self, direction: Direction, protocol: int, grid: int = GRID) -> None:
         self.direction = direction
+        self.number = protocol
         self.protocol = PROTOCOLS.get(protocol, f"protocol {protocol}")
         self.packets = self.bytes = 0
         self.sizes = Values()  # without signalling
@@ -82,28 +86,39 @@ class Profile:
         """Whether most payloads start with a word that recurs, as in ESP, WireGuard and OpenVPN."""
         spis = self.fields["spi"]
         unpaired = self.sizes.total - self.streams.pairs
-        return spis.total > 0 and unpaired <= max(2, spis.total // 5)
+        return self.streams.overflowed or (spis.total > 0 and unpaired <= max(2, spis.total // 5))
 
 
 class Profiles:
-    """When there is no room, a new profile takes the place of one with fewer packets."""
+    """When there is no room, a new profile takes the place of one with fewer packets. While a
+    profile is kept it gets every packet, so the limits never put a hole in one."""
 
     def __init__(self, grid: int = GRID) -> None:
         self._grid = grid
-        self.crowded_out = 0
+        self.crowded_out = self.crowded_with_spis = 0
+        self._protocols: Counter[Direction] = Counter()  # how many profiles each direction has
+        self._busiest: Profile | None = None
         self._all: dict[tuple[Direction, int], Profile] = {}
+
+    def __contains__(self, direction: object) -> bool:
+        return direction in self._protocols
 
     def add(self, direction: Direction, packets: Packets) -> list[tuple[Profile, Packets]]:
         protocols = packets.fields["protocol"]
         counts = np.bincount(protocols)
         added = []
-        for protocol in np.argsort(-counts)[:MAX_PROTOCOLS].tolist():
+        for rank, protocol in enumerate(np.argsort(-counts)[: np.count_nonzero(counts)].tolist()):
             count = int(counts[protocol])
-            if count and (profile := self._find(direction, protocol, count)):
-                own = packets if count == len(packets) else packets[protocols == protocol]
+            own = packets if count == len(packets) else packets[protocols == protocol]
+            wanted = rank < MAX_PROTOCOLS or (direction, protocol) in self._all
+            if wanted and (profile := self._find(direction, protocol, count)):
                 profile.add(own)
                 added.append((profile, own))
-        self.crowded_out += len(packets) - sum(len(own) for _, own in added)
+                if not self._busiest or profile.packets > self._busiest.packets:
+                    self._busiest = profile
+            else:
+                self.crowded_out += count
+                self.crowded_with_spis += int(np.sum(own.fields["spi"] > 0))
         return added
 
     def _find(self, direction: Direction, protocol: int, count: int) -> Profile | None:
@@ -112,19 +127,24 @@ class Profiles:
                 quietest = min(self._all, key=lambda key: self._all[key].packets)
                 if self._all[quietest].packets >= count:
                     return None
-                self.crowded_out += self._all.pop(quietest).packets
+                gone = self._all.pop(quietest)
+                self.crowded_out += gone.packets
+                self.crowded_with_spis += gone.fields["spi"].total
+                self._protocols -= Counter([gone.direction])
+            self._protocols[direction] += 1
             self._all[direction, protocol] = Profile(direction, protocol, self._grid)
         return self._all[direction, protocol]
 
+    def in_tunnel(self, profile: Profile) -> bool:
+        """The tunnel is the busiest direction, any other with SPIs, and the way back of each."""
+        back = self._all.get((profile.direction.reverse(), profile.number))
+        return any(
+            way is self._busiest or (way.packets >= LEAST_PACKETS and way.has_spis)
+            for way in (profile, back)
+            if way
+        )
+
     def split(self) -> tuple[list[Profile], list[Profile]]:
-        """The tunnel's and the others, each with the busiest first. The tunnel is the busiest
-        direction, any other with SPIs, and the way back of each."""
+        """The tunnel's and the others, each with the busiest first."""
         ranked = sorted(self._all.values(), key=lambda profile: -profile.packets)
-        ways = {
-            (way, profile.protocol)
-            for profile in ranked
-            if profile is ranked[0] or (profile.packets >= LEAST_PACKETS and profile.has_spis)
-            for way in (profile.direction, profile.direction.reverse())
-        }
-        tunnel = [profile for profile in ranked if (profile.direction, profile.protocol) in ways]
-        return tunnel, [profile for profile in ranked if profile not in tunnel]
+        return list(filter(self.in_tunnel, ranked)), list(filterfalse(self.in_tunnel, ranked))

@@ -17,9 +17,11 @@ from surelink.audit.verdict import Finding, Level
 
 if TYPE_CHECKING:
     from surelink.audit.classifier import Guess
+    from surelink.audit.significance import Significance
 
 PERCENTILES = (1, 10, 50, 90, 99)
 LISTED_VALUES, LISTED_OTHERS = 16, 5
+LISTED_FEATURES = 10
 _LABELS = {Level.NOTHING_FOUND: "note", Level.CANNOT_TELL: "UNSURE", Level.REVEALS: "REVEALS"}
 
 
@@ -35,6 +37,7 @@ def as_json(audit: Audit, findings: list[Finding]) -> str:
         "directions": [_identity(profile) | _measures(profile) for profile in audit.tunnel],
         "other_traffic": [_identity(profile) for profile in audit.others],
         "classifier": dataclasses.asdict(audit.guess) if audit.guess else None,
+        "significance": dataclasses.asdict(audit.significance) if audit.significance else None,
     }
     return json.dumps(document, indent=2)
 
@@ -97,9 +100,11 @@ def as_text(audit: Audit, findings: list[Finding]) -> str:
         lines += ["", str(profile), *_rows(*_direction(profile))]
     if audit.guess:
         lines += ["", "classifier", *_rows(*_guess(audit.guess))]
+    if audit.significance:
+        lines += ["", "test of each feature", *_rows(*_tests(audit.significance))]
     census = audit.census
     left_out = {
-        "of ARP, neighbour discovery, DHCP or multicast": census.housekeeping,
+        "of ARP, link control, neighbour discovery, DHCP or multicast": census.housekeeping,
         "not selected": census.not_selected,
         "unreadable": census.unreadable,
         "in further directions": census.crowded_out
@@ -176,6 +181,18 @@ def _guess(guess: Guess) -> list[tuple[str, str]]:
         ("held out", f"{guess.held_out} of {guess.windows} windows; {guess.correct} guessed right"),
         ("accuracy", f"{accuracy}{guess.accuracy_high:.1%}); chance is {guess.chance:.1%}"),
         ("bit/s", f"{guess.bps:.3g} ({interval} {guess.bps_low:.3g} to {guess.bps_high:.3g})"),
+    ]
+
+
+def _tests(tests: Significance) -> list[tuple[str, str]]:
+    listed, more = tests.significant[:LISTED_FEATURES], len(tests.significant) - LISTED_FEATURES
+    floor = f"{tests.shuffles} shuffles can show none under {1 / (tests.shuffles + 1):.2g}"
+    return [
+        ("tested", f"{tests.features} features over {tests.windows} windows"),
+        ("least p", f"{tests.least_p:.2g} after correction; {floor}"),
+        ("significant", f"{len(tests.significant)} at {tests.level:.0%}"),
+        *((f"p = {feature.p:.2g}", feature.name) for feature in listed),
+        *([("", f"and {more} more, which --json lists")] if more > 0 else []),
     ]
 
 

@@ -9,6 +9,7 @@ from collections import Counter
 import numpy as np
 
 from surelink.audit.packets import ABSENT, Integers, Packets
+from surelink.audit.tallies import Values
 
 MAX_STREAMS = 256  # the most recent
 PER_PATH = ("size", "ttl", "flow_label", "source_port", "destination_port")
@@ -24,7 +25,9 @@ class Streams:
         self.steps = Counter(next=0, ahead=0, repeated=0, back=0)  # of the sequence number
         self.batches = 0
         self.segment = 0  # the size of the packets into which the batches are cut
+        self.overflowed = False  # more than MAX_STREAMS were in use at once
         self._header = header
+        self._cells = Values()  # large payloads, each divided by the sequence numbers that it used
         self._latest: Packets | None = None
 
     def add(self, packets: Packets) -> None:
@@ -37,6 +40,7 @@ class Streams:
         self._latest = packets[np.sort(order[np.append(~same, True)])[-MAX_STREAMS:]]
         before, after = order[:-1][same], order[1:][same]
         self.pairs += len(after)
+        self.overflowed |= int(np.sum(same & ~np.append(same[1:], False))) > MAX_STREAMS
 
         sequence = packets.fields["sequence"]
         known = (sequence[before] != ABSENT) & (sequence[after] != ABSENT)
@@ -59,12 +63,19 @@ class Streams:
         Gives the cells in each packet, or 0 where that cannot explain its size and the next."""
         payload = size - self._header
         unit = np.gcd(payload, next_size - self._header)
-        whole = (size > ETHERNET_MTU) & (step > 1) & (payload % np.maximum(step, 1) == 0)
-        unit = np.where(whole, np.gcd(unit, payload // np.maximum(step, 1)), unit)
+        large = size > ETHERNET_MTU
+        each, rest = np.divmod(payload, np.maximum(step, 1))
+        whole = large & (step > 0) & (rest == 0) & (each >= LEAST_SEGMENT)
+        self._cells.add(each[whole])
+        own = np.where(whole, np.gcd(unit, each), unit)
+        # After a loss the step is too long to give the cell's size, so the usual one comes first.
+        usual = max(self._cells.counts, key=self._cells.counts.__getitem__, default=0)
+        unit = np.where(unit % usual == 0, usual, own) if usual else own
         count = payload // np.maximum(unit, 1)
-        fits = (unit >= LEAST_SEGMENT) & (step > 0) & ((count <= step) | (size > ETHERNET_MTU))
+        overtaken = (step < 0) & (unit == usual)
+        fits = (unit >= LEAST_SEGMENT) & (overtaken | (step > 0) & ((count <= step) | large))
         if (batched := fits & (count > 1)).any():
             self.batches += int(batched.sum())
             smallest = int(unit[batched].min()) + self._header
             self.segment = min(self.segment or smallest, smallest)
-        return count * fits
+        return np.where(fits, count, 0)

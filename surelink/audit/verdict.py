@@ -6,8 +6,9 @@ from enum import IntEnum
 
 from surelink.audit import rate, words
 from surelink.audit.analysis import Audit
-from surelink.audit.profile import COUNTED, ECN_CE, LEAST_PACKETS, Profile
-from surelink.audit.streams import PER_PATH
+from surelink.audit.features import MAX_SAMPLED
+from surelink.audit.profile import COUNTED, ECN_CE, LEAST_PACKETS, MAX_PROFILES, Profile
+from surelink.audit.streams import MAX_STREAMS, PER_PATH
 
 MAX_PROBE_SIZES = 16  # more than a search for the path's MTU tries
 
@@ -42,7 +43,9 @@ _WAN_CAUSES = {
 
 def examine(audit: Audit) -> list[Finding]:
     """The gravest first."""
-    findings = [Finding(*found) for found in (*_classifier(audit), *_capture(audit))]
+    findings = [
+        Finding(*found) for found in (*_classifier(audit), *_tests(audit), *_capture(audit))
+    ]
     for profile in audit.tunnel:
         findings += [Finding(*found, str(profile)) for found in _direction(profile, audit)]
     return sorted(findings, key=lambda finding: -finding.level)
@@ -59,8 +62,8 @@ def headline(audit: Audit, findings: list[Finding]) -> str:
         return "Cannot tell whether this capture reveals anything."
     if audit.guess:
         return (
-            "Nothing found: the classifier did no better than chance. A longer capture, or a "
-            "better classifier, might."
+            "Nothing found: the classifier did no better than chance, and no feature is "
+            "significant. A longer capture, or a better observer, might find more."
         )
     return (
         "Nothing found: sizes, rates and headers are steady. That does not rule out a leak in the "
@@ -78,6 +81,29 @@ def _classifier(audit: Audit) -> _Found:
         yield _LEAK, "classifier", message
 
 
+def _tests(audit: Audit) -> _Found:
+    tests = audit.significance
+    if tests and tests.significant:
+        message = (
+            f"What the LAN was doing shows in {len(tests.significant)} of {tests.features} "
+            f"features, at the {tests.level:.0%} level after correction. The strongest is: "
+            f"{tests.significant[0].name}."
+        )
+        yield _LEAK, "features", message
+    if tests and not tests.testable:
+        message = (
+            "The schedule is too regular for a test of each feature, so only the classifier has "
+            "judged. Draw each window's label at random."
+        )
+        yield _NOTE, "regular_schedule", message
+    if audit.unsampled:
+        message = (
+            f"Only the first {MAX_SAMPLED} packets of a window are measured, so "
+            f"{audit.unsampled} were only counted. Shorter windows would use them all."
+        )
+        yield _NOTE, "sampled", message
+
+
 def _capture(audit: Audit) -> _Found:
     census = audit.census
     if beside := sum(profile.packets for profile in audit.others) + census.crowded_out:
@@ -89,12 +115,18 @@ def _capture(audit: Audit) -> _Found:
         yield _NOTE, "other_traffic", message
     if census.unreadable:
         message = (
-            f"Left out {words.count(census.unreadable, 'frame')} with an unknown link type, or an "
-            "IP header that is cut off or malformed."
+            f"Could not read {words.count(census.unreadable, 'frame')}, which may hide anything: "
+            f"{words.tally(census.unreadable_kinds)}."
         )
-        yield _DOUBT if census.unreadable > census.frames / 10 else _NOTE, "unreadable", message
-    if census.crowded_out > census.frames / 10:
-        yield _DOUBT, "crowded", "There are too many directions; choose with --host or --port."
+        yield _DOUBT, "unreadable", message
+    if census.crowded_out:
+        message = (
+            f"There are too many directions (at most {MAX_PROFILES} are kept), so "
+            f"{words.count(census.crowded_out, 'packet')} went unjudged; choose with --host or "
+            "--port."
+        )
+        grave = census.crowded_with_spis >= LEAST_PACKETS or census.crowded_out > census.frames / 10
+        yield _DOUBT if grave else _NOTE, "crowded", message
     if census.untimed:
         message = f"Rates and gaps are unknown: no time on {words.count(census.untimed, 'packet')}."
         yield _DOUBT, "untimed", message
@@ -110,6 +142,9 @@ def _direction(profile: Profile, audit: Audit) -> _Found:
     if profile.packets < LEAST_PACKETS:
         few = f"Too little to judge: {words.count(profile.packets, 'packet')}."
         yield unsure, "too_few", few
+    if profile.streams.overflowed:
+        message = f"Over {MAX_STREAMS} SPIs are in use at once, so some packets were not compared."
+        yield _DOUBT, "many_spis", message
     yield from _signalling(profile)
     for name in ("size", *COUNTED):
         yield from _field(profile, name, unsure)
@@ -118,7 +153,8 @@ def _direction(profile: Profile, audit: Audit) -> _Found:
     if profile.streams.batches:
         message = (
             f"The capture shows batches of {profile.streams.segment}-byte packets as one, as "
-            "segmentation offload does on a gateway. For the wire's gaps, capture further along."
+            "segmentation offload does on a gateway. Gaps are those between batches; for the "
+            "gaps inside one, capture further along."
         )
         yield _NOTE, "batches", message
     if profile.ip_id == "jumps":

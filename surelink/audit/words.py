@@ -25,6 +25,10 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
+def tally(counts: dict[str, int]) -> str:
+    return ", ".join(f"{number} with {kind}" for kind, number in counts.items())
+
+
 def _scaled(value: float, units: tuple[str, ...]) -> str:
     value = float(f"{value:.3g}")
     power = sum(value >= 1000**n for n in range(1, len(units)))

@@ -177,7 +177,39 @@ def test_a_snap_length_hides_fields_but_not_the_size(tmp_path):
     census = capture.Census()
     path = write(tmp_path / "a", [V4 / IN_UDP, V6 / IN_UDP], snap=34)
     assert rows(path, None, census) == [(WAY4, 336, HEADER4 | PORTS | {"spi": SA["spi"]})]
-    assert census == capture.Census(frames=2, unreadable=1)
+    kinds = {"a cut or malformed IP header": 1}
+    assert census == capture.Census(frames=2, unreadable=1, unreadable_kinds=kinds)
+
+
+@pytest.mark.parametrize(
+    ("rest", "kind"),
+    [
+        ("8847 00001140", "MPLS"),
+        ("88e5 2c000000", "MACsec"),
+        ("8100 0005 88b5", "EtherType 0x88b5"),
+        ("8100" + "0005 8100" * 4, "too many VLAN tags"),
+        ("8864 1100 0001 0100 00fd", "PPPoE without plain IP"),
+        ("0100 aaaa03 000000 0800", "LLC"),
+        ("0806", None),  # ARP
+        ("88cc", None),  # LLDP
+        ("0026 424203", None),  # spanning tree
+        ("0100 aaaa03 00000c 2000", None),  # Cisco's discovery protocol
+        ("8864 1100 0001 000a c021", None),  # PPP's link control
+    ],
+)
+def test_only_known_link_control_is_housekeeping(tmp_path, rest, kind):
+    frame = bytes(ETHER)[:12] + bytes.fromhex(rest) + bytes(V4 / IN_UDP)
+    census = capture.Census()
+    assert rows(write(tmp_path / "a", [frame], 1), None, census) == []
+    unreadable = capture.Census(frames=1, unreadable=1, unreadable_kinds={kind: 1})
+    assert census == (unreadable if kind else capture.Census(frames=1, housekeeping=1))
+
+
+def test_the_kinds_that_are_named_are_bounded(tmp_path):
+    frames = [bytes(12) + struct.pack(">H", 0x7000 + n) + bytes(46) for n in range(20)]
+    census = capture.Census()
+    rows(write(tmp_path / "a", frames, 1), None, census)
+    assert list(census.unreadable_kinds.values()) == [1] * capture.MAX_KINDS + [4]
 
 
 def test_files_from_wiresharks_tools(tmp_path):

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from surelink import cli
-from surelink.audit import pcap, tallies
+from surelink.audit import capture, features, pcap, profile, streams, tallies
 
 START = 1_800_000_000 * 10**9
 A, B, C = "192.0.2.1", "192.0.2.2", "192.0.2.3"
@@ -81,11 +81,45 @@ def batched():
     return stream(ticks(), size=lambda i: 28 + 1372 * counts[i], sequence=firsts.__getitem__)
 
 
+def trains(disturbed=False):
+    """Of 35 or 36 cells, each as one packet. If disturbed, some are lost and some change places."""
+    counts = random.Random(1).choices((35, 36), k=2000)
+    firsts = np.cumsum([1, *counts]).tolist()
+    order = list(range(2000))
+    for i in range(100, 2000, 100) if disturbed else ():
+        order[i], order[i + 1] = order[i + 1], order[i]
+    sent = stream(
+        ticks(), size=lambda i: 28 + 1372 * counts[order[i]], sequence=lambda i: firsts[order[i]]
+    )
+    return [train for i, train in enumerate(sent) if not disturbed or i % 250 != 50]
+
+
+def hub(peers):
+    ways = [way for n in range(peers) for way in ((A, f"10.0.0.{n}"), (f"10.0.0.{n}", A))]
+    return [
+        cell
+        for n, way in enumerate(ways)
+        for cell in stream([t + n * 1e-4 for t in ticks(50, end=2)], way=way)
+    ]
+
+
 CASES = {
     "healthy": (healthy, 0, {"stalls"}),
     "one cell a second": (lambda: stream(ticks(1, end=60)), 0, set()),
     "long slots": (lambda: stream([t for t in ticks(10) for _ in range(7)]), 0, set()),
     "offload": (batched, 0, {"batches"}),
+    "trains as one packet": (trains, 0, {"batches"}),
+    "trains lost and overtaken": (lambda: trains(disturbed=True), 0, {"batches"}),
+    "trains as cells": (
+        lambda: stream([t + cell * 2e-6 for t in ticks(end=3) for cell in range(9)]),
+        0,
+        set(),
+    ),
+    "jumbo cells, one lost": (
+        lambda: stream(ticks(), size=9000, sequence=lambda i: i + 1 + (i > 500)),
+        0,
+        set(),
+    ),
     "two paths": (
         lambda: stream(ticks()) + stream(ticks(70), spi=7, size=1000, ttl=50),
         0,
@@ -175,10 +209,67 @@ def test_selecting_a_tunnel(audit):
 
 def test_a_scan_does_not_crowd_out_a_later_tunnel(audit, monkeypatch):
     monkeypatch.setattr(pcap, "MAX_BATCH", 50)
+    monkeypatch.setattr(profile, "MAX_PROFILES", 64)
     scan = stream(ticks(150, -1, 0), way=lambda i: (f"198.51.100.{i}", A), protocol=6)
     status, report = audit(scan + stream(ticks()))
     assert (status, [way["packets"] for way in report["directions"]]) == (0, [2000])
     assert (len(report["other_traffic"]), report["capture"]["crowded_out"]) == (63, 150 - 63)
+
+
+def codes(report):
+    return {(finding["code"], finding["level"]) for finding in report["findings"]}
+
+
+def test_every_stream_of_a_hub_is_judged_whole(audit, monkeypatch):
+    monkeypatch.setattr(pcap, "MAX_BATCH", 2050)
+    status, report = audit(hub(50))
+    assert (status, codes(report)) == (0, set())
+    assert [way["packets"] for way in report["directions"]] == [100] * 100
+
+
+@pytest.mark.parametrize(
+    ("module", "limit"), [(capture, "MAX_DIRECTIONS"), (profile, "MAX_PROFILES")]
+)
+def test_a_hub_over_a_limit_is_neither_accused_nor_cleared(audit, monkeypatch, module, limit):
+    monkeypatch.setattr(pcap, "MAX_BATCH", 610)
+    monkeypatch.setattr(module, limit, 23)
+    status, report = audit(hub(12))
+    assert (status, codes(report) - {("other_traffic", "note")}) == (2, {("crowded", "unsure")})
+
+
+def test_busier_protocols_put_no_hole_in_a_tunnel(audit, monkeypatch):
+    monkeypatch.setattr(pcap, "MAX_BATCH", 400)
+    others = [p for n in range(4) for p in stream(ticks(100, 4, 6), protocol=200 + n)]
+    _, report = audit(stream(ticks(50)) + others)
+    assert [way["packets"] for way in report["directions"]] == [500]
+
+
+def test_too_many_spis_are_said(audit, monkeypatch):
+    monkeypatch.setattr(streams, "MAX_STREAMS", 4)
+    monkeypatch.setattr(pcap, "MAX_BATCH", 50)
+    status, report = audit(stream(ticks(), spi=lambda i: 1 + i % 20, size=lambda i: 1000 + i % 20))
+    assert (status, codes(report)) == (2, {("many_spis", "unsure"), ("size", "note")})
+
+
+def test_one_unreadable_frame_is_named_and_clears_nothing(audit):
+    status, report = audit([*stream(ticks()), (START, 36, bytes(36))])
+    assert (status, codes(report)) == (2, {("unreadable", "unsure")})
+    assert "1 with a cut or malformed IP header" in report["findings"][0]["message"]
+
+
+def test_a_leak_too_faint_for_the_classifier_sets_the_status(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(features, "MAX_SAMPLED", 19)
+    generator = np.random.default_rng(1)
+    bits = generator.integers(2, size=48)
+    late = np.repeat(bits, 20) * 2e-6 + generator.normal(0.01, 6e-6, 48 * 20)
+    second = START // 10**9
+    lines = [f"{second + i} {second + i + 1} {bit}\n" for i, bit in enumerate(bits)]
+    (tmp_path / "schedule").write_text("".join(lines))
+    path = save(tmp_path / "a", stream(ticks(20, end=48) + late))
+    assert cli.main(["audit", path, "--schedule", str(tmp_path / "schedule")]) == 1
+    text = capsys.readouterr().out
+    assert "REVEALS: What the LAN was doing shows in" in text and "A classifier tells" not in text
+    assert "so 48 were only counted" in text and "test of each feature" in text
 
 
 def test_tallies_stay_bounded_and_close():
@@ -209,7 +300,11 @@ def test_a_schedule_settles_a_moving_rate(audit, tmp_path, leaky):
     status, report = audit(stream(times), "--schedule", tmp_path / "schedule")
     assert (status, report["classifier"]["leaks"]) == (int(leaky), leaky)
     found = [(finding["code"], finding["level"]) for finding in report["findings"]]
-    assert found == [("classifier", "reveals")] * leaky + [("rate", "note")]
+    assert found == [("classifier", "reveals"), ("features", "reveals")] * leaky + [
+        ("rate", "note")
+    ]
+    tests = report["significance"]
+    assert (bool(tests["significant"]), tests["least_p"] <= 0.01) == (leaky, leaky)
 
 
 def test_plots(audit, tmp_path):
