@@ -16,6 +16,7 @@ STEADY_SIZE = 1300
 FLOOD_PORTS = range(10_000, 14_000)
 FLOOD_BATCH = 32  # packets for each system call
 _UDP_SEGMENT = 103
+_HEADERS = 28  # of IPv4 and UDP
 FLOWS = 25  # which spread over the paths, where a single one keeps to its own
 
 
@@ -32,13 +33,15 @@ def packet(source: str, destination: str, number: int, size: int, bits: Bits) ->
 
 
 def flood(plan: Plan, destination: str) -> None:
-    """A one is as many one-byte datagrams as a CPU can send, in thousands of flows."""
+    """A one is as many datagrams as a CPU can send, in thousands of flows."""
     sender = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-    sender.setsockopt(socket.SOL_UDP, _UDP_SEGMENT, 1)
+    payload = plan.flood_size - _HEADERS
+    sender.setsockopt(socket.SOL_UDP, _UDP_SEGMENT, payload)
+    batch = bytes(FLOOD_BATCH * payload)
     targets = itertools.cycle([(destination, port) for port in FLOOD_PORTS])
     for start, bits in plan.windows():
         while any(bits.values()) and time.time() < start + plan.bit_seconds:
-            sender.sendto(bytes(FLOOD_BATCH), next(targets))
+            sender.sendto(batch, next(targets))
 
 
 def stream(plan: Plan, source: str, destinations: list[str]) -> None:

@@ -10,6 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 Bits = dict[str, int]  # by channel
+SMALLEST, FULL_SIZE = 29, 1500  # bytes of an IP packet with UDP
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Plan:
     bit_seconds: float
     length: int
     messages: dict[str, list[int]]
+    flood_size: int = SMALLEST  # of a flood's IP packets
 
     @staticmethod
     def draw(channels: Iterable[str], length: int, bit_seconds: float, start: float) -> Plan:

@@ -10,7 +10,10 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from lab.capture import tap
 from lab.covert.plan import Plan, sleep_until
@@ -19,17 +22,34 @@ from lab.network import Network, Port
 from lab.node import LabError
 from lab.topologies import two_sites
 from lab.trial import BaseTrial, Figures, Traces
-from surelink.audit import capture, classifier, schedule
+from surelink.audit import analysis, capture, classifier, schedule
 from surelink.audit.features import Windows
+from surelink.audit.significance import Significance
 
 HOSTS = {"host_a": "10.1.0.2", "host_b": "10.2.0.2"}
 SETTLE = 4.0  # seconds for the rate to reach its goal
 
 
+@dataclass(frozen=True)
+class Heard:
+    """What the audit makes of one channel in one capture."""
+
+    guess: classifier.Guess
+    tests: Significance
+    mbps: float  # of the captured IP packets, during the message
+
+    @property
+    def accuracy(self) -> float:
+        return self.guess.accuracy
+
+
 class CovertTrial(BaseTrial):
     """The two sites, with `surelink run` on the gateways. The last CPU is the measured one's."""
 
-    def __init__(self, network: Network, driver: str, time_scale: float = 1) -> None:
+    def __init__(
+        self, network: Network, driver: str, time_scale: float = 1, offload: bool = False
+    ) -> None:
+        """With `offload`, the WAN devices take a train whole, and a capture shows it so."""
         super().__init__(network, time_scale)
         self.driver = driver
         self.cpus = os.sched_getaffinity(0)
@@ -38,7 +58,7 @@ class CovertTrial(BaseTrial):
         self.other_cpus = self.cpus - {max(self.cpus)}
         os.sched_setaffinity(0, self.other_cpus)
         network.cleanup.callback(os.sched_setaffinity, 0, self.cpus)
-        two_sites.build(network)
+        two_sites.build(network, wan_offload=offload)
         self.a, self.b = site_pair(
             network, driver, interface={"Timing": "relaxed"}, peer={"Congestion": None}
         )
@@ -83,18 +103,22 @@ class CovertTrial(BaseTrial):
     def tap(self, port: Port, wanted: str) -> AbstractContextManager[Path]:
         return tap(port, self.network.folder, wanted)
 
-    def guess(self, path: Path, plan: Plan, channel: str, delay: float = 0) -> classifier.Guess:
+    def guess(self, path: Path, plan: Plan, channel: str, delay: float = 0) -> Heard:
         while self._running:  # they would take CPU time from the classifier
             self._running.pop().stop()
         schedule_file = self.network.folder / "schedule"
         schedule_file.write_text(plan.schedule(channel, delay))
         windows = Windows(schedule.read(schedule_file))
         self._rates = {}
+        volume = 0
         for direction, packets in capture.read(path):
             windows.add(str(direction), packets)
-            seconds = (packets.time // 10**9 - int(plan.start)).tolist()
-            self._rates.setdefault(str(direction), Counter()).update(seconds)
-        return classifier.guess(windows)
+            during = (packets.time >= plan.start * 1e9) & (packets.time < plan.end * 1e9)
+            volume += int(packets.size[during].sum())
+            seconds, counts = np.unique(packets.time // 10**9 - int(plan.start), return_counts=True)
+            rates = self._rates.setdefault(str(direction), Counter())
+            rates.update(dict(zip(seconds.tolist(), counts.tolist(), strict=True)))
+        return Heard(*analysis.judge(windows), volume * 8 / (plan.end - plan.start) / 1e6)
 
     def traces(self) -> Traces:
         lines = {
@@ -104,8 +128,10 @@ class CovertTrial(BaseTrial):
         return {"packets a second": lines}
 
 
-def figures(guess: classifier.Guess, prefix: str = "") -> Figures:
+def figures(heard: Heard, prefix: str = "") -> Figures:
     return {
-        f"{prefix}bits right, %": 100 * guess.accuracy,
-        f"{prefix}bit/s at most": guess.bps_high,
+        f"{prefix}bits right, %": 100 * heard.accuracy,
+        f"{prefix}significant features": len(heard.tests.significant),
+        f"{prefix}least corrected p": heard.tests.least_p,
+        f"{prefix}bit/s at most": heard.guess.bps_high,
     }

@@ -1,5 +1,11 @@
 """A LAN host signals random messages, and the classifier listens on gateway A's WAN device."""
 
+from dataclasses import replace
+from functools import partial
+
+from tqdm import tqdm
+
+from lab.covert.plan import FULL_SIZE, SMALLEST
 from lab.covert.trial import HOSTS, CovertTrial, figures
 from lab.gateway import Gateway
 from lab.trial import Case, Figures
@@ -7,7 +13,9 @@ from lab.trial import Case, Figures
 FIELDS = ("DSCP", "ECN", "DF", "TTL")  # which not even the unpadded tunnel copies
 SHARED = ("size", "destination", "flow and path", *FIELDS)
 SITE_C = "10.9.0.3"
-BITS = {0.2: 1000, 2: 300}  # held out, by seconds a bit
+BITS = {0.2: 1000, 0.5: 600, 2: 300}  # held out, by seconds a bit
+RATES = (1, 10, 100, 300, 1000)  # Mbit/s
+NAMED_FEATURES = 5  # of the significant ones, the strongest are printed
 
 
 def prepare(trial: CovertTrial, mode: str) -> None:
@@ -59,22 +67,38 @@ def shared(mode: str) -> Case[CovertTrial]:
 
 
 def alone(
-    channel: str, host: str, mode: str, bit_seconds: float = 0.2, mbps: int = 10, slot: str = "1ms"
+    channel: str,
+    host: str,
+    mode: str,
+    bit_seconds: float = 0.2,
+    mbps: int = 10,
+    slot: str | None = None,
+    offload: bool = False,
+    flood_size: int = SMALLEST,
 ) -> Case[CovertTrial]:
+    """Gateway A is measured. It is the sender of host A's load, and the receiver of host B's."""
+
     def run(trial: CovertTrial) -> Figures:
         prepare(trial, mode)
         trial.a.peers[0] |= {"Rate": f"{mbps}Mbps", "Slot": slot}
+        if host == "host_b":
+            trial.b.peers[0]["Rate"] = f"{mbps}Mbps"
         trial.start(trial.a, trial.cpus, trial.b)
-        plan = trial.draw([channel], BITS[bit_seconds], bit_seconds)
+        plan = replace(trial.draw([channel], BITS[bit_seconds], bit_seconds), flood_size=flood_size)
         far = next(address for name, address in HOSTS.items() if name != host)
         # The other direction's times are B's, which has no CPU of its own.
         wanted = "udp" if mode == "unpadded" else "udp and outbound"
         with trial.tap(trial.network.port("gateway_a", "router"), wanted) as wan:
             trial.signal(host, "insider", plan, HOSTS[host], far)()
-        guess = trial.guess(wan, plan, channel)
-        return figures(guess) | {"bits held out": guess.held_out}
+        heard = trial.guess(wan, plan, channel)
+        for feature in heard.tests.significant[:NAMED_FEATURES]:
+            tqdm.write(f"significant, {feature.strength:.1f} times chance: {feature.name}")
+        return figures(heard) | {
+            "bits held out": heard.guess.held_out,
+            "Mbit/s captured": heard.mbps,
+        }
 
-    return Case(run, trial=CovertTrial)
+    return Case(run, trial=partial(CovertTrial, offload=offload))
 
 
 LOADS = {"load on the sender": "host_a", "load on the receiver": "host_b"}
@@ -99,5 +123,15 @@ CASES = {
             "load on the sender", "host_a", "strict", mbps=mbps, slot=slot
         )
         for mbps, slot in ((30, "350us"), (100, "100us"))
+    },
+    **{
+        f"rate {mbps}, {bit_seconds} s, offload {switch}, {size} bytes, {end}": alone(
+            f"load on the {end}", host, "strict", bit_seconds, mbps, None, offload, size
+        )
+        for bit_seconds in (0.2, 0.5)
+        for mbps in RATES
+        for switch, offload in (("off", False), ("on", True))
+        for size in (SMALLEST, FULL_SIZE)
+        for end, host in (("sender", "host_a"), ("receiver", "host_b"))
     },
 }
