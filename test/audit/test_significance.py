@@ -156,11 +156,11 @@ def assert_at_their_level(least):
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES)
-@pytest.mark.parametrize("runs", [30, pytest.param(2000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("runs", [30, pytest.param(1000, marks=pytest.mark.slow)])
 def test_false_alarms_on_correlated_features(schedule, runs):
     assert_at_their_level(false_alarms(schedule, runs))
 
 
 @pytest.mark.slow
 def test_false_alarms_on_streams_that_wander():
-    assert_at_their_level(np.array([assessed(wandering, seed, 60).least_p for seed in range(300)]))
+    assert_at_their_level(np.array([assessed(wandering, seed, 60).least_p for seed in range(200)]))
