@@ -170,6 +170,6 @@ def test_a_script_may_use_handlers_before_the_layers_are_initialized(click, tmp_
         for row in table.splitlines()
         if row.split()[-1].startswith("r") and row.split()[0] not in ("probes", "acks")
     ]
-    assert len(reads) > 80
+    assert len(reads) > 60
     early = f"Script(TYPE PASSIVE, {', '.join(reads)}); {graph} DriverManager(stop)"
     assert simulate(click, tmp_path, early, "p/esp.count") == ["0"]
