@@ -115,6 +115,8 @@ def _check(arguments: argparse.Namespace) -> None:
         print(f"  {line}")
     for warning in summary.located_warnings(loaded):
         print(warning, file=sys.stderr)
+    for doubt in summary.timing_doubts(loaded):
+        print(f"{arguments.file}: warning: {doubt}", file=sys.stderr)
 
 
 def _graph(arguments: argparse.Namespace) -> None:

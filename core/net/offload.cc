@@ -2,6 +2,8 @@
 
 #include "core/net/ip.hh"
 
+#include <utility>
+
 namespace surelink {
 namespace {
 
@@ -78,7 +80,14 @@ size_t length_of_headers(const OffloadHeader& header, ByteView packet) {
 Rejection segment(const OffloadHeader& header, ByteView packet,
                   const std::function<MutableBytes(size_t)>& allocate,
                   const std::function<void()>& finish) {
-    const size_t start = header.checksum_start;
+    size_t next = 0;
+    return segment_some(header, packet, next, SIZE_MAX, allocate, finish);
+}
+
+Rejection segment_some(const OffloadHeader& header, ByteView packet, size_t& next, size_t most,
+                       const std::function<MutableBytes(size_t)>& allocate,
+                       const std::function<void()>& finish) {
+    const size_t start = header.checksum_start, first = std::exchange(next, 0);
     const bool needs_checksum = header.flags & OffloadHeader::kNeedsChecksum;
     if (needs_checksum && start + header.checksum_offset + 2 > packet.size())
         return Drop::bad_offload;
@@ -104,8 +113,12 @@ Rejection segment(const OffloadHeader& header, ByteView packet,
     // Taken from the kernel's sum, which is right also where a routing header names the destination.
     const uint16_t lengthless_sum = add(load16(&transport[field]), uint16_t(~transport.size()));
 
-    for (size_t offset = 0, index = 0; offset < data.size();
-         offset += header.segment_size, ++index) {
+    for (size_t index = first, offset = 0; (offset = index * header.segment_size) < data.size();
+         ++index) {
+        if (index - first == most) {
+            next = index;
+            break;
+        }
         const ByteView piece = data.slice(offset, header.segment_size);
         const MutableBytes out = allocate(headers.size() + piece.size());
         if (!out.data())

@@ -30,6 +30,12 @@ Rejection segment(const OffloadHeader& header, ByteView packet,
                   const std::function<MutableBytes(size_t)>& allocate,
                   const std::function<void()>& finish);
 
+// The same for at most `most` packets, from number `next` on. It moves `next` on, or back to zero
+// once all are done. One packet may be cut into tens of thousands.
+Rejection segment_some(const OffloadHeader& header, ByteView packet, size_t& next, size_t most,
+                       const std::function<MutableBytes(size_t)>& allocate,
+                       const std::function<void()>& finish);
+
 // Joins consecutive packets of a flow. Segmenting the result gives the same packets again.
 class Coalescer {
   public:

@@ -1,9 +1,8 @@
-// Random offsets for departure times, which shrink by as much as the sender is inexact anyway.
+// Random offsets for departure times.
 //
-// The sender knows when it meant to send and when it did, so it learns of its own lateness from a
-// few packets, long before an observer could. It then takes the mean of that lateness off the
-// offsets, and its variance off theirs: the sum keeps one mean and one variance. Half of the
-// deviation always stays random, so that load cannot turn the offsets off.
+// Told of a sender's lateness, they shrink by as much as it is inexact anyway, as in Sadeghi et al.:
+// the sum keeps one mean and one variance, and half of the deviation stays random. Our own sender
+// does not tell them, since its lateness follows load, and the offsets would then follow it too.
 #pragma once
 
 #include "core/crypto/primitives.hh"
@@ -55,14 +54,18 @@ class SecretNoise {
         return sum / std::sqrt(parts_.size());
     }
 
-  private:
-    // The Box-Muller transform.
-    double normal() {
+    // Between 0 and 1, and independent of every other.
+    double uniform() {
         if (used_ == pool_.size()) {
             random_({reinterpret_cast<uint8_t*>(pool_.data()), sizeof pool_});
             used_ = 0;
         }
-        const auto uniform = [this] { return (pool_[used_++] + 0.5) / 0x1p32; };
+        return (pool_[used_++] + 0.5) / 0x1p32;
+    }
+
+  private:
+    // The Box-Muller transform.
+    double normal() {
         const double radius = std::sqrt(-2 * std::log(uniform()));
         return radius * std::cos(2 * M_PI * uniform());
     }

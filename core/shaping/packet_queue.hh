@@ -18,6 +18,7 @@ struct QueueSettings {
     size_t capacity = 16384; // packets; bounds memory under a flood of small ones
     Codel::Parameters codel;
     bool ecn = true;
+    size_t drops_at_once = SIZE_MAX; // in one call; then it may be over its limit until shed()
 };
 
 // Flow queueing as in RFC 8290; RED and drop-tail use a single one of its flows.
@@ -62,20 +63,27 @@ class PacketQueue {
 
         const uint32_t index = fair() ? flow_hash % kFlows : 0;
         append(index, Node{std::move(item), now, size, kNone});
-        while (fair() && exceeds(packets_, bytes_))
+        shed(policy);
+    }
+
+    bool is_over_limit() const { return fair() && exceeds(packets_, bytes_); }
+
+    template <class Policy>
+    void shed(Policy& policy) {
+        for (size_t left = settings_.drops_at_once; left != 0 && is_over_limit(); --left)
             policy.drop(pop(fattest()).item, Drop::overflow);
     }
 
     template <class Policy>
     Item dequeue(Time now, Policy& policy) {
-        while (fresh_.head != kNone || old_.head != kNone) {
+        for (size_t drops = 0; fresh_.head != kNone || old_.head != kNone;) {
             List& list = fresh_.head != kNone ? fresh_ : old_;
             Flow& flow = flows_[list.head];
             if (flow.deficit <= 0) {
                 flow.deficit += kQuantum;
                 link(old_, unlink(list));
             } else if (flow.head != kNone) {
-                if (Item item = take(flow, now, policy))
+                if (Item item = take(flow, now, policy, drops++ < settings_.drops_at_once))
                     return item;
             } else if (&list == &fresh_) {
                 link(old_,
@@ -145,9 +153,10 @@ class PacketQueue {
     }
 
     template <class Policy>
-    Item take(Flow& flow, Time now, Policy& policy) {
+    Item take(Flow& flow, Time now, Policy& policy, bool may_drop) {
         Node node = pop(flow);
-        if (fair() && flow.codel.signal(now - node.arrival, flow.bytes > kQuantum, now, codel_) &&
+        if (fair() && may_drop &&
+            flow.codel.signal(now - node.arrival, flow.bytes > kQuantum, now, codel_) &&
             !mark(node.item, policy)) {
             policy.drop(std::move(node.item), Drop::codel);
             return Item();

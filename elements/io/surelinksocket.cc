@@ -18,8 +18,7 @@ namespace {
 
 constexpr uint64_t kMaxDrained = 1024; // datagrams before a slot; a flood must not hold it up
 constexpr size_t kMaxDatagram = 65507;
-// A hundred times what load was seen to add to the kernel's own time for a send.
-constexpr Duration kStrictJitter = 30us;
+constexpr Duration kWidestJitter = 10ms;
 constexpr Duration kReviewAfterErrors = 100ms;
 
 } // namespace
@@ -48,8 +47,8 @@ int SurelinkSocket::configure(Vector<String>& conf, ErrorHandler* errh) {
         return errh->error("TIMING must be strict or relaxed");
     if (timing_.cpu >= std::min<long>(sysconf(_SC_NPROCESSORS_CONF), CPU_SETSIZE))
         return errh->error("SENDER_CPU: this machine has no CPU %d", timing_.cpu);
-    timing_.jitter = jitter_given || !timing_.strict ? to_duration(jitter) : kStrictJitter;
-    if (timing_.jitter < 0s || timing_.jitter > 10ms)
+    timing_.jitter = jitter_given || !timing_.strict ? to_duration(jitter) : kWidestJitter;
+    if (timing_.jitter < 0s || timing_.jitter > kWidestJitter)
         return errh->error("JITTER must be from 0 to 10ms");
     if (Clock::simulated())
         return errh->error("a socket cannot follow simulated time; use FromDump and ToDump");
@@ -78,6 +77,7 @@ int SurelinkSocket::initialize(ErrorHandler* errh) {
                            "there, or give TIMING relaxed");
     if (join_clock(errh) < 0 || open_channel(errh) < 0 || start_sender(errh) < 0)
         return -1;
+    fit_timing_to_paths();
     if (!same_class<SurelinkSocket>(hotswap_element()))
         apply_timing(errh); // otherwise once the swap is certain
     clock().add(static_cast<Clock::Wan*>(this));
@@ -113,8 +113,27 @@ int SurelinkSocket::open_channel(ErrorHandler* errh) {
     return watched_ ? 0 : errh->error("%s", strerror(errno));
 }
 
+// From the configuration alone, so that nothing that load can move has a say.
+void SurelinkSocket::fit_timing_to_paths() {
+    double departures = 0; // in a second
+    Duration longest_slot{};
+    for (const PathStack& path : PathStack::all(router()))
+        if (path.has(Role::clock) && path.carrier()) {
+            const Duration gap = path.top_rate().time_for(path.seal.packet_size);
+            departures += 1 / to_seconds(std::max(gap, path.slot()));
+            longest_slot = std::max(longest_slot, path.slot());
+        }
+    fitted_ = timing_;
+    if (departures == 0)
+        longest_slot = fitted_.interval;
+    else
+        fitted_.interval = from_seconds(1 / departures);
+    if (timing_.jitter == kWidestJitter)
+        fitted_.jitter = std::min(kWidestJitter, longest_slot / (2 * Jitter::kReach));
+}
+
 void SurelinkSocket::apply_timing(ErrorHandler* errh) {
-    timing_lacks_ = sender_->apply(timing_);
+    timing_lacks_ = sender_->apply(fitted_);
     if (!timing_lacks_.empty())
         errh->warning("strict timing lacks %s", timing_lacks_.c_str());
 }
@@ -238,8 +257,9 @@ void SurelinkSocket::add_handlers() {
     expose("timing_lacks", [this] { return timing_lacks_; });
     expose("sender_cpu",
            [this] { return sender_->cpu() < 0 ? std::nullopt : std::optional(sender_->cpu()); });
-    expose("jitter", [this] { return timing_.jitter; });
+    expose("jitter", [this] { return fitted_.jitter; });
     expose("stalls", [this] { return sender_->stalls(); });
+    expose("crowded", [this] { return sender_->crowded(); });
     expose("offloads", [this] {
         const bool gso = channel_->segments(), gro = channel_->coalesces();
         return gso && gro ? "gso gro" : gso ? "gso" : gro ? "gro" : "";

@@ -47,15 +47,16 @@ The local address. Default: all; a peer is then answered from the address that i
 
 =item TIMING
 
-C<strict>, the default: the sender thread spins for the last 100 us before a departure, on a CPU
+C<strict>, the default: the sender thread spins for up to 100 us before a departure, on a CPU
 that the graph's thread stays off, and near a slot neither CPU is left to sleep for more than
-150 us. C<relaxed>: none of that, so load on the machine shows in the send
+150 us. A slot's cells leave as a train, in one system call. More than fit in 65000 bytes, or more
+than one without OFFLOAD, make several trains that are spread over the slot. C<relaxed>: none of that, so load on the machine shows in the send
 times. All sockets of a process must agree. Either way both threads take real-time priority if they
 may, so elements that poll or spin will starve other programs.
 
 =item SENDER_CPU
 
-For strict timing. Default: the last one.
+For strict timing. Default: the last one that the kernel has isolated, or else the last.
 
 =item KEEP_BUSY
 
@@ -65,10 +66,10 @@ idle, which saves power, and which a busy hypervisor can turn into a leak. Defau
 
 =item JITTER
 
-Randomises the gaps. Each slot leaves later by a secret, normally distributed offset with this
-deviation, and a mean of four times as much. The sender measures its own lateness, and takes that
-off the offsets' mean and variance. At most 10 ms, and an eighth of the slot is the most that is
-used. All sockets must agree. Default 30 us with strict timing, and otherwise 0.
+Randomises the gaps. Each train leaves later by a secret, normally distributed offset with this
+deviation, and a mean of four times as much; it also keeps a secret distance from the train before.
+At most 10 ms, and an eighth of the slot is the most that is used. All sockets must agree. Default
+that eighth with strict timing, and otherwise 0.
 
 =item MARK
 
@@ -76,7 +77,7 @@ The firewall mark of the datagrams sent. Default 0.
 
 =item OFFLOAD
 
-Whether to use UDP segmentation, for slots of 16 cells or more, and UDP receive coalescing. Where
+Whether to use UDP segmentation, for trains and otherwise from 16 cells a slot, and UDP receive coalescing. Where
 the kernel or the route refuses, datagrams go singly. Default true.
 
 =item LAN_DEVICES
@@ -119,11 +120,15 @@ The CPU that strict timing has got, if any.
 
 =h jitter read-only
 
-JITTER, in seconds.
+JITTER in seconds, or the largest default that is in use.
 
 =h stalls read-only
 
 How often the sender thread was held up for more than a slot.
+
+=h crowded read-only
+
+Slots whose trains would have been under 50 us apart, so that some had to leave back to back.
 
 =h offloads read-only
 
@@ -198,6 +203,7 @@ class SurelinkSocket : public surelink::BaseElement,
 
     int start_sender(ErrorHandler* errh);
     int open_channel(ErrorHandler* errh);
+    void fit_timing_to_paths();
     void apply_timing(ErrorHandler* errh);
     void hand_over();
     bool receive();
@@ -205,7 +211,7 @@ class SurelinkSocket : public surelink::BaseElement,
     uint8_t name_local(const surelink::Address& address);
 
     surelink::UdpSettings settings_;
-    surelink::Timing timing_;
+    surelink::Timing timing_, fitted_; // as configured, and as the paths make it
     std::vector<std::string> lan_names_;
     std::vector<int> lan_devices_;
 

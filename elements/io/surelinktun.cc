@@ -18,7 +18,7 @@ using namespace surelink;
 namespace {
 
 constexpr size_t kMaxToWrite = 8192; // packets; 30 ms at 3 Gbit/s
-constexpr size_t kJoinedAtOnce = 32;
+constexpr size_t kJoinedAtOnce = 32, kCutAtOnce = 64;
 constexpr Duration kBudgetPeriod = 1ms;
 constexpr Duration kLongestTurn = 100us; // then the WAN and the handlers get theirs
 
@@ -149,6 +149,9 @@ void SurelinkTun::take_state(Element* old, ErrorHandler* errh) {
         return;
     before->coalescer_.flush(before->writer_);
     to_write_.swap(before->to_write_);
+    buffer_.swap(before->buffer_);
+    buffered_ = before->buffered_;
+    next_segment_ = std::exchange(before->next_segment_, 0);
     task_.reschedule();
     reads_ = before->reads_;
     writes_ = before->writes_;
@@ -194,13 +197,15 @@ bool SurelinkTun::work(Direction direction, const Step& step) {
 void SurelinkTun::on_readable(int) {
     if (!(reading_ = work(kReading, [this](Time now) { return read_one(now); })))
         remove_select(device_.get(), SELECT_READ);
+    else if (next_segment_ != 0) // the device may have nothing more to wake us with
+        task_.reschedule();
 }
 
 void SurelinkTun::on_deadline(Time) {
     resume_at_ = kNever;
     if (!std::exchange(reading_, true))
         add_select(device_.get(), SELECT_READ);
-    if (!std::exchange(writing_, true))
+    if (!std::exchange(writing_, true) || next_segment_ != 0)
         task_.reschedule();
 }
 
@@ -215,7 +220,8 @@ WritablePtr SurelinkTun::take_packet(size_t length) {
 }
 
 bool SurelinkTun::read_one(Time now) {
-    const ssize_t size = read(device_.get(), buffer_.data(), buffer_.size());
+    const ssize_t size =
+        next_segment_ ? ssize_t(buffered_) : read(device_.get(), buffer_.data(), buffer_.size());
     if (size < 0 && errno == EBADFD) {
         click_chatter("%s: the device %s has been deleted", name().c_str(), device_name_.c_str());
         remove_select(device_.get(), SELECT_READ);
@@ -223,7 +229,8 @@ bool SurelinkTun::read_one(Time now) {
     }
     if (size <= static_cast<ssize_t>(sizeof(OffloadHeader)))
         return false;
-    ++reads_;
+    buffered_ = size;
+    reads_ += next_segment_ == 0;
     const Clock::Batch batch(now);
     OffloadHeader header;
     std::memcpy(&header, buffer_.data(), sizeof header);
@@ -246,7 +253,8 @@ bool SurelinkTun::read_one(Time now) {
         output(0).push(next.packet.release());
     };
     if (const Rejection rejection =
-            segment(header, ByteView(buffer_).first(size).from(sizeof header), allocate, emit))
+            segment_some(header, ByteView(buffer_).first(size).from(sizeof header), next_segment_,
+                         kCutAtOnce, allocate, emit))
         count_drop(*rejection);
     return true;
 }
@@ -262,6 +270,8 @@ void SurelinkTun::on_push(int, PacketPtr packet) {
 }
 
 void SurelinkTun::on_task() {
+    if (next_segment_ != 0 && reading_)
+        on_readable(device_.get());
     writing_ = work(kWriting, [this](Time) { return write_some(); });
     if (writing_ && (!to_write_.empty() || !coalescer_.empty()))
         task_.reschedule();

@@ -147,6 +147,7 @@ class SurelinkTun : public surelink::BaseElement, private surelink::Clock::Alarm
 
     surelink::Descriptor device_;
     surelink::Bytes buffer_;
+    size_t buffered_ = 0, next_segment_ = 0; // the latter is zero unless some are still to be cut
     surelink::WritablePtr spare_;
     surelink::Fifo<surelink::PacketPtr> to_write_;
     surelink::Coalescer coalescer_;

@@ -17,7 +17,7 @@ constexpr size_t kReceiveBuffer = 65536;
 constexpr uint32_t kMaxSegments = 64, kMaxSegmentedBytes = 65000; // the kernel's limits
 
 // Below this many cells in a slot, segmentation offload saves little; and with it, a capture on the
-// sending host shows the slot as one packet.
+// sending host shows the slot as one packet. A train uses it all the same.
 constexpr uint32_t kSegmentFrom = 16;
 constexpr Duration kRetrySegmentingAfter = 30s; // the route may have changed
 
@@ -129,13 +129,16 @@ bool UdpChannel::apply(const UdpSettings& settings, std::string& error) {
     return true;
 }
 
+uint32_t UdpChannel::longest_train(uint32_t size) const {
+    return segmenting_ && size ? std::clamp(kMaxSegmentedBytes / size, 1U, kMaxSegments) : 1;
+}
+
 void UdpChannel::send(const Datagrams& datagrams, Duration now) {
     if (!segmenting_ && can_segment_ && now >= retry_segmenting_)
         segmenting_ = true;
     for (uint32_t done = 0; done < datagrams.count;) {
-        const bool segment = segmenting_ && datagrams.count >= kSegmentFrom && datagrams.size > 0;
-        const uint32_t per_message =
-            segment ? std::clamp(kMaxSegmentedBytes / datagrams.size, 1U, kMaxSegments) : 1;
+        const bool segment = datagrams.count >= (datagrams.train ? 2 : kSegmentFrom);
+        const uint32_t per_message = segment ? longest_train(datagrams.size) : 1;
         int error = 0;
         uint32_t count = send_some(datagrams, done, per_message, error);
         if (error == 0) {

@@ -42,6 +42,7 @@ class UdpChannel : public Channel {
     bool coalesces() const { return coalescing_; }
 
     void send(const Datagrams& datagrams, Duration now) override;
+    uint32_t longest_train(uint32_t size) const override;
 
     // For the graph. Reads one batch, and returns whether more may be waiting.
     bool receive(const std::function<void(const Received&)>& deliver);

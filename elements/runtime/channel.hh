@@ -14,6 +14,7 @@ struct Datagrams {
     std::optional<Address> from;
     int device = 0; // its index; zero leaves it to the routes
     uint8_t ecn = 0;
+    bool train = false; // they should reach the kernel as one message, however few they are
 
     bool same_kind(const Datagrams& other) const {
         return size == other.size && to == other.to && from == other.from &&
@@ -25,6 +26,8 @@ struct Channel {
     virtual ~Channel() = default;
     // It must neither allocate nor block. `now` is monotonic.
     virtual void send(const Datagrams& datagrams, Duration now) = 0;
+    // How many datagrams of this size make one message. This one is called by the graph's thread.
+    virtual uint32_t longest_train(uint32_t /*size*/) const { return 1; }
 };
 
 } // namespace surelink

@@ -102,6 +102,11 @@ class Clock {
     // Long work asks this, and yields.
     bool due(Time now) const { return now >= armed_; }
 
+    // The same for work that may be called while the clock runs, as in an alarm or from drain().
+    bool slot_is_due() {
+        return !simulated() && !fills_slot() && schedulers_.first_deadline() <= now();
+    }
+
     // The element that joined first passes on its selected() and run_timer() calls.
     int descriptor() const { return timerfd_.get(); }
     void run();

@@ -2,6 +2,7 @@
 
 #include "elements/runtime/short_sleeps.hh"
 
+#include <fstream>
 #include <pthread.h>
 #include <system_error>
 
@@ -10,7 +11,8 @@ namespace {
 
 // What is left after the last short sleep is spun away, so that the time that waking took does not show.
 constexpr Duration kSpin = 100us;
-constexpr Duration kLongestSleep = 50ms;                 // between looks at the stop flag
+constexpr Duration kClearance = 200us;    // before a departure, in which nothing else is sent
+constexpr Duration kClosestTrains = 50us; // about what the kernel takes for one
 constexpr int kSenderPriority = 20, kGraphPriority = 10; // below the kernel's interrupt threads
 
 // The threads that `click -j` starts later do not inherit it: they spin while they wait for others.
@@ -30,9 +32,28 @@ int last_cpu(const cpu_set_t& cpus) {
     return cpu;
 }
 
+// The kernel lists them as in "2-3,6". No thread runs there unless it asks to.
+int last_isolated_cpu() {
+    std::string list;
+    std::ifstream("/sys/devices/system/cpu/isolated") >> list;
+    return list.empty() ? -1 : atoi(list.c_str() + (list.find_last_of(",-") + 1));
+}
+
+bool set_cpu(pthread_t thread, int cpu) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    return set_cpus(thread, one);
+}
+
 } // namespace
 
-SenderThread::SenderThread() : bytes_(kBytes), batches_(kBatches) {
+SenderThread::SenderThread() : bytes_(kBytes + kLargestBatch), batches_(kBatches) {
+    for (Queue* queue : {&timed_, &untimed_}) { // so that the thread never allocates
+        std::vector<Place> room;
+        room.reserve(kBatches);
+        *queue = Queue(std::greater<>(), std::move(room));
+    }
     sem_init(&wake_, 0, 0);
     sched_getaffinity(0, sizeof allowed_cpus_, &allowed_cpus_);
     thread_ = std::thread([this] { run(); });
@@ -45,10 +66,14 @@ SenderThread::~SenderThread() {
     sem_destroy(&wake_);
 }
 
+void SenderThread::use_offsets(const Timing& timing) {
+    timing_ = timing;
+    spin_ = timing.strict;
+}
+
 std::string SenderThread::apply(const Timing& timing) {
     const pthread_t sender = thread_.native_handle(), graph = graph_;
-    spin_ = timing.strict;
-    deviation_ = timing.jitter;
+    use_offsets(timing);
     cpu_ = -1;
     busy_thread_.reset();
     // With several lanes, the first thread may be the LAN's, and must not outrank those that seal.
@@ -59,14 +84,14 @@ std::string SenderThread::apply(const Timing& timing) {
         set_cpus(graph, allowed_cpus_);
         return "";
     }
-    const int cpu = timing.cpu < 0 ? last_cpu(allowed_cpus_) : timing.cpu;
-    cpu_set_t own, others = allowed_cpus_;
-    CPU_ZERO(&own);
-    CPU_SET(cpu, &own);
+    int cpu = timing.cpu < 0 ? last_isolated_cpu() : timing.cpu;
+    if (timing.cpu < 0 && (cpu < 0 || !set_cpu(sender, cpu)))
+        cpu = last_cpu(allowed_cpus_);
+    cpu_set_t others = allowed_cpus_;
     CPU_CLR(cpu, &others);
 
     std::string missing;
-    if (!set_cpus(sender, own) || CPU_COUNT(&others) == 0 || !set_cpus(graph, others))
+    if (!set_cpu(sender, cpu) || CPU_COUNT(&others) == 0 || !set_cpus(graph, others))
         missing = "a CPU of its own for the sender thread";
     else
         cpu_ = cpu;
@@ -81,38 +106,77 @@ std::string SenderThread::apply(const Timing& timing) {
     return missing;
 }
 
-bool SenderThread::add(Channel& channel, const Datagrams& one, const Departure& departure) {
-    const size_t before_wrap = kBytes - bytes_used_ % kBytes;
-    const size_t skipped = one.size > before_wrap ? before_wrap : 0;
-    if (skipped || before_wrap == kBytes || open_.channel != &channel ||
-        open_.departure.time != departure.time || !open_.datagrams.same_kind(one))
-        flush();
-    if (bytes_used_ + skipped + one.size - bytes_freed_ > kBytes ||
-        batches_made_ - batches_sent_ == kBatches)
-        return false;
+// ---- The graph's side ----
 
-    uint8_t* place = &bytes_[(bytes_used_ + skipped) % kBytes];
-    copy_bytes({one.data, one.size}, place);
-    if (open_.datagrams.count == 0) {
+bool SenderThread::add(Channel& channel, const Datagrams& one, const Departure& departure) {
+    Datagrams& open = open_.datagrams;
+    if (open_.channel != &channel || open_.departure.time != departure.time ||
+        !open.same_kind(one) || size_t{open.count + 1} * one.size > kLargestBatch)
+        flush();
+    if (bytes_used_ + one.size - bytes_freed_ > kBytes ||
+        batches_made_ - batches_freed_ == kBatches)
+        return false;
+    if (open.count == 0) {
         open_ = {&channel, one, departure, given_up_};
-        open_.datagrams.data = place;
-        // The offsets stay within a slot, or cells would queue up behind each other.
-        open_.jitter = std::min(deviation_, departure.slot / (2 * Jitter::kReach));
-        open_.noise = open_.jitter > 0s ? noise_.draw() : 0;
-    } else {
-        ++open_.datagrams.count;
+        open.data = &bytes_[bytes_used_ % kBytes];
+        open.count = 0;
+        open.train = timing_.strict && departure.time != 0s;
     }
-    open_.end = bytes_used_ += skipped + one.size;
+    copy_bytes({one.data, one.size},
+               const_cast<uint8_t*>(open.data) + size_t{open.count++} * one.size);
+    bytes_used_ += one.size;
     return true;
 }
 
-void SenderThread::flush() {
-    if (open_.datagrams.count == 0)
+uint32_t SenderThread::count_trains() {
+    if (!open_.datagrams.train)
+        return 1;
+    const uint64_t longest = open_.channel->longest_train(open_.datagrams.size);
+    const uint64_t needed = (open_.datagrams.count + longest - 1) / longest;
+    const uint64_t room = kBatches - (batches_made_ - batches_freed_);
+    const uint64_t most = std::clamp<uint64_t>(open_.departure.slot / kClosestTrains, 1, room);
+    crowded_ += needed > most;
+    return std::min(needed, most);
+}
+
+// The offset stays within the train's share of the slot, so a path's cells keep their order.
+void SenderThread::plan(Batch& train, Duration start, Duration share) {
+    const Duration deviation = std::min(timing_.jitter, share / (2 * Jitter::kReach));
+    train.due = start + (deviation > 0s ? Jitter().offset(deviation, noise_.draw()) : 0s);
+    // Unless a message has parted a slot's cells, or a clock's gaps are shorter than its slot.
+    const Duration since = train.departure.time - std::exchange(last_time_, train.departure.time);
+    if (std::exchange(last_to_, train.datagrams.to) == train.datagrams.to && since >= 0s)
+        train.due = std::max(train.due, last_due_);
+    last_due_ = train.due;
+    if (!timing_.strict)
         return;
-    const Duration departure = open_.departure.time;
-    batches_[batches_made_ % kBatches] = std::exchange(open_, {});
-    ++batches_made_;
-    if (departure.count() < idle_until_)
+    // Half of the time stays free, so that distances cannot pile up nor the spinning take the CPU.
+    const Duration interval = std::min({timing_.interval, share, 2 * kSpin});
+    train.spin = interval / 2;
+    if (deviation > 0s)
+        train.distance = from_seconds(to_seconds(interval) * (1 + noise_.uniform()) / 4);
+}
+
+void SenderThread::flush() {
+    const uint32_t count = open_.datagrams.count, size = open_.datagrams.size;
+    if (count == 0)
+        return;
+    const uint32_t trains = count_trains();
+    const Duration share = open_.departure.slot / trains;
+    bool wake = false;
+    for (uint32_t number = 0, done = 0; number < trains; ++number) {
+        Batch& train = batch_at(batches_made_) = open_;
+        train.datagrams.data += size_t{done} * size;
+        done += train.datagrams.count = (count - done) / (trains - number);
+        train.end = bytes_used_ - size_t{count - done} * size;
+        if (train.departure.time != 0s)
+            plan(train, train.departure.time + number * share, share);
+        const Duration due = train.due;
+        ++batches_made_;
+        wake |= due.count() < idle_until_;
+    }
+    open_ = {};
+    if (wake)
         sem_post(&wake_);
 }
 
@@ -124,60 +188,89 @@ void SenderThread::expect(Duration departure) {
 
 void SenderThread::wait_until_idle() {
     flush();
-    while (batches_sent_ != batches_made_)
+    while (batches_freed_ != batches_made_)
         std::this_thread::sleep_for(200us);
 }
+
+// ---- The thread's side ----
 
 void SenderThread::run() {
     begin_thread("surelink-send");
     while (!stop_) {
-        if (batches_sent_ == batches_made_) {
+        for (; batches_seen_ != batches_made_; ++batches_seen_)
+            if (const Batch& batch = batch_at(batches_seen_); batch.departure.time == 0s)
+                untimed_.emplace(0s, batches_seen_);
+            else
+                timed_.emplace(batch.due - batch.given_up, batches_seen_);
+        const auto is_near = [this] {
+            return timed_.top().first + Duration(postponed_.load()) - monotonic_now() < kClearance;
+        };
+        if (!untimed_.empty() && (timed_.empty() || !is_near())) {
+            send(untimed_);
+        } else if (timed_.empty()) {
             idle();
-            continue;
+        } else if (await(batch_at(timed_.top().second))) {
+            send(timed_);
+            if (!untimed_.empty()) // however close the departures are
+                send(untimed_);
         }
-        const Batch& batch = batches_[batches_sent_ % kBatches];
-        const Duration late = batch.departure.time != 0s ? await(batch) : 0s;
-        batch.channel->send(batch.datagrams, last_sent_ = monotonic_now());
-        if (batch.jitter > 0s)
-            jitter_.handle_lateness(late, batch.jitter);
-        bytes_freed_ = batch.end;
-        ++batches_sent_;
     }
 }
 
-void SenderThread::idle() {
-    const Duration expected(expected_.load()), wake = spin_ ? expected - kApproach : expected;
-    const bool timed = wake > monotonic_now();
-    idle_until_ = timed ? expected.count() : INT64_MAX;
-    if (batches_sent_ == batches_made_) { // or flush() may not have seen idle_until_
-        const timespec at = to_timespec(wake);
-        timed ? sem_clockwait(&wake_, CLOCK_MONOTONIC, &at) : sem_wait(&wake_);
+void SenderThread::send(Queue& queue) {
+    Batch& batch = batch_at(queue.top().second);
+    queue.pop();
+    batch.channel->send(batch.datagrams, monotonic_now());
+    if (&queue == &timed_)
+        last_ended_ = monotonic_now();
+    batch.sent = true;
+    for (; batches_freed_ != batches_seen_ && batch_at(batches_freed_).sent; ++batches_freed_)
+        bytes_freed_ = batch_at(batches_freed_).end;
+}
+
+void SenderThread::sleep(Duration until, Duration unless_due_before) {
+    idle_until_ = unless_due_before.count();
+    if (batches_seen_ == batches_made_) { // or flush() may not have seen idle_until_
+        const timespec at = to_timespec(until);
+        sem_clockwait(&wake_, CLOCK_MONOTONIC, &at);
     }
     idle_until_ = 0;
 }
 
-// Returns by how much it has overshot.
-Duration SenderThread::await(const Batch& batch) {
-    const Duration offset = jitter_.offset(batch.jitter, batch.noise);
-    Duration postponed = std::max(Duration(postponed_.load()), batch.given_up);
-    while (!stop_) {
-        postponed_ = postponed.count();
-        const Duration due = batch.departure.time + offset + postponed - batch.given_up;
-        const Duration wake = spin_ ? due - kSpin : due;
-        Duration now = monotonic_now();
-        if (now < wake) {
-            const Duration next = spin_ ? end_of_short_sleep(now, due, due - last_sent_) : wake;
-            sleep_until(std::min({next, wake, now + kLongestSleep}));
-            continue;
-        }
-        while (now < due)
-            now = monotonic_now();
-        if (now - due <= batch.departure.tolerance)
-            return now - due;
-        postponed += round_up(now - due, batch.departure.slot);
-        ++stalls_;
+// Under strict timing it is awake for the next departure by itself, since the time at which the
+// graph would wake it follows load.
+void SenderThread::idle() {
+    const Duration expected(expected_.load()), now = monotonic_now();
+    if (now >= expected)
+        sleep(now + 1h, Duration::max());
+    else
+        sleep(spin_ ? end_of_short_sleep(now, expected, expected - last_planned_) : expected,
+              expected);
+}
+
+// Whether the batch is to be sent now. Otherwise the thread has slept, or has postponed everything.
+bool SenderThread::await(const Batch& batch) {
+    const Duration postponed = std::max(Duration(postponed_.load()), batch.given_up);
+    postponed_ = postponed.count();
+    const Duration due = batch.due + postponed - batch.given_up;
+    const Duration planned = std::clamp(last_planned_ + batch.distance, due, due + 1ms);
+    // The second is the later only where the thread has fallen behind.
+    const Duration time = std::max(planned, last_ended_ + batch.distance / 3);
+    Duration now = monotonic_now();
+    if (const Duration wake = time - batch.spin; now < wake) {
+        const Duration next = spin_ ? end_of_short_sleep(now, time, time - last_planned_) : wake;
+        sleep(std::min(next, wake), batch.due);
+        return false;
     }
-    return 0s;
+    while (now < time)
+        now = monotonic_now();
+    if (now - planned <= batch.departure.tolerance) {
+        last_planned_ = planned;
+        return true;
+    }
+    postponed_ = (postponed + round_up(now - planned, batch.departure.slot)).count();
+    ++stalls_;
+    return false;
 }
 
 } // namespace surelink

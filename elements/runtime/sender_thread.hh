@@ -1,7 +1,13 @@
 // A lane's one sender thread, which sends sealed bytes at their departure times.
 //
 // The thread never calls Click, allocates, or waits for a lock: the graph feeds it through a
-// single-producer, single-consumer ring.
+// single-producer, single-consumer ring, and the thread sends whatever is due first.
+//
+// Load changes how long the kernel takes to send, and an observer sees that in any gap that nothing
+// secret covers. So under strict timing, the cells of a slot leave as a train: one message, in one
+// system call. More cells than fit make several trains, spread over the slot. Each train has a
+// secret offset, and a secret least distance from the one before it, of whatever path. Neither
+// adapts to anything: lateness follows load, and so would whatever followed lateness.
 //
 // When the thread finds itself late by more than the tolerance, it neither drops the waiting cells,
 // which would look like loss on the WAN, nor sends them in a burst. It postpones them all by whole
@@ -14,6 +20,7 @@
 #include "elements/runtime/busy_thread.hh"
 #include "elements/runtime/channel.hh"
 
+#include <queue>
 #include <sched.h>
 #include <semaphore.h>
 #include <thread>
@@ -24,8 +31,9 @@ namespace surelink {
 struct Timing {
     bool strict = true, keep_busy = true;
     bool one_lane = true;
-    int cpu = -1;      // for the sender thread; negative for the last one
-    Duration jitter{}; // the deviation of the random offsets
+    int cpu = -1;      // for the sender thread; negative for an isolated one, or else the last
+    Duration jitter{}; // the deviation of the random offsets; at most an eighth of a slot is used
+    Duration interval = 1ms; // between the departures of all paths, on average, at their top rates
 
     friend bool operator==(const Timing& a, const Timing& b) {
         return a.strict == b.strict && a.keep_busy == b.keep_busy && a.cpu == b.cpu &&
@@ -49,6 +57,7 @@ class SenderThread {
 
     // Places and prioritises both threads. Returns what could not be had, or nothing.
     std::string apply(const Timing& timing);
+    void use_offsets(const Timing& timing); // the part of that which needs no privilege
 
     // Copies a datagram into the ring; false if it is full. Nothing leaves before flush().
     bool add(Channel& channel, const Datagrams& one, const Departure& departure);
@@ -64,10 +73,12 @@ class SenderThread {
     void note_given_up(Duration time) { given_up_ += time; }
 
     uint64_t stalls() const { return stalls_; }
-    int cpu() const { return cpu_; } // negative where the thread has none of its own
+    uint64_t crowded() const { return crowded_; } // slots with more trains than could be kept apart
+    int cpu() const { return cpu_; }              // negative where the thread has none of its own
 
   private:
-    static constexpr size_t kBytes = 8 << 20; // the lead and a slot, at more than 10 Gbit/s
+    static constexpr size_t kBytes = 8 << 20;        // the lead and a slot, at more than 10 Gbit/s
+    static constexpr size_t kLargestBatch = 1 << 20; // which may run on past the ring's end
     static constexpr size_t kBatches = 8192;
 
     struct Batch {
@@ -75,28 +86,42 @@ class SenderThread {
         Datagrams datagrams;
         Departure departure;
         Duration given_up{};
-        Duration jitter{};
-        double noise = 0;
-        uint64_t end = 0; // of its bytes, counted since the start
+        Duration due{};      // with its offset
+        Duration distance{}; // from the departure before it, at the least
+        Duration spin{};     // for how long before its time the thread stays awake
+        uint64_t end = 0;    // of its bytes, counted since the start
+        bool sent = false;
     };
+    using Place = std::pair<Duration, uint64_t>; // in time, and then in the ring
+    using Queue = std::priority_queue<Place, std::vector<Place>, std::greater<>>;
+
+    uint32_t count_trains();
+    void plan(Batch& train, Duration start, Duration share);
 
     void run();
     void idle();
-    Duration await(const Batch& batch);
+    void sleep(Duration until, Duration unless_due_before);
+    bool await(const Batch& batch);
+    void send(Queue& queue);
+    Batch& batch_at(uint64_t number) { return batches_[number % kBatches]; }
 
     std::vector<uint8_t> bytes_;
     std::vector<Batch> batches_;
     sem_t wake_{};
-    std::atomic<uint64_t> batches_made_{0}, batches_sent_{0}, bytes_freed_{0}, stalls_{0};
+    std::atomic<uint64_t> batches_made_{0}, batches_freed_{0}, bytes_freed_{0}, stalls_{0};
     std::atomic<int64_t> postponed_{0}, expected_{0}, idle_until_{0}; // nanoseconds
     std::atomic<bool> spin_{false}, stop_{false};
 
     // The thread's own.
-    Jitter jitter_;
-    Duration last_sent_{};
+    Queue timed_, untimed_;
+    uint64_t batches_seen_ = 0;
+    Duration last_planned_{}, last_ended_{};
 
     // The graph's own.
-    Duration deviation_{};
+    Timing timing_{false};
+    Duration last_time_{}, last_due_{};
+    Endpoint last_to_;
+    uint64_t crowded_ = 0;
     SecretNoise noise_{system_random};
     Batch open_;
     uint64_t bytes_used_ = 0;

@@ -8,6 +8,9 @@ using namespace surelink;
 namespace {
 
 constexpr size_t kRoomToRise = 64 << 10; // the first windows of four TCP connections
+// A drop may take 2 us, and a flood must not choose how many come before a slot.
+constexpr size_t kDropsAtOnce = 8;
+constexpr Duration kBetweenSheds = 100us;
 
 int check(const QueueSettings& settings, ErrorHandler* errh) {
     for (const Duration time : {settings.delay, settings.codel.target, settings.codel.interval})
@@ -53,6 +56,7 @@ int TFCQueue::configure(Vector<String>& conf, ErrorHandler* errh) {
     settings.delay = to_duration(delay);
     settings.codel = {to_duration(target), to_duration(interval)};
     settings.capacity = capacity;
+    settings.drops_at_once = kDropsAtOnce;
     if (check(settings, errh) < 0)
         return -1;
 
@@ -70,7 +74,7 @@ int TFCQueue::initialize(ErrorHandler* errh) {
         return errh->error("give RATE, or have a SlotScheduler pull from this queue");
     if (configured_rate_)
         queue_->set_rate(rate_ = configured_rate_, 0s);
-    return 0;
+    return join_clock(errh, this);
 }
 
 void TFCQueue::take_state(Element* old, ErrorHandler*) {
@@ -124,6 +128,21 @@ void TFCQueue::enqueue(PacketPtr packet) {
     queue_->enqueue(std::move(packet), inner.size(), ip::flow_hash(ip::flow_of(inner), seed_),
                     Clock::recent(), *this);
     show_length();
+    shed_later();
+}
+
+void TFCQueue::shed_later() {
+    if (shed_at_ == kNever && queue_->is_over_limit()) {
+        shed_at_ = Clock::recent() + kBetweenSheds;
+        clock().wake(*this);
+    }
+}
+
+void TFCQueue::on_deadline(Time) {
+    shed_at_ = kNever;
+    queue_->shed(*this);
+    show_length();
+    shed_later();
 }
 
 void TFCQueue::show_length() {

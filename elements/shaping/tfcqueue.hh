@@ -31,7 +31,7 @@ packet but its ECN mark. Like a Queue, it has an empty signal, and RED can watch
 =item DISCIPLINE
 
 C<fq_codel>, the default, gives each of 1024 flow buckets its turn, sparse ones first, and runs
-CoDel on each (RFC 8290); when full, it drops from the longest. C<red> is random early detection,
+CoDel on each (RFC 8290); when full, it drops from the longest, 8 packets at a time. C<red> is random early detection,
 from 1/8 of the limit on. C<droptail> drops what does not fit.
 
 =item DELAY
@@ -98,7 +98,7 @@ Zeroes the counters.
 
 TFCPad, SlotScheduler
 */
-class TFCQueue : public surelink::BaseElement, public surelink::Layer {
+class TFCQueue : public surelink::BaseElement, public surelink::Layer, surelink::Clock::Alarm {
   public:
     const char* class_name() const override { return "TFCQueue"; }
     const char* port_count() const override { return "1/1-2"; }
@@ -127,12 +127,16 @@ class TFCQueue : public surelink::BaseElement, public surelink::Layer {
                            surelink::Duration& (*field)(surelink::QueueSettings&));
     void enqueue(surelink::PacketPtr packet);
     void show_length();
+    surelink::Time deadline() const override { return shed_at_; }
+    void on_deadline(surelink::Time now) override;
+    void shed_later();
 
     surelink::Rate configured_rate_, rate_;
     surelink::Duration slot_{}, rtt_{};
     bool scheduled_ = false;
     ActiveNotifier nonempty_;
     Storage storage_; // shows RED and its like how many packets wait
+    surelink::Time shed_at_ = surelink::kNever;
     uint64_t seed_ = 0;
     std::optional<surelink::PacketQueue<surelink::PacketPtr>> queue_;
     uint64_t marks_ = 0, offered_bytes_ = 0;

@@ -11,6 +11,8 @@ namespace {
 
 constexpr unsigned kLargestWindow = 8000;
 static_assert(kLargestWindow <= ReplayWindow::kSize, "ESP would drop what we wait for");
+constexpr size_t kMaxBacklog = 8192; // cells; 30 ms at 3 Gbit/s
+constexpr Duration kLongestTurn = 100us;
 
 } // namespace
 
@@ -43,6 +45,9 @@ void TFCUnpad::take_state(Element* old, ErrorHandler*) {
     std::swap(rounder_, before->rounder_);
     reorderer_.set_limits(window_, timeout_);
     rounder_.set_margin(timeout_);
+    backlog_.swap(before->backlog_);
+    backlog_overflowed_ = before->backlog_overflowed_;
+    resume_at_ = std::exchange(before->resume_at_, kNever);
     shuffled_ = before->shuffled_;
     packets_ = before->packets_;
     data_bytes_ = before->data_bytes_;
@@ -60,17 +65,15 @@ void TFCUnpad::on_push(int, PacketPtr cell) {
         anno::clear(*cell);
     const Position position{cell->anno_u16(anno::kEpoch), anno::sequence(*cell)};
     if (position.sequence == 0)
-        return unpack(std::move(cell), false);
-    const auto deliver = [this](PacketPtr next, bool after_gap) {
-        unpack(std::move(next), after_gap);
-    };
+        return deliver(std::move(cell), false);
+    const auto in_order = [this](PacketPtr next, bool gap) { deliver(std::move(next), gap); };
     const bool asked = cell->anno_u8(anno::kRole) & anno::kShuffled;
     const uint8_t tag = asked && cell->length() > kShuffleTag ? cell->data()[kShuffleTag] : 0;
     const bool shuffled = tag >= kSmallestShuffle;
     shuffled_ += shuffled;
     if (const Rejection rejection =
-            shuffled ? rounder_.handle_cell(position, tag, std::move(cell), now_, deliver)
-                     : reorderer_.handle_cell(position, std::move(cell), now_, deliver))
+            shuffled ? rounder_.handle_cell(position, tag, std::move(cell), now_, in_order)
+                     : reorderer_.handle_cell(position, std::move(cell), now_, in_order))
         count_drop(*rejection);
     count_rounded();
     clock().wake(*this);
@@ -78,17 +81,29 @@ void TFCUnpad::on_push(int, PacketPtr cell) {
 
 void TFCUnpad::on_deadline(Time now) {
     now_ = now;
-    const auto deliver = [this](PacketPtr next, bool after_gap) {
-        unpack(std::move(next), after_gap);
-    };
-    reorderer_.handle_time(now, deliver);
-    rounder_.handle_time(now, deliver);
+    for (; !backlog_.empty() && Clock::now() - now < kLongestTurn; backlog_.pop_front())
+        unpack(std::move(backlog_.front().first), backlog_.front().second);
+    resume_at_ = backlog_.empty() ? kNever : now;
+    const auto in_order = [this](PacketPtr next, bool gap) { deliver(std::move(next), gap); };
+    reorderer_.handle_time(now, in_order);
+    rounder_.handle_time(now, in_order);
     count_rounded();
 }
 
 void TFCUnpad::count_rounded() {
     if (const uint64_t rounded = rounder_.take_rounded())
         count_drop(Drop::rounded, rounded);
+}
+
+void TFCUnpad::deliver(PacketPtr cell, bool after_gap) {
+    after_gap |= std::exchange(backlog_overflowed_, backlog_.size() == kMaxBacklog);
+    if (backlog_overflowed_)
+        return count_drop(Drop::overflow);
+    if (backlog_.empty() && !clock().slot_is_due())
+        return unpack(std::move(cell), after_gap);
+    backlog_.push_back({std::move(cell), after_gap});
+    resume_at_ = std::min(resume_at_, now_);
+    clock().wake(*this);
 }
 
 void TFCUnpad::unpack(PacketPtr cell, bool after_gap) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/fifo.hh"
 #include "core/wire/aggfrag.hh"
 #include "core/shaping/shuffle.hh"
 #include "elements/api/element.hh"
@@ -29,6 +30,9 @@ checksums tell.
 Cells that were shuffled for a SurelinkESP's LOSS_WINDOW are let go a window at a time, one to two
 TIMEOUTs after its end. Cells picked at random are first dropped, as C<rounded>, until the window
 has lost a power of two. At most 16384 wait.
+
+What a cell holds decides how long it takes to unpack, and what follows in the graph. So while a
+SlotScheduler has a slot to fill, cells wait: at most 8192, and then they count as C<overflow>.
 
 =over 8
 
@@ -104,7 +108,7 @@ class TFCUnpad : public surelink::BaseElement, surelink::Clock::Alarm, surelink:
 
   private:
     surelink::Time deadline() const override {
-        return std::min(reorderer_.deadline(), rounder_.deadline());
+        return std::min({reorderer_.deadline(), rounder_.deadline(), resume_at_});
     }
     void on_deadline(surelink::Time now) override;
     void on_packet(surelink::ByteView packet) override;
@@ -113,6 +117,7 @@ class TFCUnpad : public surelink::BaseElement, surelink::Clock::Alarm, surelink:
     int set_limits(unsigned window, surelink::Duration timeout, ErrorHandler* errh);
     void count_rounded();
     uint64_t lost() const { return reorderer_.lost() + rounder_.lost(); }
+    void deliver(surelink::PacketPtr cell, bool after_gap);
     void unpack(surelink::PacketPtr cell, bool after_gap);
 
     unsigned window_ = surelink::kReorderWindow;
@@ -120,7 +125,9 @@ class TFCUnpad : public surelink::BaseElement, surelink::Clock::Alarm, surelink:
     surelink::Reorderer<surelink::PacketPtr> reorderer_{0, {}};
     surelink::LossRounder<surelink::PacketPtr> rounder_{surelink::system_random};
     surelink::Unpacker unpacker_;
-    surelink::Time now_;
+    surelink::Fifo<std::pair<surelink::PacketPtr, bool>> backlog_; // each with its after_gap
+    bool backlog_overflowed_ = false;
+    surelink::Time now_, resume_at_ = surelink::kNever;
     uint64_t packets_ = 0, data_bytes_ = 0, shuffled_ = 0, lost_at_reset_ = 0;
 };
 

@@ -12,6 +12,7 @@ from surelink.config import dispersion, files, limits, mobility, values
 from surelink.config.dispersion import Dispersion
 from surelink.config.limits import Budget, Cap, Span, Timetable
 from surelink.config.schema import Fields
+from surelink.config.timing import Stream
 from surelink.config.values import Address, Endpoint, Network, Target
 from surelink.errors import ConfigError
 
@@ -87,6 +88,10 @@ class Peer:
     @property
     def spans(self) -> list[Span]:
         return [path.span for path in self.paths]
+
+    @property
+    def streams(self) -> list[Stream]:
+        return [Stream(path.rate, path.packet_size) for path in self.paths]
 
 
 def read_peer(

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from ppm import units
-from surelink.config import files, ini, values
+from surelink.config import files, ini, timing, values
 from surelink.config.limits import Cap
 from surelink.config.peers import PathConfig, Peer, read_peer
 from surelink.config.schema import Fields
@@ -87,7 +87,16 @@ def load(path: Path) -> Config:
         )
     private_key_file, own_key = private
     peers = tuple(read_peer(peer, paths, own_key, inline_keys) for peer, paths in peer_sections)
-    longest_slot = max(peer.slot for peer in peers)
+    mode = interface.optional("Timing", values.choice("strict", "relaxed"), "strict")
+    jitter = interface.optional("Jitter", values.duration_or_off(1, 10_000), None)
+    if mode == "strict":
+        peers = tuple(
+            replace(peer, slot=timing.default_slot(peer.streams, jitter))
+            if not fields.has("Slot")
+            else peer
+            for peer, (fields, _) in zip(peers, peer_sections, strict=True)
+        )
+    lead = timing.default_lead(mode == "strict", [peer.slot for peer in peers for _ in peer.paths])
     config = Config(
         name=check_name(path.name.removesuffix(".conf")),
         private_key_file=private_key_file,
@@ -98,13 +107,13 @@ def load(path: Path) -> Config:
         ),
         listen_port=interface.optional("ListenPort", units.integer(1, 65535), 4500),
         mtu=interface.optional("MTU", units.integer(576, 9000), min(1500, _largest_mtu(peers))),
-        timing=interface.optional("Timing", values.choice("strict", "relaxed"), "strict"),
+        timing=mode,
         sender_cpu=interface.optional(
             "SenderCpu", units.integer(0, (os.cpu_count() or 1) - 1), None
         ),
         keep_busy=interface.optional("KeepBusy", values.boolean, True),
-        jitter=interface.optional("Jitter", values.duration_or_off(1, 10_000), None),
-        lead=interface.optional("Lead", units.duration(100, 200_000), max(2000, longest_slot)),
+        jitter=jitter,
+        lead=interface.optional("Lead", units.duration(100, 200_000), lead),
         offload=interface.optional("Offload", values.boolean, True),
         key_log_file=files.file(interface, "KeyLogFile"),
         monitor=interface.optional("Monitor", values.boolean, True),

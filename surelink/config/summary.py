@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ppm.units import format_rate
 from surelink import keys
-from surelink.config import limits
+from surelink.config import limits, timing
 from surelink.config.limits import format_bytes
 from surelink.config.peers import PathConfig, Peer
 from surelink.config.settings import Config
@@ -30,6 +30,16 @@ def lines(config: Config) -> Iterator[str]:
             yield f"  dispersed by {spread.scheme} over at least {spread.min_paths} paths{trusted}"
         if peer.padding:
             yield from (f"  {line}" for line in (*_budget(peer, config.monitor), *_cost(peer)))
+
+
+def timing_doubts(config: Config) -> Iterator[str]:
+    streams = [
+        (stream, peer.slot)
+        for peer in config.peers
+        for stream, path in zip(peer.streams, peer.paths, strict=True)
+        if peer.padding and not path.via
+    ]
+    return timing.doubts(config.timing == "strict", config.jitter, config.offload, streams)
 
 
 def located_warnings(config: Config) -> Iterator[str]:
@@ -93,6 +103,7 @@ def _budget(peer: Peer, monitored: bool) -> Iterator[str]:
         f"LEAKS up to {rule.bound:.3g} bit/s: a change every {rule.token_interval:.4g} s, on a "
         f"grid of {rule.interval * 1000:g} ms; {rule.most} saved tokens hold {rule.burst:.0f} bits"
     )
+    yield "that bound is of the rate alone, and leaves out what load may do to the send times"
     if not monitored:
         yield "with Monitor = false, it stays in the top mode until something writes another"
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from enum import IntEnum
 
 from ppm.units import format_rate
+from surelink.config import timing
 from surelink.host import cpus, isolation
 from surelink.status import limit_states
 from surelink.status.snapshot import Drops, PathState, PeerState, Snapshot
@@ -112,6 +113,20 @@ def examine_cpu(cpu: int | None) -> list[Finding]:
         f"the send times. Boot with isolcpus={cpu}, and keep the LAN's interrupts off it."
     )
     return [Finding("cpu_shared", message)]
+
+
+def examine_timing(snapshot: Snapshot) -> list[Finding]:
+    socket = snapshot.socket
+    if socket.timing != "strict":  # which has a finding of its own
+        return []
+    streams = [
+        (timing.Stream(path.goal_rate_bps, path.configured_packet_size), round(path.slot * 1e6))
+        for path in _paths(snapshot)
+        if path.goal_rate_bps and path.slot and not path.relayed
+    ]
+    jitter = round(socket.jitter * 1e6)
+    found = timing.doubts(True, jitter, "gso" in socket.offloads, streams)
+    return [Finding("timing_unproven", f"{doubt[0].upper()}{doubt[1:]}.") for doubt in found]
 
 
 def health(findings: list[Finding]) -> Health:

@@ -46,6 +46,7 @@ def query(name: str) -> Status:
             name, None, [Finding("no_answer", f"Cannot ask {name}: {error}.", Health.DOWN)]
         )
     findings = diagnosis.examine(state) + diagnosis.examine_cpu(state.socket.sender_cpu)
+    findings += diagnosis.examine_timing(state)
     if monitoring.is_overdue(control.parent):
         findings.insert(0, diagnosis.NO_MONITOR)
     isolated, wanted = None, (control.parent / isolation.LISTING).exists()
@@ -81,9 +82,12 @@ def _leak_bound(state: Snapshot) -> str:
     if _is_unpadded(state):
         return "none: unpadded"
     if not (budgets := _budgets(state)):
-        return "0 bit/s: the rate does not follow demand"
+        return "0 bit/s: the rate does not follow demand; send times are not counted"
     bound, burst = sum(b.bound_bps for b in budgets), sum(b.burst_bits for b in budgets)
-    return f"{bound:.3g} bit/s: the rate follows demand; saved tokens hold up to {burst:.0f} bits"
+    return (
+        f"{bound:.3g} bit/s: the rate follows demand; saved tokens hold up to {burst:.0f} bits; "
+        "send times are not counted"
+    )
 
 
 def as_json(status: Status, indent: int | None = 2) -> str:

@@ -92,6 +92,7 @@ class PathState:
     pace: float = 0
     loss_window: int = 0
     undefended: bool = False  # one of those two is set, and the peer's cells do not allow it
+    slot: float | None = None
 
 
 @dataclass(frozen=True)
@@ -364,6 +365,7 @@ def _with_shaping(path: PathState, parts: dict[str, _Element]) -> PathState:
         if path.relayed
         else _rate(parts["esp"].newer("mean_wire_rate")) * 86400 // 8,
         fitting_packet_size=int(parts["esp"].newer("fitting_packet_size") or path.packet_size),
+        slot=scheduler.seconds("slot"),
         slots=scheduler.count("slots"),
         missed_slots=scheduler.count("missed_slots"),
         missed_age=scheduler.seconds("missed_age"),

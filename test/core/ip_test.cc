@@ -123,6 +123,24 @@ TEST(Offload, NeverChangesOrReordersAFlowsPackets) {
     }
 }
 
+TEST(Offload, CutsAPacketInStepsWithTheSameResult) {
+    const Bytes packet = tcp_segment(false, 1, 0, 0, Bytes(64'000, 7));
+    const OffloadHeader header{1, OffloadHeader::kTcp4, 52, 8, 20, 16};
+    std::vector<Bytes> at_once, in_steps;
+    const auto into = [](std::vector<Bytes>& all) {
+        return [&all](size_t size) { return MutableBytes(all.emplace_back(size)); };
+    };
+    ASSERT_FALSE(segment(header, packet, into(at_once), [] {}));
+    ASSERT_EQ(at_once.size(), 8000U);
+    size_t next = 0;
+    do {
+        const size_t before = in_steps.size();
+        ASSERT_FALSE(segment_some(header, packet, next, 64, into(in_steps), [] {}));
+        ASSERT_EQ(in_steps.size() - before, 64U);
+    } while (next != 0);
+    EXPECT_TRUE(in_steps == at_once);
+}
+
 TEST(Offload, RefusesHeadersThatDoNotFit) {
     const Bytes packet = tcp_segment(false, 1, 0, 0, Bytes(100));
     for (const OffloadHeader& header : std::vector<OffloadHeader>{{1, 0, 0, 0, 150, 6},

@@ -138,5 +138,39 @@ TEST(Queue, RedDropsEarlyAndDropTailDoesNot) {
     EXPECT_GE(tail.queue.packets(), 99U);
 }
 
+TEST(Queue, NoCallDropsMoreThanItsShareHoweverFarTheRateFalls) {
+    QueueSettings settings;
+    settings.drops_at_once = 8;
+    Bench bench(settings);
+    const auto drops_in = [&](const auto& step) {
+        bench.drops.clear();
+        step();
+        return bench.drops[Drop::overflow] + bench.drops[Drop::codel];
+    };
+    for (int i = 0; i < 4 * 4000; ++i)
+        bench.offer(1 + i % 4000, 1, 9);
+    bench.queue.set_rate(Rate(200'000), 1ms);
+    EXPECT_EQ(drops_in([&] { bench.offer(1); }), 8);
+    while (bench.queue.is_over_limit())
+        ASSERT_LE(drops_in([&] { bench.queue.shed(bench); }), 8);
+    EXPECT_LE(bench.queue.bytes(), bench.queue.limit());
+}
+
+TEST(Queue, NorDoesCodelWhenItHasMuchToCatchUpOn) {
+    QueueSettings settings;
+    settings.drops_at_once = 8;
+    settings.delay = 60s;
+    Bench bench(settings);
+    for (int flow = 1; flow <= 10; ++flow)
+        bench.offer(flow, 1000);
+    int most = 0;
+    for (int i = 0; i < 3000; ++i, bench.now += 1s) {
+        bench.drops.clear();
+        bench.tick();
+        most = std::max(most, bench.drops[Drop::codel]);
+    }
+    EXPECT_EQ(most, 8);
+}
+
 } // namespace
 } // namespace surelink::test

@@ -47,6 +47,9 @@ class Recorder : public Channel {
         changed_.notify_all();
     }
 
+    uint32_t longest_train(uint32_t) const override { return longest; }
+    uint32_t longest = 1;
+
     // While it is held, the thread stays in send().
     void hold(bool held) {
         const std::lock_guard lock(mutex_);
@@ -114,11 +117,80 @@ TEST_F(Sender, SendsInOrderAndNeverEarly) {
         EXPECT_GE(wan.times[i], start + i * 500us) << i;
 }
 
-TEST_F(Sender, LetsNothingOvertakeADatagramThatWaits) {
-    const Duration departure = monotonic_now() + 20ms;
-    ASSERT_TRUE(add({departure, 1ms, kForEver}) && add() && all_sent());
-    EXPECT_EQ(wan.numbers, first(2));
-    EXPECT_GE(wan.times[1], departure);
+TEST_F(Sender, SendsWhatIsDueFirstWhateverCameFirst) {
+    const Duration start = monotonic_now() + 20ms;
+    wan.hold(true);
+    ASSERT_TRUE(add());
+    sender.flush();
+    for (const Duration offset : {3ms, 1ms, 2ms, 0ms})
+        ASSERT_TRUE(add({start + offset, 1ms, kForEver}));
+    sender.flush();
+    wan.hold(false);
+    ASSERT_TRUE(all_sent());
+    EXPECT_EQ(wan.numbers, (Numbers{0, 4, 2, 3, 1}));
+}
+
+TEST_F(Sender, DoesNotKeepAnUntimedDatagramBehindOneThatWaits) {
+    ASSERT_TRUE(add({monotonic_now() + kForEver, 1ms, kForEver}) && add());
+    sender.flush();
+    ASSERT_TRUE(wan.receives(1));
+    EXPECT_EQ(wan.numbers, Numbers{1});
+}
+
+Timing strict(Duration jitter) {
+    Timing timing;
+    timing.jitter = jitter;
+    return timing;
+}
+
+TEST_F(Sender, MakesEachSlotOneTrainEvenWhereTheRingWraps) {
+    sender.use_offsets(strict(50us));
+    wan.longest = 46;
+    constexpr size_t kSlots = 2 * kRingBytes / (36 * 1372);
+    for (size_t slot = 0; slot < kSlots; ++slot) {
+        const Departure departure{monotonic_now(), 400us, kForEver};
+        for (int i = 0; i < 36; ++i)
+            ASSERT_TRUE(add(departure, of_size(1372)));
+        sender.wait_until_idle();
+    }
+    EXPECT_EQ(wan.batches, Numbers(kSlots, 36));
+    EXPECT_EQ(wan.numbers, first(accepted));
+}
+
+TEST_F(Sender, SpreadsTheTrainsOfAFullSlotOverItAndKeepsTheirOrder) {
+    sender.use_offsets(strict(10ms));
+    wan.longest = 46;
+    const Departure departure{monotonic_now() + 5ms, 9ms, kForEver};
+    for (int i = 0; i < 100; ++i)
+        ASSERT_TRUE(add(departure));
+    ASSERT_TRUE(all_sent());
+    EXPECT_EQ(wan.batches, (Numbers{33, 33, 34}));
+    EXPECT_EQ(wan.numbers, first(100));
+    EXPECT_GE(wan.times[33], departure.time + 3ms);
+    EXPECT_GE(wan.times[66], departure.time + 6ms);
+    EXPECT_EQ(sender.crowded(), 0U);
+}
+
+TEST_F(Sender, WithoutSegmentationEachCellIsADepartureAsLongAsThereIsRoom) {
+    sender.use_offsets(strict(50us));
+    for (const int cells : {8, 16}) {
+        const Departure departure{monotonic_now(), 400us, kForEver};
+        for (int i = 0; i < cells; ++i)
+            ASSERT_TRUE(add(departure));
+        sender.wait_until_idle();
+        EXPECT_EQ(std::exchange(wan.batches, {}), Numbers(8, cells / 8));
+        EXPECT_EQ(sender.crowded(), cells == 16 ? 1U : 0U);
+    }
+}
+
+TEST_F(Sender, NeverSendsTwoDeparturesBackToBackEvenWhenItIsBehind) {
+    sender.use_offsets(strict(125us));
+    const Duration long_ago = monotonic_now() - 1s;
+    for (int i = 0; i < 200; ++i)
+        ASSERT_TRUE(add({long_ago + i * 1ms, 1ms, kForEver}));
+    ASSERT_TRUE(all_sent());
+    for (int i = 1; i < 200; ++i)
+        EXPECT_GE(wan.times[i] - wan.times[i - 1], 16us) << i;
 }
 
 TEST_F(Sender, WakesForABatchThatIsDueBeforeTheExpectedOne) {
@@ -153,6 +225,8 @@ TEST_F(Sender, PutsOnlyDatagramsOfOneKindInABatch) {
     ASSERT_TRUE(add(other_wan, departure, kind));
     sender.wait_until_idle();
     EXPECT_EQ(wan.batches, Numbers(std::size(changes), 3));
+    std::sort(wan.numbers.begin(),
+              wan.numbers.end()); // the timed ones need not wait for the others
     EXPECT_EQ(wan.numbers, first(accepted - 1));
     EXPECT_EQ(other_wan.numbers, Numbers{accepted - 1});
 }
