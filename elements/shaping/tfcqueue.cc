@@ -24,9 +24,11 @@ int check(const QueueSettings& settings, ErrorHandler* errh) {
 } // namespace
 
 void* TFCQueue::cast(const char* name) {
+    void* shown = strcmp(name, "Storage") == 0 ? &storage_ : nullptr;
     if (strcmp(name, Notifier::EMPTY_NOTIFIER) == 0)
-        return static_cast<Notifier*>(&nonempty_);
-    return strcmp(name, "Storage") == 0 ? &storage_ : BaseElement::cast(name);
+        shown = static_cast<Notifier*>(&nonempty_);
+    watched_ |= shown != nullptr;
+    return shown ? shown : BaseElement::cast(name);
 }
 
 int TFCQueue::configure(Vector<String>& conf, ErrorHandler* errh) {
@@ -145,7 +147,10 @@ void TFCQueue::on_deadline(Time) {
     shed_later();
 }
 
+// Both take a memory fence, which costs a packet more than the queue does.
 void TFCQueue::show_length() {
+    if (!watched_)
+        return;
     storage_.set_tail(queue_->packets());
     if (nonempty_.active() == storage_.empty())
         nonempty_.set_active(!storage_.empty());

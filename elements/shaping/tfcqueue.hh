@@ -134,6 +134,7 @@ class TFCQueue : public surelink::BaseElement, public surelink::Layer, surelink:
     surelink::Rate configured_rate_, rate_;
     surelink::Duration slot_{}, rtt_{};
     bool scheduled_ = false;
+    bool watched_ = false; // a neighbour has asked for one of the next two
     ActiveNotifier nonempty_;
     Storage storage_; // shows RED and its like how many packets wait
     surelink::Time shed_at_ = surelink::kNever;

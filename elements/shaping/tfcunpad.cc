@@ -13,6 +13,7 @@ constexpr unsigned kLargestWindow = 8000;
 static_assert(kLargestWindow <= ReplayWindow::kSize, "ESP would drop what we wait for");
 constexpr size_t kMaxBacklog = 8192; // cells; 30 ms at 3 Gbit/s
 constexpr Duration kLongestTurn = 100us;
+constexpr uint64_t kPacketsPerLook = 16; // at the clock, which takes as long as unpacking one
 
 } // namespace
 
@@ -99,7 +100,9 @@ void TFCUnpad::deliver(PacketPtr cell, bool after_gap) {
     after_gap |= std::exchange(backlog_overflowed_, backlog_.size() == kMaxBacklog);
     if (backlog_overflowed_)
         return count_drop(Drop::overflow);
-    if (backlog_.empty() && !clock().slot_is_due())
+    const bool look = packets_ - looked_at_ >= kPacketsPerLook;
+    looked_at_ = look ? packets_ : looked_at_;
+    if (backlog_.empty() && !(look && clock().slot_is_due()))
         return unpack(std::move(cell), after_gap);
     backlog_.push_back({std::move(cell), after_gap});
     resume_at_ = std::min(resume_at_, now_);

@@ -127,6 +127,7 @@ class TFCUnpad : public surelink::BaseElement, surelink::Clock::Alarm, surelink:
     surelink::Unpacker unpacker_;
     surelink::Fifo<std::pair<surelink::PacketPtr, bool>> backlog_; // each with its after_gap
     bool backlog_overflowed_ = false;
+    uint64_t looked_at_ = 0; // the count of packets when the clock was last read
     surelink::Time now_, resume_at_ = surelink::kNever;
     uint64_t packets_ = 0, data_bytes_ = 0, shuffled_ = 0, lost_at_reset_ = 0;
 };

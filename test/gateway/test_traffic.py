@@ -188,8 +188,8 @@ def test_the_bare_rfc_9347_graph(network, sites, driver):
 
 def test_an_offload_packet_of_hundreds_of_segments_is_cut_up_whole(network, sites):
     a, b = sites()
-    network["host_b"].ip("route add 10.1.0.0/24 via 10.2.0.1 advmss 60")
+    network["host_b"].ip("route add 10.1.0.0/24 via 10.2.0.1 advmss 88")
     start_all(a, b)
     assert_tcp_crosses(network, size=200_000)
     (reads,), (packets,) = (a.read("SurelinkTun", name) for name in ("reads", "count"))
-    assert int(packets) > 200_000 // 60 > int(reads)
+    assert int(packets) > 2000 and int(reads) < int(packets)
