@@ -195,6 +195,7 @@ class SurelinkSocket : public surelink::BaseElement,
     surelink::Time deadline() const override { return review_at_; }
     void on_deadline(surelink::Time now) override;
 
+    bool is_strict() const override { return timing_.strict; }
     void drain() override;
     void flush(surelink::Time next_departure) override;
     surelink::Duration slip() const override { return sender_->slip(); }

@@ -48,6 +48,7 @@ class Clock {
         // How far the sender thread has fallen behind, less the time that was given up for it.
         virtual Duration slip() const = 0;
         virtual void note_given_up(Duration time) = 0;
+        virtual bool is_strict() const { return false; }
     };
 
     // The clock of `element`'s lane; null, with errno set, if it cannot be made.
@@ -102,9 +103,10 @@ class Clock {
     // Long work asks this, and yields.
     bool due(Time now) const { return now >= armed_; }
 
-    // The same for work that may be called while the clock runs, as in an alarm or from drain().
-    bool slot_is_due() {
-        return !simulated() && !fills_slot() && schedulers_.first_deadline() <= now();
+    // The same under strict timing, for work that may be called while the clock runs.
+    bool strict_slot_is_due() {
+        return !wans_.empty() && wans_.front()->is_strict() && !fills_slot() &&
+               schedulers_.first_deadline() <= now();
     }
 
     // The element that joined first passes on its selected() and run_timer() calls.

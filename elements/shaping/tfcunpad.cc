@@ -102,7 +102,7 @@ void TFCUnpad::deliver(PacketPtr cell, bool after_gap) {
         return count_drop(Drop::overflow);
     const bool look = packets_ - looked_at_ >= kPacketsPerLook;
     looked_at_ = look ? packets_ : looked_at_;
-    if (backlog_.empty() && !(look && clock().slot_is_due()))
+    if (backlog_.empty() && !(look && clock().strict_slot_is_due()))
         return unpack(std::move(cell), after_gap);
     backlog_.push_back({std::move(cell), after_gap});
     resume_at_ = std::min(resume_at_, now_);

@@ -32,7 +32,8 @@ TIMEOUTs after its end. Cells picked at random are first dropped, as C<rounded>,
 has lost a power of two. At most 16384 wait.
 
 What a cell holds decides how long it takes to unpack, and what follows in the graph. So while a
-SlotScheduler has a slot to fill, cells wait: at most 8192, and then they count as C<overflow>.
+SlotScheduler has a slot to fill under strict timing, cells wait: at most 8192, and then they count
+as C<overflow>.
 
 =over 8
 
