@@ -174,6 +174,7 @@ TEST(Persist, WhatWasPromisedArrivesWholeOrTheConnectionIsReset) {
         }
         EXPECT_EQ(got, loss == 100 ? 0 : total + 1) << seed;
         EXPECT_EQ(g.lan.back().has(kRst), loss == 100);
+        g.run(10ms);
         EXPECT_EQ(g.table.pool().used, 0U);
         for (const Segment& s : g.lan) // it never takes a promise back
             EXPECT_TRUE(s.has(kRst) || &s == &g.lan[0] || !before(s.ack, (&s - 1)->ack));
@@ -272,6 +273,23 @@ TEST(Persist, BuffersOnlyWhereTheNextNetworkIsLikelyNoSlower) {
         choices.push_back(g.table.pool().buffering);
     }
     EXPECT_EQ(choices, (std::vector{true, true, true, true, false, true, true}));
+}
+
+TEST(Persist, AWholeBufferIsFreedAFewSegmentsAtATime) {
+    constexpr size_t kSegments = 10'000, kCost = 1 + Held::kBookkeeping;
+    for (const uint8_t flags : {kAck, kRst}) {
+        Gateway g(kSegments * kCost);
+        g.open();
+        for (uint32_t n = 0; n < kSegments; ++n)
+            g.local(n, 1);
+        size_t used = g.table.pool().used;
+        ASSERT_EQ(used, kSegments * kCost);
+        for (g.remote(kSegments, 5000, flags); used != 0; g.table.handle_time(g.now)) {
+            const size_t freed = std::exchange(used, g.table.pool().used) - g.table.pool().used;
+            ASSERT_TRUE(freed > 0 && freed <= Pool::kFreedAtOnce * kCost);
+            ASSERT_EQ(g.table.deadline() == kNever, used == 0);
+        }
+    }
 }
 
 TEST(Persist, AnySegmentsKeepItWithinItsLimits) {

@@ -4,7 +4,6 @@
 namespace surelink::tcp {
 namespace {
 
-constexpr size_t kBookkeeping = 100;      // bytes for each held segment, so that tiny ones count
 constexpr uint32_t kResetSlack = 1 << 16; // beyond the numbers seen, where a reset may lie
 constexpr uint32_t kOldest = 1 << 28;     // bytes before the ack, of a segment that is sent again
 constexpr Duration kHalfOpen = 10s, kIdle = 1h; // before a full table may give its place away
@@ -135,7 +134,7 @@ bool Connection::handle_remote(const Segment& segment, Time now) {
     }
     if (!established() || segment.has(kSyn))
         return true;
-    release();
+    held_.give_up_before(held_.first_beyond(remote_.ack));
     if (resending_) {
         const bool bare = segment.end() == segment.sequence && !segment.got_twice;
         duplicates_ = remote_.ack != was.ack ? 0 : duplicates_ + bare;
@@ -182,7 +181,7 @@ bool Connection::can_buffer() const {
 
 size_t Connection::share() const {
     const size_t fair = pool_.capacity / (pool_.holders + held_.empty());
-    return std::min(fair, held_bytes_ + pool_.capacity - std::min(pool_.used, pool_.capacity));
+    return std::min(fair, held_.cost() + pool_.capacity - std::min(pool_.used, pool_.capacity));
 }
 
 void Connection::hold(const Segment& segment, Time now) {
@@ -192,43 +191,24 @@ void Connection::hold(const Segment& segment, Time now) {
     // While the tunnel is up, the copies may start anywhere. In an outage, they must be the oldest.
     const bool watching = up_ && !owes();
     if (watching && !held_.empty() && before(held_.back().end(), segment.sequence))
-        clear();
+        held_.clear();
     const uint32_t next = !held_.empty() ? held_.back().end()
                           : watching     ? later(segment.sequence, remote_.ack)
                                          : remote_.ack;
     if (before(next, segment.sequence) || !before(next, segment.end()) || !plain_)
         return;
     const ByteView data = segment.payload.from(next - segment.sequence);
-    const size_t cost = data.size() + kBookkeeping;
+    const size_t cost = data.size() + Held::kBookkeeping;
     const bool last_fitted = held_.empty() || held_.back().promisable;
-    const bool fits = can_buffer() && last_fitted && held_bytes_ + cost <= share();
+    const bool fits = can_buffer() && last_fitted && held_.cost() + cost <= share();
     // One more is kept though it cannot be promised: sending it is what restarts the host.
     const bool restarts =
         !watching && last_fitted && pool_.used + cost <= pool_.capacity + Pool::kForRestarts;
     if (!(fits || restarts) || !segment.checksum_is_right())
         return;
-    pool_.holders += held_.empty();
-    pool_.used += cost;
-    held_bytes_ += cost;
     largest_ = std::max(largest_, data.size());
     held_.push_back({next, Bytes(data.begin(), data.end()), fin, fits,
                      segment.timestamps.value_or(Timestamps()).value, now});
-}
-
-void Connection::release() {
-    while (!held_.empty() && !before(remote_.ack, held_.front().end())) {
-        const size_t cost = held_.front().data.size() + kBookkeeping;
-        pool_.used -= cost;
-        held_bytes_ -= cost;
-        held_.pop_front();
-        pool_.holders -= held_.empty();
-    }
-}
-
-void Connection::clear() {
-    pool_.holders -= !held_.empty();
-    pool_.used -= std::exchange(held_bytes_, 0);
-    held_.clear();
 }
 
 void Connection::handle_tunnel(bool up, Time now) {
@@ -239,7 +219,7 @@ void Connection::handle_tunnel(bool up, Time now) {
         return resume(now);
     resending_ = false;
     if (!held_.empty() && before(remote_.ack, held_.front().sequence))
-        clear();
+        held_.clear();
     if (!owes())
         window_ = local_.next - remote_.ack;
     promise(now);
@@ -251,22 +231,17 @@ void Connection::handle_tunnel(bool up, Time now) {
 // A round trip after each segment came, so that the host's estimate of it stays right.
 void Connection::promise(Time now) {
     const uint32_t was = owes() ? *promised_ : remote_.ack;
-    uint32_t upto = was;
-    for (auto held = first_beyond(was);
-         held != held_.end() && held->promisable && held->arrival + rtt_ <= now; ++held) {
-        upto = held->end();
-        echo_ = now - held->arrival < 2 * rtt_ + 1s ? held->timestamp : 0;
-    }
-    if (upto == was)
+    const auto first = held_.first_beyond(was);
+    const auto beyond = std::partition_point(first, held_.end(), [&](const Held& held) {
+        return held.promisable && held.arrival + rtt_ <= now;
+    });
+    if (beyond == first)
         return;
-    promised_ = upto;
-    pool_.promised_bytes += upto - was;
+    const Held& last = *std::prev(beyond);
+    echo_ = now - last.arrival < 2 * rtt_ + 1s ? last.timestamp : 0;
+    promised_ = last.end();
+    pool_.promised_bytes += last.end() - was;
     answer();
-}
-
-std::deque<Connection::Held>::const_iterator Connection::first_beyond(uint32_t sequence) const {
-    return std::partition_point(held_.begin(), held_.end(),
-                                [=](const Held& held) { return !before(sequence, held.end()); });
 }
 
 // The window is what may still be promised, which is nothing without a buffer.
@@ -274,8 +249,8 @@ void Connection::answer() {
     size_t room = 0;
     if (!up_ && can_buffer() && (held_.empty() || held_.back().promisable)) {
         const uint32_t acked = owes() ? *promised_ : remote_.ack;
-        const size_t free = share() - std::min(share(), held_bytes_);
-        const size_t segments = free / (largest_ + kBookkeeping);
+        const size_t free = share() - std::min(share(), held_.cost());
+        const size_t segments = free / (largest_ + Held::kBookkeeping);
         room = segments * largest_ + (held_.empty() ? 0 : held_.back().end() - acked);
     }
     zero_window_ = true;

@@ -2,10 +2,7 @@
 // what the gateway says in the far host's name while the tunnel is down.
 #pragma once
 
-#include "core/mobility/persist/segment.hh"
-#include "core/base/units.hh"
-
-#include <deque>
+#include "core/mobility/persist/held.hh"
 
 namespace surelink::tcp {
 
@@ -15,22 +12,11 @@ struct Output {
     virtual void to_tunnel(ByteView packet) = 0;
 };
 
-// What all connections of a gateway share.
-struct Pool {
-    static constexpr size_t kForRestarts = 8 << 20; // beyond the buffer, for one segment each
-
-    size_t capacity = 0;    // of the buffer, in bytes
-    bool buffering = false; // for now
-    size_t used = 0, holders = 0;
-    uint64_t answers = 0, promised_bytes = 0, resent = 0, restarts = 0, resets = 0;
-};
-
 class Connection {
   public:
     // `flow` is that of the local host's packets.
     Connection(const ip::Flow& flow, Pool& pool, Output& output)
         : flow_(flow), pool_(pool), output_(output) {}
-    ~Connection() { clear(); }
     Connection(const Connection&) = delete;
     Connection& operator=(const Connection&) = delete;
 
@@ -63,16 +49,6 @@ class Connection {
         std::optional<uint32_t> timestamp, fin;
     };
 
-    struct Held {
-        uint32_t sequence;
-        Bytes data;
-        bool fin, promisable;
-        uint32_t timestamp;
-        Time arrival;
-
-        uint32_t end() const { return sequence + data.size() + fin; }
-    };
-
     void note(Host& host, const Segment& segment);
     bool note_reset(const Segment& segment, bool local);
     bool is_believable(const Segment& segment, bool local) const;
@@ -82,9 +58,6 @@ class Connection {
 
     // Holding.
     void hold(const Segment& segment, Time now);
-    void release(); // what the far host has acknowledged
-    void clear();
-    std::deque<Held>::const_iterator first_beyond(uint32_t sequence) const;
     size_t share() const;
     bool can_buffer() const;
     bool owes() const { return promised_ && before(remote_.ack, *promised_); }
@@ -119,8 +92,7 @@ class Connection {
     std::optional<uint32_t> reset_at_;    // the local host's own, to pass on
     bool gone_ = false;                   // it has reset, after what we promised it
     std::optional<uint32_t> stale_until_; // timestamps up to this one have waited here
-    std::deque<Held> held_;               // without gaps
-    size_t held_bytes_ = 0;
+    HeldSegments held_{pool_};
     std::optional<uint32_t> promised_; // acknowledged in the far host's name
     uint32_t echo_ = 0;                // the timestamp of the last segment that was
 

@@ -84,7 +84,7 @@ void Connection::resend(Time now) {
     const double allowed = std::min(window_, double(size_t{remote_.window} << remote_scale()));
     const Duration gap = std::chrono::duration_cast<Duration>(rtt_ * largest_ / window_);
     next_send_ = std::max(next_send_, now - kBurst * gap);
-    auto held = first_beyond(sent_);
+    auto held = held_.first_beyond(sent_);
     for (int burst = 0; burst <= kBurst && held != held_.end(); ++held, ++burst) {
         if (sent_ != remote_.ack && held->end() - remote_.ack > allowed) {
             blocked_ = true;
@@ -132,7 +132,7 @@ void Connection::schedule() {
     deadline_ = !resending_ ? kNever : blocked_ ? give_up_at_ : std::min(give_up_at_, next_send_);
     if (up_ || reset_at_)
         return;
-    const auto next = first_beyond(owes() ? *promised_ : remote_.ack);
+    const auto next = held_.first_beyond(owes() ? *promised_ : remote_.ack);
     if (next != held_.end() && next->promisable)
         deadline_ = next->arrival + rtt_;
 }

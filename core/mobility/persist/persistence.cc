@@ -13,6 +13,8 @@ constexpr size_t kLeastNetworks = 4, kMaxNetworks = 32;
 void Persistence::configure(const PersistSettings& settings, Output& output) {
     settings_ = settings;
     output_ = &output;
+    places_.reserve(settings.flows); // or a new flow could cause a rehash of all
+    connections_.reserve(settings.flows);
     pool_.capacity = settings.buffer;
     pool_.buffering = settings.buffer != 0 && (promising_ || !settings.by_rtt);
 }
@@ -65,6 +67,7 @@ bool Persistence::handle(ByteView packet, bool local, Time now) {
             passes = local ? connection.handle_local(*segment, now)
                            : connection.handle_remote(*segment, now);
         });
+    pool_.free_some();
     return passes;
 }
 
@@ -114,11 +117,14 @@ void Persistence::handle_time(Time now) {
         expiry_ = kNever;
         next_to_tell_ = 0;
     }
+    pool_.free_some();
     for (int done = 0; done < kAtOnce; ++done) {
         if (!deadlines_.empty() && deadlines_.begin()->first <= now)
             with(deadlines_.begin()->second, now, [now](Connection& c) { c.handle_time(now); });
-        else if (next_to_tell_ == connections_.size())
+        else if (next_to_tell_ == connections_.size() && pool_.to_free.empty())
             return;
+        else if (next_to_tell_ == connections_.size())
+            break;
         else if (const size_t place = next_to_tell_++; connections_[place])
             with(place, now, [](Connection&) {});
     }
@@ -126,7 +132,7 @@ void Persistence::handle_time(Time now) {
 }
 
 Time Persistence::deadline() const {
-    if (next_to_tell_ < connections_.size())
+    if (next_to_tell_ < connections_.size() || !pool_.to_free.empty())
         return rest_until_;
     return std::max(rest_until_,
                     std::min(expiry_, deadlines_.empty() ? kNever : deadlines_.begin()->first));
