@@ -148,7 +148,10 @@ class OwnLayer final : public RateListener,
     void retract_cutoff(Time time) override {
         layer_->on_event(path(), PathEvent::earlier_cutoff, time);
     }
-    void note_stall(Time since) override { layer_->on_event(path(), PathEvent::stall, since); }
+    void note_stall(Time since) override {
+        path().pace.stall = 1s; // these interfaces do not say
+        layer_->on_event(path(), PathEvent::stall, since);
+    }
 
     // A sampler.
     int attach_scheduler(Element*, Rate rate, ErrorHandler* errh) override {

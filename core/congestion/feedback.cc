@@ -92,8 +92,8 @@ void Feedback::use_report(const Shim& shim, Time arrival) {
     sample.now = arrival;
     sample.sent_at = left->time;
     sample.rtt = std::max<Duration>(arrival - left->time - shim.hold * Shim::kHoldUnit, 1us);
-    if (left->stalled && statistics_.rtt)
-        sample.rtt = std::min(sample.rtt, *statistics_.rtt);
+    if (statistics_.rtt)
+        sample.rtt = std::clamp(*statistics_.rtt, sample.rtt - left->stalled, sample.rtt);
     statistics_.rtt = statistics_.rtt ? (7 * *statistics_.rtt + sample.rtt) / 8 : sample.rtt;
     const double age = to_seconds(arrival - statistics_.last_report.value_or(arrival));
     good_ = std::max(rate_, good_ * std::max(0.0, 1 - age));
@@ -113,10 +113,8 @@ void Feedback::use_report(const Shim& shim, Time arrival) {
                           (shim.hold - last->shim.hold) * Shim::kHoldUnit;
     sample.delay = baseline_->delay =
         last->delay + Count::difference(shim.delay, last->shim.delay) * 1us;
-    if (left->stalled)
-        sample.delay = std::min(sample.delay, trusted_delay_);
-    else
-        trusted_delay_ = sample.delay;
+    trusted_delay_ = sample.delay =
+        std::clamp(trusted_delay_, sample.delay - left->stalled, sample.delay);
 
     if (shim.overflows != last->shim.overflows)
         return; // neither loss nor the lack of it is known, so the rate must stay as it is
@@ -147,9 +145,9 @@ std::optional<Feedback::Departure> Feedback::departure_of(uint64_t sequence) con
     return *std::prev(after);
 }
 
-void Feedback::note_stall(Time since) {
+void Feedback::note_stall(Time since, Duration length) {
     for (size_t end = departures_.size(); end != 0 && departures_[end - 1].time >= since; --end)
-        departures_[end - 1].stalled = true;
+        departures_[end - 1].stalled += length;
 }
 
 void Feedback::start_over() {

@@ -53,8 +53,9 @@ class Feedback {
     // The cells from the next on take another way. They start at half the last good rate.
     void restart(Time departure);
 
-    // The cells that were to leave from `since` on may have left later, which is not the WAN's delay.
-    void note_stall(Time since);
+    // The cells that were to leave from `since` on may have left up to `length` later. No more delay
+    // than that is excused, or a LAN that caused stalls could blind the controller to a queue.
+    void note_stall(Time since, Duration length = 1s);
 
     // The rate from the cell that leaves at `departure` on.
     Rate poll_rate(Time departure, Time cutoff, const RateLimits& limits);
@@ -70,7 +71,7 @@ class Feedback {
     struct Departure {
         uint64_t first;
         Time time;
-        bool stalled = false; // or perhaps later
+        Duration stalled{}; // or up to this much later
     };
     // The last report that was used.
     struct Baseline {
@@ -101,7 +102,7 @@ class Feedback {
     uint64_t next_sequence_, newest_reported_ = 0;
     Fifo<Departure> departures_;
     Duration own_gap_{};
-    Duration trusted_delay_{}; // the last that no stall can have raised
+    Duration trusted_delay_{}; // the last, less what a stall may have added
     std::optional<Baseline> baseline_;
     ControllerFactory factory_;
     std::unique_ptr<Controller> controller_;

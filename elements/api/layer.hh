@@ -24,7 +24,8 @@ enum class PathEvent {
     urgent,         // the first turn that may know of what happened at that time should come
     cutoff,         // no later turn will have an earlier cutoff than that
     earlier_cutoff, // after all, the next one will have that
-    stall,          // the cells from that time on may have left late
+    stall,          // the cells from that time on may have left late, by up to pace.stall
+    paced, // while the graph loads: what it receives is paced, as a defence against the WAN
 };
 
 // What one turn, which is one cell's time on the wire, is for. The layers fill it in from the

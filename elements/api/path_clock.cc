@@ -100,6 +100,11 @@ void PathClock::on_event(PathStack& own, PathEvent event, Time) {
     clock().wake(*this);
 }
 
+void PathClock::note_stall(Time since) {
+    path().pace.stall = clock().last_stall();
+    path().tell(PathEvent::stall, since);
+}
+
 void PathClock::skip_until(Time time) {
     if (const uint64_t missed = give_up_until(time)) {
         missed_slots_ += missed;

@@ -42,7 +42,7 @@ class PathClock : public PathElement, protected Clock::Scheduler {
     int join(PathStack& own, ErrorHandler* errh) final;
     void fill_slot() final;
     void skip_until(Time time) final;
-    void note_stall(Time since) final { path().tell(PathEvent::stall, since); }
+    void note_stall(Time since) final;
     void promise_cutoff();
     int request_rate(const String& text, ErrorHandler* errh);
 

@@ -37,6 +37,8 @@ class PathStack {
     static PathStack* assemble(Element* head, Layer* layer, ErrorHandler* errh);
     // The path whose seal gets that output's packets on its way in.
     static PathStack* entered_by(Element* from, int output, ErrorHandler* errh);
+    // The paths whose received cells reach that element's first input.
+    static std::optional<std::vector<PathStack*>> received_by(Element* to, ErrorHandler* errh);
     // The paths whose samplers get them on the way out. Without `every_branch`, only first outputs
     // are followed, and no further than the next element that picks a path or a peer.
     static std::optional<std::vector<PathStack*>>
@@ -74,6 +76,7 @@ class PathStack {
         Duration slot{}, lead{};
         size_t overhead = 0; // that elements add which are no layers
         Rate current{};
+        Duration stall{}; // how long the last one was
     } pace;
     size_t fixed_cell_size = 0;
     struct {

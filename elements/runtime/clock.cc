@@ -149,14 +149,15 @@ void Clock::fill_slots() {
 }
 
 void Clock::give_up(Time from, Time until) {
+    last_stall_ = until - from;
     for (Scheduler* scheduler : schedulers_.items()) {
-        scheduler->note_stall(from - (until - from) - scheduler->lead() -
+        scheduler->note_stall(from - last_stall_ - scheduler->lead() -
                               tolerance(scheduler->slot()));
         scheduler->skip_until(until);
     }
     filled_until_ = std::max(filled_until_, until);
     if (!wans_.empty())
-        wans_.front()->note_given_up(until - from); // all sockets share the one sender thread
+        wans_.front()->note_given_up(last_stall_); // all sockets share the one sender thread
 }
 
 } // namespace surelink

@@ -90,6 +90,8 @@ class Clock {
 
     bool fills_slot() const { return filling_ != nullptr; }
 
+    Duration last_stall() const { return last_stall_; } // how long it was
+
     // The instant from which slots are counted.
     Time origin() const { return origin_; }
 
@@ -130,6 +132,7 @@ class Clock {
     Time origin_;
     Time armed_ = kNever;
     Time filled_until_; // the end of the last slot that was filled or given up
+    Duration last_stall_{};
     const Scheduler* filling_ = nullptr;
     Time filling_at_;
     bool running_ = false;

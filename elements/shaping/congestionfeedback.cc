@@ -68,13 +68,13 @@ void CongestionFeedback::prepare(CellPlan& plan) {
     path().feedback.round_trip = feedback_->statistics().rtt.value_or(0s);
 }
 
-void CongestionFeedback::on_event(PathStack&, PathEvent event, Time time) {
+void CongestionFeedback::on_event(PathStack& own, PathEvent event, Time time) {
     if (event == PathEvent::cutoff)
         feedback_->advance_to(time);
     else if (event == PathEvent::earlier_cutoff)
         feedback_->retract_to(time);
     else if (event == PathEvent::stall)
-        feedback_->note_stall(time);
+        feedback_->note_stall(time, own.pace.stall);
 }
 
 void CongestionFeedback::on_push(int port, PacketPtr packet) {

@@ -126,7 +126,7 @@ struct Gateway {
                       [this, bytes, departure] { transmit(Shim::read(bytes.data()), departure); });
         }
         if (late_by > 0s)
-            feedback.note_stall(local(departure));
+            feedback.note_stall(local(departure), late_by);
         feedback.advance_to(local(schedule.next_slot() - kLead - kGuard));
         events.at(schedule.next_slot() - kLead, [this] { fill_slot(); });
     }

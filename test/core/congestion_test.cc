@@ -78,6 +78,25 @@ TEST(Feedback, AStallOfOurOwnIsNoQueueButLossStillCounts) {
     EXPECT_LT(a.rate(), 3);
 }
 
+TEST(Feedback, EndlessShortStallsChangeNeitherTheRateNorTheQueue) {
+    const auto behind_a_slower_link = [](Duration stall) {
+        Bottleneck net(10ms);
+        Gateway& a = net.tunnel(8, 8);
+        net.run(5s);
+        a.late_by = stall;
+        net.out.rate = mbps(4);
+        net.run(10s);
+        net.measure(10s);
+        return std::pair(double(a.meter.sent),
+                         to_seconds(a.meter.delay - stall * a.meter.received) /
+                             double(a.meter.received));
+    };
+    const auto [sent, delay] = behind_a_slower_link(0s);
+    const auto [sent_in_stalls, delay_in_stalls] = behind_a_slower_link(1ms);
+    EXPECT_NEAR(sent_in_stalls, sent, sent / 200);
+    EXPECT_NEAR(delay_in_stalls, delay, 0.002);
+}
+
 TEST(Feedback, AfterAMoveItStartsAtHalfItsLastGoodRate) {
     for (const bool works : {true, false}) {
         Bottleneck net(10ms);
