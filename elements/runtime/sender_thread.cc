@@ -213,8 +213,20 @@ void SenderThread::run() {
             send(timed_);
             if (!untimed_.empty()) // however close the departures are
                 send(untimed_);
+            rest_if_overworked();
         }
     }
+}
+
+// Only a rate or a slot that is beyond the machine comes to this. The rest then counts as a stall.
+void SenderThread::rest_if_overworked() {
+    if (!spin_ || !duty_.is_due(last_ended_))
+        return;
+    timespec used{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    if (const Duration rest = duty_.review(last_ended_, used.tv_sec * 1s + used.tv_nsec * 1ns);
+        rest > 0s)
+        sleep_until(last_ended_ + rest);
 }
 
 void SenderThread::send(Queue& queue) {

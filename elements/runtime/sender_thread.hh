@@ -16,6 +16,7 @@
 // thread's total and the graph's total when the batch was made.
 #pragma once
 
+#include "core/base/duty_limit.hh"
 #include "core/shaping/jitter.hh"
 #include "elements/runtime/busy_thread.hh"
 #include "elements/runtime/channel.hh"
@@ -100,6 +101,7 @@ class SenderThread {
 
     void run();
     void idle();
+    void rest_if_overworked();
     void sleep(Duration until, Duration unless_due_before);
     bool await(const Batch& batch);
     void send(Queue& queue);
@@ -116,6 +118,7 @@ class SenderThread {
     Queue timed_, untimed_;
     uint64_t batches_seen_ = 0;
     Duration last_planned_{}, last_ended_{};
+    DutyLimit duty_;
 
     // The graph's own.
     Timing timing_{false};
