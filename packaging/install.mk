@@ -15,7 +15,7 @@ unitdir = $(prefix)/lib/systemd/system
 networkddir = $(dir $(unitdir))networkd.conf.d
 
 PYTHON_FILES := $(call sources,ppm surelink,*.py) $(call sources,ppm surelink,py.typed)
-UNITS := surelink@.service surelink-guard@.service
+UNITS := surelink@.service surelink-guard@.service surelink.slice
 MAN_PAGES := surelink.1 surelink-driver.1 surelink.conf.5
 ELEMENT_PAGES = $(shell sed -n 's/^EXPORT_ELEMENT(\(.*\))/\1.7click/p' $(ELEMENTS:%=$(srcdir)/%))
 man_page = '$(DESTDIR)$(mandir)'/man$(patsubst .%,%,$(suffix $(1)))/$(1)

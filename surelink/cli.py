@@ -15,12 +15,15 @@ from surelink.config import graph, summary
 from surelink.errors import ConfigError, SurelinkError
 from surelink.gateway import hop, run
 from surelink.predict import command as predict
+from surelink.selftest import command as selftest
+
+_WITH_FILE = ("check", "graph", "run", "block", "predict", "selftest")
 
 
 def main(argv: list[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     arguments = _parser(auditing=words[:1] == ["audit"]).parse_args(words)
-    if arguments.command in ("genkey", "pubkey", "check", "graph", "run", "block", "predict"):
+    if arguments.command in ("genkey", "pubkey", *_WITH_FILE):
         privileges.forbid_core_dumps()
     try:
         code = int(arguments.action(arguments) or 0)
@@ -28,7 +31,7 @@ def main(argv: list[str] | None = None) -> int:
         return code
     except (SurelinkError, CommandError) as error:
         print(error if isinstance(error, ConfigError) else f"surelink: {error}", file=sys.stderr)
-        return 2 if arguments.command == "status" else 1
+        return 2 if arguments.command in ("status", "selftest") else 1
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
@@ -55,14 +58,18 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
         ("unblock", _unblock),
         ("audit", _audit),
         ("predict", _predict),
+        ("selftest", _selftest),
     ):
         made[name] = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
         made[name].set_defaults(action=action)
-    for name in ("check", "graph", "run", "block", "predict"):
+    for name in _WITH_FILE:
         made[name].add_argument("file", type=Path, metavar="NAME.conf")
-    made["run"].add_argument(
-        "--driver", choices=drivers.NAMES, help="default: Click, if the package was built for it"
-    )
+    for name in ("run", "selftest"):
+        made[name].add_argument(
+            "--driver",
+            choices=drivers.NAMES,
+            help="default: Click, if Surelink was built for it",
+        )
     made["status"].add_argument("name", metavar="NAME")
     made["status"].add_argument("--json", action="store_true", help="print JSON")
     made["status"].add_argument(
@@ -77,6 +84,7 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
     made["hop"].add_argument("address", metavar="ADDRESS[:PORT]")
     made["hop"].add_argument("--path", type=int, metavar="N", help="only each peer's path N")
     predict.add_arguments(made["predict"])
+    selftest.add_arguments(made["selftest"])
     if auditing:
         audit.add_arguments(made["audit"])
     made |= add_commands(commands.add_parser)
@@ -166,3 +174,8 @@ def _audit(arguments: argparse.Namespace) -> int:
 def _predict(arguments: argparse.Namespace) -> None:
     """replay a capture of the LAN, for the overhead and delay under a leak budget"""
     predict.run(arguments)
+
+
+def _selftest(arguments: argparse.Namespace) -> int:
+    """try whether this machine hides a flood on the LAN, with a file's rates and timing"""
+    return selftest.run(arguments)

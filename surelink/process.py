@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 from ppm import logs
@@ -28,6 +29,12 @@ def die_with_parent(without: Iterable[int] = ()) -> Callable[[], None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
     return prepare
+
+
+def python_environment() -> dict[str, str]:
+    """For a child that runs one of our modules, wherever they are installed."""
+    paths = filter(None, (str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")))
+    return {**os.environ, "PYTHONPATH": ":".join(paths), "OPENBLAS_NUM_THREADS": "1"}
 
 
 def stop(process: "subprocess.Popen[Any]", patience: float = 5.0) -> int:

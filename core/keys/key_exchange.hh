@@ -12,6 +12,7 @@ namespace surelink {
 struct Message {
     Bytes bytes;
     Endpoint to;
+    bool answered = true; // as a rule, by one as large
 };
 
 enum class PathState { listening, connecting, up, silent, unkeyed, keyed };

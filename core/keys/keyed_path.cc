@@ -6,6 +6,11 @@ namespace {
 constexpr Duration kSilence = 1s, kRetry = 500ms;
 constexpr int kGapsPerTimeout = 4; // on a slow path, those two are this many cells' time instead
 
+// A message waits for at most a second, unless that would cost a quarter of the turns.
+unsigned reserve_for(Duration gap) {
+    return std::clamp<int64_t>(1s / std::max(gap, 1ns), 4, 32);
+}
+
 } // namespace
 
 void KeyedPath::note_use(const SessionPointer& session, Time arrival) {
@@ -68,14 +73,28 @@ bool KeyedPath::peer_is_abrupt() const {
     return peer_hello() && (settings.least_receive_rate || peer_options() & kOptionAbrupt);
 }
 
+unsigned KeyedPath::own_reserve() const {
+    const bool asked = peer_hello() && peer_options() & kOptionWantsReserve;
+    return asked && !(settings.options & kOptionUnpadded) ? reserve_for(own_gap()) : 0;
+}
+
+unsigned KeyedPath::peer_reserve() const {
+    const bool can = peer_hello() && peer_options() & kOptionCanReserve;
+    return can && settings.options & kOptionWantsReserve ? reserve_for(peer_gap()) : 0;
+}
+
 Duration KeyedPath::silence_limit() const {
     return std::max(kSilence, kGapsPerTimeout * peer_gap());
 }
 
-Duration KeyedPath::retry_interval() const {
+Duration KeyedPath::own_gap() const {
     const Rate rate =
         capped(settings.lowest_rate, peer_hello() ? peer_hello()->max_receive_rate : Rate());
-    return std::max(kRetry, kGapsPerTimeout * rate.time_for(settings.packet_size));
+    return rate.time_for(settings.packet_size);
+}
+
+Duration KeyedPath::retry_interval() const {
+    return std::max(kRetry, kGapsPerTimeout * own_gap());
 }
 
 } // namespace surelink

@@ -80,6 +80,11 @@ class KeyedPath {
     Duration peer_gap() const; // the longest between its cells, as it announced
     bool peer_is_abrupt() const;
 
+    // The WAN can provoke messages, and would so vary the room for data. An end that guards against
+    // that has its peer keep one turn in this many for messages. Zero where there is no such reserve.
+    unsigned own_reserve() const;
+    unsigned peer_reserve() const;
+
     std::optional<Endpoint> remote() const;
     bool learned(const Endpoint& endpoint) const; // rather than configured
     bool live() const { return sessions.sending() && cutoff - proof_of_life <= silence_limit(); }
@@ -108,6 +113,7 @@ class KeyedPath {
   private:
     virtual void handle_contact(size_t proved) = 0; // a handshake has ended a silence
     uint32_t cells_of_notice() const;
+    Duration own_gap() const; // the longest between our cells
 };
 
 } // namespace surelink

@@ -264,7 +264,7 @@ Hello NoiseExchange::hello(uint32_t spi) const {
     hello.max_receive_rate = path.settings.max_receive_rate;
     hello.lowest_rate = path.settings.lowest_rate;
     hello.packet_size = path.settings.packet_size;
-    hello.options = path.settings.options | kOptionRoams;
+    hello.options = path.settings.options | kOptionRoams | kOptionCanReserve;
     return hello;
 }
 

@@ -16,7 +16,7 @@ void AddressControl::hurry(Time event) {
     const Duration every =
         std::max(kUrgentEvery, 4 * path_.settings.lowest_rate.time_for(path_.settings.packet_size));
     const Time rested = std::max(urgent_rested_, event) + every;
-    if (rested - event > kUrgentBurst * every)
+    if (rested - event > kUrgentBurst * every || path_.own_reserve() != 0)
         return;
     urgent_rested_ = rested;
     path_.observer->on_urgent(event);

@@ -35,6 +35,13 @@ void PathControl::handle_authentic_cell(const InboundSa& sa, Time arrival, uint3
     addresses.handle_cell(session, sequence, source, size, arrival);
 }
 
+std::optional<Message> PathControl::poll_message() {
+    std::optional<Message> message = addresses.poll_message(random_);
+    if (!message)
+        message = exchange->poll_message();
+    return message || !peer_hello() ? message : sizes.poll_message(random_);
+}
+
 Turn PathControl::poll_turn(Time departure, Time new_cutoff) {
     now = departure;
     inbox.deliver(cutoff = new_cutoff);
@@ -43,13 +50,20 @@ Turn PathControl::poll_turn(Time departure, Time new_cutoff) {
 
     Turn turn;
     turn.moved = addresses.take_moved();
-    if ((turn.message = addresses.poll_message(random_)) ||
-        (turn.message = exchange->poll_message()) || !sessions.sending())
-        return turn;
+    const unsigned reserve = own_reserve();
+    const bool reserved = reserve != 0 && ++turns_since_reserved_ >= reserve;
+    if (reserve == 0 || reserved) {
+        turns_since_reserved_ = 0;
+        turn.message = poll_message();
+    }
     // A doubtful address gets nothing but a trickle of initiations.
-    if (peer_hello() && ((turn.message = sizes.poll_message(random_)) ||
-                         (is_doubtful(sessions.sending()->remote) && !live())))
+    if (turn.message || !sessions.sending() ||
+        (peer_hello() && is_doubtful(sessions.sending()->remote) && !live()))
         return turn;
+    if (reserved) {
+        turn.message = sizes.filler(random_);
+        return turn;
+    }
     turn.sa = outbound();
     turn.to = *remote();
     turn.cells_left = sessions.take_cell();

@@ -1,5 +1,6 @@
 // Decides what each of a path's turns is for: roaming, the key exchange, the MTU search, or a cell.
-// A turn does no I/O and no Diffie-Hellman.
+// Where the peer wants a reserve, messages get one turn in so many and no other; if there is none
+// to send, a filler goes. A turn does no I/O and no Diffie-Hellman.
 #pragma once
 
 #include "core/path/address_control.hh"
@@ -46,7 +47,10 @@ class PathControl : public KeyedPath {
   private:
     void handle_contact(size_t proved) override { sizes.search.handle_contact(proved); }
 
+    std::optional<Message> poll_message();
+
     Random random_;
+    unsigned turns_since_reserved_ = 0;
 };
 
 } // namespace surelink

@@ -31,20 +31,31 @@ void SizeControl::choose_cell_size() {
         path_.cell_size = limit_ ? std::min(search.size(), limit_) : search.size();
 }
 
+Message SizeControl::seal(MessageType type, const SizeMessage& content, size_t size,
+                          const Random& random) const {
+    const Session& session = *path_.sessions.sending();
+    const SaKeys& keys = session.out->keys();
+    return {seal_size_message(type, content, keys.spi, keys.probe_key,
+                              size - session.remote.overhead(), random),
+            session.remote};
+}
+
 std::optional<Message> SizeControl::poll_message(const Random& random) {
-    const auto seal = [&](MessageType type, const SizeMessage& content, size_t size) {
-        const Session& session = *path_.sessions.sending();
-        const SaKeys& keys = session.out->keys();
-        return Message{seal_size_message(type, content, keys.spi, keys.probe_key,
-                                         size - session.remote.overhead(), random),
-                       session.remote};
-    };
     if (const auto asked = std::exchange(to_report_, std::nullopt))
         return seal(MessageType::size_report, asked->first,
-                    std::clamp(asked->second, kMinPacketSize, path_.cell_size));
+                    std::clamp(asked->second, kMinPacketSize, path_.cell_size), random);
     const auto probe =
         path_.live() ? search.poll_probe(path_.now, path_.retry_interval()) : std::nullopt;
-    return probe ? std::optional(seal(MessageType::size_probe, *probe, probe->size)) : std::nullopt;
+    if (!probe)
+        return std::nullopt;
+    return seal(MessageType::size_probe, *probe, probe->size, random);
+}
+
+Message SizeControl::filler(const Random& random) const {
+    Message message =
+        seal(MessageType::size_probe, {0, 0, path_.cell_size}, path_.cell_size, random);
+    message.answered = false;
+    return message;
 }
 
 } // namespace surelink

@@ -12,13 +12,17 @@ class SizeControl {
 
     Rejection handle_message(ByteView message, const SessionPointer& session, Time arrival);
 
-    // These are for turns. The second needs a session to send under.
+    // These are for turns. All but the first need a session to send under.
     void choose_cell_size();
     std::optional<Message> poll_message(const Random& random);
+    Message filler(const Random& random) const; // a probe that belongs to no search
 
     MtuSearch search;
 
   private:
+    Message seal(MessageType type, const SizeMessage& content, size_t size,
+                 const Random& random) const;
+
     KeyedPath& path_;
     size_t limit_ = 0; // of a mode; zero for none
     std::optional<std::pair<SizeMessage, size_t>>

@@ -28,6 +28,8 @@ constexpr uint16_t kOptionWantsShim = 2;
 constexpr uint16_t kOptionUnpadded = 4;
 constexpr uint16_t kOptionAbrupt = 64; // its rate may fall to its lowest from one cell to the next
 constexpr uint16_t kOptionRoams = 128; // it takes address messages
+constexpr uint16_t kOptionWantsReserve = 256; // of a fixed share of the peer's turns, for messages
+constexpr uint16_t kOptionCanReserve = 512;
 
 // Bits 3 to 5 are the logarithm of the window in which an end wants the cells for it shuffled.
 constexpr uint16_t option_for_shuffle(unsigned window) {

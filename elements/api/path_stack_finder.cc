@@ -317,6 +317,16 @@ PathStack* PathStack::entered_by(Element* from, int output, ErrorHandler* errh) 
     return seal ? of(seal, errh) : nullptr;
 }
 
+std::optional<std::vector<PathStack*>> PathStack::received_by(Element* to, ErrorHandler* errh) {
+    std::vector<PathStack*> paths;
+    walk(to, kUpstream, 0, [&](const Hop& hop) {
+        if (hop.is(Role::seal) && hop.port == 1)
+            paths.push_back(of(hop.element, errh));
+        return !hop.is(Role::seal) && !hop.is_boundary();
+    });
+    return std::count(paths.begin(), paths.end(), nullptr) ? std::nullopt : std::optional(paths);
+}
+
 std::optional<std::vector<PathStack*>>
 PathStack::measured_after(Element* from, int output, bool every_branch, ErrorHandler* errh) {
     std::vector<PathStack*> paths;

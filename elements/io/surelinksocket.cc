@@ -258,6 +258,7 @@ void SurelinkSocket::add_handlers() {
     expose("sender_cpu",
            [this] { return sender_->cpu() < 0 ? std::nullopt : std::optional(sender_->cpu()); });
     expose("jitter", [this] { return fitted_.jitter; });
+    expose("keeps_busy", [this] { return timing_.keep_busy && sender_->cpu() >= 0; });
     expose("stalls", [this] { return sender_->stalls(); });
     expose("crowded", [this] { return sender_->crowded(); });
     expose("offloads", [this] {

@@ -118,6 +118,10 @@ What strict timing asked for and did not get.
 
 The CPU that strict timing has got, if any.
 
+=h keeps_busy read-only
+
+Whether KEEP_BUSY is in force.
+
 =h jitter read-only
 
 JITTER in seconds, or the largest default that is in use.

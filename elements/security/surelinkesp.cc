@@ -77,6 +77,8 @@ void SurelinkESP::follow_rates(const PathStack& own) {
 }
 
 void SurelinkESP::on_event(PathStack& own, PathEvent event, Time) {
+    if (event == PathEvent::paced && padding_)
+        control_->settings.options |= kOptionWantsReserve;
     if (event != PathEvent::limit)
         return;
     control_->settings.options |= kOptionAbrupt;
@@ -151,7 +153,7 @@ void SurelinkESP::send_message(const std::optional<anno::Departure>& departure) 
     if (!packet)
         return count_drop(Drop::no_memory);
     anno::set_time(*packet, control_->now);
-    wire_meter_.add_sent(2 * (packet->length() + message.to.overhead())); // and the peer's match
+    wire_meter_.add_sent((1 + message.answered) * (packet->length() + message.to.overhead()));
     // A cookie may be for any path, so it goes back the way that its initiation came.
     emit(std::move(packet), message.to, departure,
          message_type(message.bytes) != MessageType::cookie);
@@ -224,10 +226,14 @@ void SurelinkESP::open(PacketPtr packet) {
     ++opened_;
     const size_t size = cell->length() + remote().overhead();
     receive_meter_.add(size, arrival);
-    // Missing cells count too: our own socket may have dropped them, under load from the LAN.
-    if (opened.sequence > sa->metered)
+    // Missing cells count too: our own socket may have dropped them, under load from the LAN. For
+    // the same reason, the peer's fillers are counted by their share.
+    if (opened.sequence > sa->metered) {
+        const unsigned reserve = control_->peer_reserve();
+        const size_t with_filler = size + (reserve ? size / (reserve - 1) : 0);
         wire_meter_.add_received(
-            size * (opened.sequence - std::exchange(sa->metered, opened.sequence)), arrival);
+            with_filler * (opened.sequence - std::exchange(sa->metered, opened.sequence)), arrival);
+    }
     control_->handle_authentic_cell(*sa, arrival, opened.sequence, source, cell->length());
     if (sa->epoch == 0)
         sa->epoch = epoch_ = epoch_ % UINT16_MAX + 1;

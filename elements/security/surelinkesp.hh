@@ -41,6 +41,10 @@ the C<install_out> and C<install_in> handlers.
 With PEER, either end may change its address or port under the same keys. The other follows once the
 new address has answered a challenge, and the old one has stopped sending.
 
+A message takes the place of a cell, and the WAN can provoke messages. So with a LOSS_WINDOW, or a
+TFCPace after output 1, this end asks the peer to reserve a fixed share of its turns for them. The
+room for data then stays the same, whatever the WAN does.
+
 =over 8
 
 =item PEER
@@ -228,6 +232,10 @@ The lowest rate at which the peer sends, as it announced in the handshake.
 =h peer_padding read-only
 
 The peer's PADDING, as it announced in the handshake.
+
+=h peer_reserve read-only
+
+The peer keeps one turn in this many for messages. 0 if it was not asked to, or is too old to.
 
 =h peer_options read-only
 

@@ -84,6 +84,7 @@ void SurelinkESP::add_keying_handlers() {
     });
     expose_hello("peer_padding",
                  [](const Hello& hello) { return !(hello.options & kOptionUnpadded); });
+    expose_hello("peer_reserve", [this](const Hello&) { return control_->peer_reserve(); });
     expose_hello("peer_options", [](const Hello& hello) { return hello.options; });
     const auto rekey = [this](const String&, ErrorHandler* errh) {
         if (installed())

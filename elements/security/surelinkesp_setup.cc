@@ -52,7 +52,7 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
     configured_.rekey_after = to_duration(rekey);
     configured_.min_packet_size = padding_ ? min_packet_size : kMaxPacketSize;
     configured_.mtu_interval = to_duration(mtu_interval);
-    configured_.options = option_for_shuffle(loss_window);
+    configured_.options = option_for_shuffle(loss_window) | (loss_window ? kOptionWantsReserve : 0);
     loss_window_ = shuffle_window(configured_.options);
     if (has_peer && !from_base64(text_bytes(peer.c_str()), configured_.peer))
         return errh->error("PEER must be a public key of 44 base64 characters, in quotes");

@@ -2,6 +2,8 @@
 
 #include "tfcpace.hh"
 
+#include "elements/api/path_stack.hh"
+
 CLICK_DECLS
 using namespace surelink;
 
@@ -14,6 +16,17 @@ int TFCPace::configure(Vector<String>& conf, ErrorHandler* errh) {
         return errh->error("DELAY must be 0, or from 2ms to 2s");
     playout_.set_delay(delay_);
     return 0;
+}
+
+int TFCPace::initialize(ErrorHandler* errh) {
+    if (delay_ != 0s) {
+        const auto paths = PathStack::received_by(this, errh);
+        if (!paths)
+            return -1;
+        for (PathStack* path : *paths)
+            path->tell(PathEvent::paced);
+    }
+    return join_clock(errh, this);
 }
 
 void TFCPace::take_state(Element* old, ErrorHandler*) {

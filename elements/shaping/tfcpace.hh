@@ -27,6 +27,9 @@ It belongs after output 1 of a CongestionFeedback, which annotates the departure
 the TFCUnpad. Packets without that annotation are counted, and pass at once. It changes neither
 packets nor annotations, and needs no inverse.
 
+With a DELAY, the SurelinkESP before it asks the peer to reserve a fixed share of its turns for
+messages.
+
 =over 8
 
 =item DELAY
@@ -79,7 +82,7 @@ class TFCPace : public surelink::BaseElement, surelink::Clock::Alarm {
     const char* flow_code() const override { return "x/x"; }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
-    int initialize(ErrorHandler* errh) override { return join_clock(errh, this); }
+    int initialize(ErrorHandler* errh) override;
     void take_state(Element* old, ErrorHandler*) override;
     void add_handlers() override;
 

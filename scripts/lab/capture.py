@@ -5,15 +5,14 @@ from __future__ import annotations
 import select
 import socket
 import struct
-import subprocess
 import threading
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from lab.network import Port
-from lab.node import wait_for
+from surelink.selftest.recording import recording
 
 MAX_PACKETS = 1_000_000
 _ETH_P_ALL, _ETHERTYPES = 3, (0x0800, 0x86DD)
@@ -91,20 +90,10 @@ class Capture:
             self._stopping.wait(0.02)  # waking for each packet would disturb what is measured
 
 
-@contextmanager
-def tap(port: Port, folder: Path, wanted: str) -> Iterator[Path]:
+def tap(port: Port, folder: Path, wanted: str) -> AbstractContextManager[Path]:
     """Has dumpcap record the headers to a file. `wanted` is a capture filter."""
     path = folder / f"{port.node.name}-{port.device}.pcapng"
-    with path.open("wb") as file:
-        child = port.node.spawn(
-            *("dumpcap", "-q", "-i", port.device, "-f", wanted, "-s", 96, "-B", 32, "-w", "-"),
-            stdout=file,
-            stderr=subprocess.DEVNULL,
-        )
-    wait_for(lambda: path.stat().st_size, "dumpcap to start")
-    yield path
-    child.terminate()
-    child.wait(10)
+    return recording(port.node, port.device, wanted, path)
 
 
 def write_pcap(path: Path, frames: Iterable[Frame]) -> None:

@@ -63,9 +63,9 @@ def _audit(arguments: argparse.Namespace) -> int:
     from surelink.audit import analysis, capture, report, schedule, verdict
 
     if arguments.schedule:
-        _require("--schedule", "sklearn", "scikit-learn")
+        require("--schedule", "sklearn", "scikit-learn")
     if arguments.plots:
-        _require("--plots", "matplotlib", "Matplotlib")
+        require("--plots", "matplotlib", "Matplotlib")
         try:
             arguments.plots.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -85,7 +85,7 @@ def _audit(arguments: argparse.Namespace) -> int:
     return verdict.level(findings).exit_status
 
 
-def _require(option: str, module: str, name: str) -> None:
+def require(option: str, module: str, name: str) -> None:
     """Before the capture is read, which may take a while and, from a pipe, works only once."""
     if find_spec(module) is None:
         raise SurelinkError(

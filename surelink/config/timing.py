@@ -61,7 +61,7 @@ def doubts(
     if sum(stream.rate for stream, _ in streams) > SHOWN_RATE:
         yield (
             f"above {format_rate(SHOWN_RATE)} in all, strict timing has not been shown to hide the "
-            "LAN's load; audit a capture of this machine"
+            "LAN's load; try this machine with `surelink selftest`"
         )
     usual = default_slot([stream for stream, _ in streams], None)
     if any(slot < usual for _, slot in streams):

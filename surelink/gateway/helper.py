@@ -1,6 +1,5 @@
 """A Python process that `surelink run` keeps going beside a gateway."""
 
-import os
 import subprocess
 import sys
 import time
@@ -46,11 +45,10 @@ class Helper:
         return LONGEST_PAUSE
 
     def _spawn(self, command: list[str]) -> "subprocess.Popen[bytes]":
-        paths = filter(None, (str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")))
         return subprocess.Popen(
             [sys.executable, "-m", *command],
             cwd=self._folder,
-            env={**os.environ, "PYTHONPATH": ":".join(paths), "OPENBLAS_NUM_THREADS": "1"},
+            env=process.python_environment(),
             stdin=subprocess.DEVNULL,
             start_new_session=True,
             preexec_fn=process.die_with_parent(self._without),

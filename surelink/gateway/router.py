@@ -35,9 +35,9 @@ class Router:
     def load(self, config: Config) -> None:
         (self.swap if self.can_swap_to(config) else self.start)(config)
 
-    def start(self, config: Config) -> None:
-        """Stops the graph that runs, if any does."""
-        self._write(config, "graph.click")
+    def start(self, config: Config, more: str = "") -> None:
+        """Stops the graph that runs, if any does. `more` is added to the new one."""
+        self._write(config, "graph.click", more)
         self.loads += 1
         self.stop()
         os.sched_setaffinity(0, self._cpus)
@@ -77,8 +77,8 @@ class Router:
             process.stop(self.process)
             (self._folder / "control").unlink(missing_ok=True)
 
-    def _write(self, config: Config, name: str) -> None:
-        (self._folder / name).write_bytes(os.fsencode(graph.render(config)))
+    def _write(self, config: Config, name: str, more: str = "") -> None:
+        (self._folder / name).write_bytes(os.fsencode(graph.render(config) + more))
         for old in self._folder.glob("inline-*.key"):
             old.unlink()
         for file, key in config.inline_keys.items():
@@ -97,6 +97,7 @@ class Router:
                     if handlers.read("tun.set_up") != "true":
                         raise SurelinkError("the kernel refuses an address or a route; see above")
                     cpu = handlers.read("socket.sender_cpu")
+                    lacks = handlers.read("socket.timing_lacks")
             except (RouterError, HandlerError) as error:
                 if time.monotonic() > deadline:
                     raise SurelinkError(f"the graph did not start: {error}") from None
@@ -105,6 +106,8 @@ class Router:
             os.sched_setaffinity(0, self._cpus)
             if cpu:
                 cpus.keep_off(int(cpu))
+            if cpu and not lacks:
+                cpus.lower_session(self.process.pid)
             return
         raise SurelinkError(
             "the graph did not start, for the reason above; nothing is left changed"

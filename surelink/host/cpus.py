@@ -1,15 +1,36 @@
-"""The CPU that strict timing reserves for the sender thread."""
+"""The CPU that strict timing reserves for the sender thread, and the one that it keeps busy."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 ISOLATED = Path("/sys/devices/system/cpu/isolated")
+CGROUPS = Path("/sys/fs/cgroup")
+LOW_WEIGHT = 10  # of a control group, where 100 is usual
 
 
 def keep_off(cpu: int) -> None:
     """This process, and those that it starts from now on."""
     if others := os.sched_getaffinity(0) - {cpu}:
         os.sched_setaffinity(0, others)
+
+
+def lower_session(pid: int) -> None:
+    """The kernel may share each CPU equally among sessions, whatever the priorities within them.
+    The busy thread would then take half of one. Real-time threads are not affected."""
+    with suppress(OSError):
+        Path(f"/proc/{pid}/autogroup").write_text("19")
+
+
+def competing_group(membership: str) -> str | None:
+    """The same goes for control groups. This is the outermost one that shares CPUs by weight,
+    unless its weight is low. `membership` is the text of a process's `cgroup` file."""
+    own = Path(membership.partition("0::/")[2].strip())
+    for group in (*reversed(own.parents), own):
+        with suppress(OSError):
+            heavy = int((CGROUPS / group / "cpu.weight").read_text()) > LOW_WEIGHT
+            return str("/" / group) if heavy else None
+    return None
 
 
 def is_isolated(cpu: int) -> bool:

@@ -24,8 +24,8 @@ _CLONE_NEWNET = 0x40000000
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-class LabError(Exception):
-    pass
+class NodeError(Exception):
+    """Something has failed, or has not happened in time."""
 
 
 def wait_for(condition: Callable[[], T | None], what: str, timeout: float = PATIENCE) -> T:
@@ -33,7 +33,7 @@ def wait_for(condition: Callable[[], T | None], what: str, timeout: float = PATI
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         if time.monotonic() > deadline:
-            raise LabError(f"gave up waiting for {what} after {timeout:g} s")
+            raise NodeError(f"gave up waiting for {what} after {timeout:g} s")
         time.sleep(0.02)
     return value
 
@@ -131,9 +131,9 @@ class Node:
         except subprocess.TimeoutExpired:
             child.kill()
             child.communicate()
-            raise LabError(f"{self.name}: {command[0]} took over {timeout:g} s") from None
+            raise NodeError(f"{self.name}: {command[0]} took over {timeout:g} s") from None
         if check and child.returncode != 0:
-            raise LabError(f"{self.name}: {' '.join(map(str, command))}: {(err or out).strip()}")
+            raise NodeError(f"{self.name}: {' '.join(map(str, command))}: {(err or out).strip()}")
         return subprocess.CompletedProcess(child.args, child.returncode, out, err)
 
     def ip(self, *commands: str) -> None:

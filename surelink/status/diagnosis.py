@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from pathlib import Path
 
 from ppm.units import format_rate
 from surelink.config import timing
@@ -113,6 +114,18 @@ def examine_cpu(cpu: int | None) -> list[Finding]:
         f"the send times. Boot with isolcpus={cpu}, and keep the LAN's interrupts off it."
     )
     return [Finding("cpu_shared", message)]
+
+
+def examine_busy_thread(pid: int) -> list[Finding]:
+    try:
+        group = cpus.competing_group(Path(f"/proc/{pid}/cgroup").read_text())
+    except OSError:
+        return []
+    message = (
+        f"KeepBusy takes up to half a CPU from programs outside the control group {group}. Run the "
+        "gateway by its systemd unit, or give that group a CPU weight of 5."
+    )
+    return [Finding("busy_competes", message)] if group else []
 
 
 def examine_timing(snapshot: Snapshot) -> list[Finding]:
@@ -313,6 +326,13 @@ def _path_warnings(path: PathState) -> Iterator[Finding]:
             "undefended",
             "Pace or LossWindow is set, but the peer's cells lack what it needs. The peer must be "
             "a Surelink gateway with a CongestionFeedback.",
+            Health.DEGRADED,
+        )
+    if (path.pace or path.loss_window) and path.peer_reserve == 0:
+        yield Finding(
+            "no_reserve",
+            "The peer's version keeps no fixed share of turns for messages, so the WAN can signal "
+            "past Pace and LossWindow by provoking them. Upgrade the peer.",
             Health.DEGRADED,
         )
     if path.pace and _recent(path.drops, "late"):

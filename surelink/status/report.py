@@ -39,6 +39,7 @@ def query(name: str) -> Status:
             return Status(name, None, [Finding("not_running", not_running, Health.DOWN)])
         with ControlSocket(control) as handlers:
             state = snapshot.take(handlers, monitoring.read_report(control.parent))
+            driver = handlers.server_pid()
     except (RouterError, HandlerError, SurelinkError) as error:
         if isinstance(error.__cause__, ConnectionRefusedError):
             return Status(name, None, [Finding("not_running", not_running, Health.DOWN)])
@@ -47,6 +48,8 @@ def query(name: str) -> Status:
         )
     findings = diagnosis.examine(state) + diagnosis.examine_cpu(state.socket.sender_cpu)
     findings += diagnosis.examine_timing(state)
+    if state.socket.keeps_busy:
+        findings += diagnosis.examine_busy_thread(driver)
     if monitoring.is_overdue(control.parent):
         findings.insert(0, diagnosis.NO_MONITOR)
     isolated, wanted = None, (control.parent / isolation.LISTING).exists()

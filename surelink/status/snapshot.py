@@ -36,6 +36,7 @@ class SocketState:
     sender_cpu: int | None
     jitter: float
     offloads: list[str]
+    keeps_busy: bool = False
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,7 @@ class PathState:
     loss_window: int = 0
     undefended: bool = False  # one of those two is set, and the peer's cells do not allow it
     slot: float | None = None
+    peer_reserve: int | None = None  # it keeps one turn in this many for messages
 
 
 @dataclass(frozen=True)
@@ -223,6 +225,7 @@ def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
             sender_cpu=int(cpu) if (cpu := socket.text("sender_cpu")) else None,
             jitter=socket.seconds("jitter") or 0,
             offloads=socket.text("offloads").split() + tun.text("offloads").split(),
+            keeps_busy=socket.newer("keeps_busy") == "true",
         ),
         peers=[
             PeerState(
@@ -378,7 +381,13 @@ def _with_defences(path: PathState, parts: dict[str, _Element]) -> PathState:
     pace, window = pacer and pacer.seconds("delay"), parts["esp"].count("loss_window")
     unpaced = pacer and pace and pacer.count("unpaced")
     unshuffled = window and unpad.count("count") and not unpad.count("shuffled")
-    return replace(path, pace=pace or 0, loss_window=window, undefended=bool(unpaced or unshuffled))
+    return replace(
+        path,
+        pace=pace or 0,
+        loss_window=window,
+        undefended=bool(unpaced or unshuffled),
+        peer_reserve=int(reserve) if (reserve := parts["esp"].newer("peer_reserve")) else None,
+    )
 
 
 def _merge(*all_drops: Drops) -> Drops:

@@ -75,6 +75,7 @@ def needs(program):
 @needs("systemd-analyze")
 def test_systemd_accepts_the_units(installed):
     units = [installed / f"lib/systemd/system/surelink{k}@sl0.service" for k in ("", "-guard")]
+    units.append(installed / "lib/systemd/system/surelink.slice")
     done = subprocess.run(
         ["systemd-analyze", "verify", "--man=no", *units], capture_output=True, text=True
     )

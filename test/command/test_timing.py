@@ -7,6 +7,7 @@ import pytest
 
 from support.graphs import PUBLIC, write_keys
 from surelink import config
+from surelink.host import cpus
 
 
 @pytest.fixture
@@ -61,3 +62,22 @@ def test_check_says_what_has_not_been_shown_to_hide_load(conf, peer, interface, 
     command = [sys.executable, "-m", "surelink", "check", conf(peer, interface)]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert doubt in done.stderr if doubt else done.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("weights", "group"),
+    [
+        ({}, None),
+        ({"a.slice": 100, "a.slice/b.service": 5}, "/a.slice"),
+        ({"a.slice": 5, "a.slice/b.service": 100}, None),
+        ({".": 100}, "/"),  # as in a container
+    ],
+)
+def test_the_outermost_weight_says_whether_keep_busy_competes(
+    tmp_path, monkeypatch, weights, group
+):
+    monkeypatch.setattr(cpus, "CGROUPS", tmp_path)
+    (tmp_path / "a.slice/b.service").mkdir(parents=True)
+    for name, weight in weights.items():
+        (tmp_path / name / "cpu.weight").write_text(f"{weight}\n")
+    assert cpus.competing_group("1:name=systemd:/x\n0::/a.slice/b.service\n") == group

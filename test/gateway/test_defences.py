@@ -47,6 +47,7 @@ def test_every_defence_at_once(network, sites):
     assert_tcp_crosses(network, size=100_000)
     path = path_of(b)
     assert (path["pace"], path["loss_window"], path["undefended"]) == (0.04, 16, False)
+    assert (path["peer_reserve"], path_of(a)["peer_reserve"]) == (32, 0)
     assert int(b.read("TFCUnpad", "shuffled")[0]) > 75 and a.read("TFCUnpad", "shuffled") == ["0"]
     assert a.read("SurelinkSocket", "jitter") == ["0.000100"]
 
@@ -62,3 +63,5 @@ def test_only_the_sender_runs_on_its_cpu(network, sites):
     assert placed.pop("surelink-send") == {max(cpus)} and "surelink-idle" in placed
     assert max(cpus) not in os.sched_getaffinity(a.process.pid).union(*placed.values())
     assert a.status()["socket"]["sender_cpu"] == max(cpus)
+    session = Path(f"/proc/{a.driver_pid}/autogroup")
+    assert not session.exists() or session.read_text().endswith("nice 19\n")

@@ -47,7 +47,11 @@ def test_an_element_keeps_its_arguments_and_handlers(request, driver, recorded, 
 def test_a_compound_keeps_its_parts_and_its_wan_packets(driver, recorded, tmp_path, title):
     then, now = recorded["compounds"][title], graphs.compound(driver, tmp_path, title)
     assert {name: now["parts"].get(name) for name in then["parts"]} == then["parts"]
-    assert now["wan"] == pytest.approx(then["wan"], abs=1)  # the second may start in another slot
+    wan = then["wan"]
+    if "paced" in title:  # two ends that both can now keep one turn in 32 for messages
+        ((cell, turns),) = wan.items()
+        wan = {cell: turns * 31 / 32, "1400 bytes, a message": turns / 32}
+    assert now["wan"] == pytest.approx(wan, abs=1)  # the second may start in another slot
     assert now["delivers"]
 
 

@@ -19,16 +19,16 @@ WAVE = 200  # peers in one process, which could not make the handshakes of many 
 SOURCES = 10  # its addresses, each with a socket that a share of those peers use
 
 
-def _spokes(network: Network, hub: Gateway, wave: int, peers: int, rate: str) -> GraphGateway:
+def spokes_of(network: Network, hub: Gateway, wave: int, peers: int, rate: str) -> GraphGateway:
     """Also tells the hub of each."""
     name, subnet = f"spokes{wave}", f"198.18.{wave}"
     network.add(name)
-    network.link("hub", name, subnet, f"2001:db8:{wave}")
+    network.link(hub.node.name, name, subnet, f"2001:db8:{wave}")
     spokes = GraphGateway(network, name, str(network.folder / f"{name}.click"), hub.driver)
     lines = ["require(library surelink.click);"]
     for source in range(min(SOURCES, peers)):
         own = f"{subnet}.{10 + source}"
-        spokes.node.ip(f"address add {own}/24 dev hub")
+        spokes.node.ip(f"address add {own}/24 dev {hub.node.name}")
         lines.append(
             f"socket{source} :: SurelinkSocket(4500, ADDRESS {own}, TIMING relaxed)"
             f" -> copies{source} :: Tee;"
@@ -75,7 +75,7 @@ def _measure(driver: str, peers: int, rate: str, seconds: int) -> Figures:
         network.add("hub")
         hub = Gateway(network, "hub", driver)
         waves = [
-            _spokes(network, hub, wave, min(WAVE, peers - first), rate)
+            spokes_of(network, hub, wave, min(WAVE, peers - first), rate)
             for wave, first in enumerate(range(0, peers, WAVE))
         ]
         started = time.monotonic()

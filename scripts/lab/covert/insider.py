@@ -7,16 +7,12 @@ import itertools
 import socket
 import struct
 import sys
-import time
 
 from lab.covert.plan import Bits, Plan, sleep_until
+from surelink.selftest.flood import flood
 
 GAP = 0.004
 STEADY_SIZE = 1300
-FLOOD_PORTS = range(10_000, 14_000)
-FLOOD_BATCH = 32  # packets for each system call
-_UDP_SEGMENT = 103
-_HEADERS = 28  # of IPv4 and UDP
 FLOWS = 25  # which spread over the paths, where a single one keeps to its own
 
 
@@ -30,18 +26,6 @@ def packet(source: str, destination: str, number: int, size: int, bits: Bits) ->
     )
     addresses = socket.inet_aton(source) + socket.inet_aton(destination)
     return (header + addresses + struct.pack("!HHHH", port, 9, size - 20, 0)).ljust(size, b"\0")
-
-
-def flood(plan: Plan, destination: str) -> None:
-    """A one is as many datagrams as a CPU can send, in thousands of flows."""
-    sender = socket.socket(socket.AF_INET, socket.SOCK_DGRAM)
-    payload = plan.flood_size - _HEADERS
-    sender.setsockopt(socket.SOL_UDP, _UDP_SEGMENT, payload)
-    batch = bytes(FLOOD_BATCH * payload)
-    targets = itertools.cycle([(destination, port) for port in FLOOD_PORTS])
-    for start, bits in plan.windows():
-        while any(bits.values()) and time.time() < start + plan.bit_seconds:
-            sender.sendto(batch, next(targets))
 
 
 def stream(plan: Plan, source: str, destinations: list[str]) -> None:
@@ -59,7 +43,7 @@ def stream(plan: Plan, source: str, destinations: list[str]) -> None:
 def main() -> None:
     plan = Plan.load(sys.argv[1])
     if any(channel.startswith("load") for channel in plan.messages):
-        flood(plan, sys.argv[3])
+        flood(plan, [(sys.argv[2], sys.argv[3])], [plan.flood_size])
     else:
         stream(plan, sys.argv[2], sys.argv[3:])
 

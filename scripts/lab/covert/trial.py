@@ -17,7 +17,7 @@ import numpy as np
 
 from lab.capture import tap
 from lab.covert.plan import Plan, sleep_until
-from lab.gateway import Gateway, site_pair
+from lab.gateway import Gateway, Router, site_pair
 from lab.network import Network, Port
 from lab.node import LabError
 from lab.topologies import two_sites
@@ -62,13 +62,13 @@ class CovertTrial(BaseTrial):
         self.a, self.b = site_pair(
             network, driver, interface={"Timing": "relaxed"}, peer={"Congestion": None}
         )
-        self._running: list[Gateway] = []
+        self._running: list[Router] = []
         self._rates: dict[str, Counter[int]] = {}
         for host in HOSTS:  # or each packet would be answered with ICMP
             sink = network[host].socket(socket.AF_INET, socket.SOCK_DGRAM)
             network.cleanup.enter_context(sink).bind(("", 9))
 
-    def start(self, measured: Gateway, cpus: set[int], *others: Gateway) -> None:
+    def start(self, measured: Gateway, cpus: set[int], *others: Router) -> None:
         os.sched_setaffinity(0, cpus)
         measured.start()
         os.sched_setaffinity(0, self.other_cpus)

@@ -1,13 +1,17 @@
 """A LAN host signals random messages, and the classifier listens on gateway A's WAN device."""
 
+import random
+import time
 from dataclasses import replace
 from functools import partial
 
 from tqdm import tqdm
 
+from lab.bench import hub, meters
+from lab.bench.loads import STOLEN
 from lab.covert.plan import FULL_SIZE, SMALLEST
 from lab.covert.trial import HOSTS, CovertTrial, figures
-from lab.gateway import Gateway
+from lab.gateway import Gateway, Router
 from lab.trial import Case, Figures
 
 FIELDS = ("DSCP", "ECN", "DF", "TTL")  # which not even the unpadded tunnel copies
@@ -15,6 +19,7 @@ SHARED = ("size", "destination", "flow and path", *FIELDS)
 SITE_C = "10.9.0.3"
 BITS = {0.2: 1000, 0.5: 600, 2: 300}  # held out, by seconds a bit
 RATES = (1, 10, 100, 300, 1000)  # Mbit/s
+SWING = (0.4, 1.1)  # of a bottleneck, as shares of the tunnel's rate
 NAMED_FEATURES = 5  # of the significant ones, the strongest are printed
 
 
@@ -40,6 +45,23 @@ def add_path_and_peer(trial: CovertTrial) -> Gateway:
         | {"Rate": "10Mbps"}
     )
     return c
+
+
+def add_spokes(trial: CovertTrial, count: int, mbps: int) -> list[Router]:
+    """Makes gateway A a hub. It shares its rate evenly among B and that many more peers."""
+    if not count:
+        return []
+    rate = f"{mbps * 1000 // (count + 1)}kbps"
+    trial.a.peers[0]["Rate"] = trial.b.peers[0]["Rate"] = rate
+    return [hub.spokes_of(trial.network, trial.a, 0, count, rate)]
+
+
+def swing(trial: CovertTrial, mbps: int, end: float) -> None:
+    """The link to B changes its rate at random times, which have nothing to do with the message."""
+    while (left := end - time.time()) > 0:
+        rate = mbps * 1e6 * random.uniform(*SWING)
+        trial.network.shape("router", "gateway_b", one_way=True, rate=rate, queue=200)
+        time.sleep(min(left, random.uniform(1, 3)))
 
 
 def shared(mode: str) -> Case[CovertTrial]:
@@ -75,6 +97,8 @@ def alone(
     slot: str | None = None,
     offload: bool = False,
     flood_size: int = SMALLEST,
+    spokes: int = 0,
+    swinging: bool = False,
 ) -> Case[CovertTrial]:
     """Gateway A is measured. It is the sender of host A's load, and the receiver of host B's."""
 
@@ -83,19 +107,27 @@ def alone(
         trial.a.peers[0] |= {"Rate": f"{mbps}Mbps", "Slot": slot}
         if host == "host_b":
             trial.b.peers[0]["Rate"] = f"{mbps}Mbps"
-        trial.start(trial.a, trial.cpus, trial.b)
+        trial.start(trial.a, trial.cpus, trial.b, *add_spokes(trial, spokes, mbps))
         plan = replace(trial.draw([channel], BITS[bit_seconds], bit_seconds), flood_size=flood_size)
         far = next(address for name, address in HOSTS.items() if name != host)
         # The other direction's times are B's, which has no CPU of its own.
         wanted = "udp" if mode == "unpadded" else "udp and outbound"
+        stolen = meters.stolen_seconds()
         with trial.tap(trial.network.port("gateway_a", "router"), wanted) as wan:
-            trial.signal(host, "insider", plan, HOSTS[host], far)()
+            finish = trial.signal(host, "insider", plan, HOSTS[host], far)
+            if swinging:
+                swing(trial, mbps, plan.end)
+            finish()
+        stolen = (meters.stolen_seconds() - stolen) / (plan.end - plan.start)
+        missed = sum(map(int, trial.a.read("SlotScheduler", "missed_slots")))
         heard = trial.guess(wan, plan, channel)
         for feature in heard.tests.significant[:NAMED_FEATURES]:
             tqdm.write(f"significant, {feature.strength:.1f} times chance: {feature.name}")
         return figures(heard) | {
             "bits held out": heard.guess.held_out,
             "Mbit/s captured": heard.mbps,
+            "slots missed": missed,
+            STOLEN: 100 * stolen,
         }
 
     return Case(run, trial=partial(CovertTrial, offload=offload))
@@ -114,16 +146,10 @@ CASES = {
         f"{channel}, slow bits": alone(channel, host, "strict", 2)
         for channel, host in LOADS.items()
     },
-    **{
-        f"at {mbps} Mbit/s": alone("load on the sender", "host_a", "strict", mbps=mbps)
-        for mbps in (30, 100, 300, 1000)
-    },
-    **{
-        f"a cell a slot, {mbps} Mbit/s": alone(
-            "load on the sender", "host_a", "strict", mbps=mbps, slot=slot
-        )
-        for mbps, slot in ((30, "350us"), (100, "100us"))
-    },
+    "a swinging bottleneck": alone(
+        "load on the sender", "host_a", "strict", mbps=100, swinging=True
+    ),
+    "a hub of 20": alone("load on the sender", "host_a", "strict", mbps=100, spokes=19),
     **{
         f"rate {mbps}, {bit_seconds} s, offload {switch}, {size} bytes, {end}": alone(
             f"load on the {end}", host, "strict", bit_seconds, mbps, None, offload, size
