@@ -25,16 +25,17 @@ def main(argv: list[str] | None = None) -> int:
     arguments = _parser(auditing=words[:1] == ["audit"]).parse_args(words)
     if arguments.command in ("genkey", "pubkey", *_WITH_FILE):
         privileges.forbid_core_dumps()
+    failure = 2 if arguments.command in ("status", "selftest") else 1  # their 1 is a finding
     try:
         code = int(arguments.action(arguments) or 0)
         sys.stdout.flush()
         return code
     except (SurelinkError, CommandError) as error:
         print(error if isinstance(error, ConfigError) else f"surelink: {error}", file=sys.stderr)
-        return 2 if arguments.command in ("status", "selftest") else 1
+        return failure
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
+        return 2 if arguments.command == "selftest" else 1
     except KeyboardInterrupt:
         return 130
 

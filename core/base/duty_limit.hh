@@ -13,15 +13,15 @@ namespace surelink {
 
 class DutyLimit {
   public:
-    static constexpr Duration kBetweenReviews = 2ms;
+    static constexpr Duration kBetweenReviews = 2ms, kRest = 3ms;
 
     bool is_due(Duration now) const { return now - reviewed_ >= kBetweenReviews; }
 
-    // `used` is the thread's CPU time so far. Returns how long it must rest now; as a rule, zero.
-    Duration review(Duration now, Duration used) {
+    // `used` is the thread's CPU time so far. Returns whether it must rest now.
+    bool review(Duration now, Duration used) {
         const Duration earned = (now - std::exchange(reviewed_, now)) * kPercent / 100;
         debt_ = std::max<Duration>(debt_ + (used - std::exchange(used_, used)) - earned, 0s);
-        return std::max<Duration>(debt_ - kMostDebt, 0s) * 100 / kPercent;
+        return debt_ > kMostDebt;
     }
 
   private:

@@ -80,7 +80,10 @@ unsigned KeyedPath::own_reserve() const {
 
 unsigned KeyedPath::peer_reserve() const {
     const bool can = peer_hello() && peer_options() & kOptionCanReserve;
-    return can && settings.options & kOptionWantsReserve ? reserve_for(peer_gap()) : 0;
+    if (!can || !(settings.options & kOptionWantsReserve) || !peer_hello()->lowest_rate)
+        return 0;
+    const Rate lowest = capped(peer_hello()->lowest_rate, settings.max_receive_rate);
+    return reserve_for(lowest.time_for(peer_hello()->packet_size));
 }
 
 Duration KeyedPath::silence_limit() const {
@@ -93,8 +96,10 @@ Duration KeyedPath::own_gap() const {
     return rate.time_for(settings.packet_size);
 }
 
+// Retries leave every other reserved turn free, or two ends could call and never answer.
 Duration KeyedPath::retry_interval() const {
-    return std::max(kRetry, kGapsPerTimeout * own_gap());
+    const int gaps = live() ? std::max<int>(kGapsPerTimeout, 2 * own_reserve()) : kGapsPerTimeout;
+    return std::max(kRetry, gaps * own_gap());
 }
 
 } // namespace surelink

@@ -52,10 +52,10 @@ Turn PathControl::poll_turn(Time departure, Time new_cutoff) {
     turn.moved = addresses.take_moved();
     const unsigned reserve = own_reserve();
     const bool reserved = reserve != 0 && ++turns_since_reserved_ >= reserve;
-    if (reserve == 0 || reserved) {
+    if (reserved)
         turns_since_reserved_ = 0;
+    if (reserve == 0 || reserved || !live() || sizes.search.state() == MtuSearch::State::searching)
         turn.message = poll_message();
-    }
     // A doubtful address gets nothing but a trickle of initiations.
     if (turn.message || !sessions.sending() ||
         (peer_hello() && is_doubtful(sessions.sending()->remote) && !live()))

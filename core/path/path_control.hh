@@ -1,6 +1,7 @@
 // Decides what each of a path's turns is for: roaming, the key exchange, the MTU search, or a cell.
-// Where the peer wants a reserve, messages get one turn in so many and no other; if there is none
-// to send, a filler goes. A turn does no I/O and no Diffie-Hellman.
+// Where the peer wants a reserve, one turn in so many is for a message, or else a filler. Messages
+// then take no other turn, but while the path recovers from a silence. A turn does no I/O and no
+// Diffie-Hellman.
 #pragma once
 
 #include "core/path/address_control.hh"

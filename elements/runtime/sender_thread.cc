@@ -222,11 +222,8 @@ void SenderThread::run() {
 void SenderThread::rest_if_overworked() {
     if (!spin_ || !duty_.is_due(last_ended_))
         return;
-    timespec used{};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    if (const Duration rest = duty_.review(last_ended_, used.tv_sec * 1s + used.tv_nsec * 1ns);
-        rest > 0s)
-        sleep_until(last_ended_ + rest);
+    if (duty_.review(last_ended_, thread_cpu_time()))
+        sleep_until(last_ended_ + DutyLimit::kRest);
 }
 
 void SenderThread::send(Queue& queue) {

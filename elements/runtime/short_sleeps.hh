@@ -30,6 +30,12 @@ inline Duration monotonic_now() {
     return std::chrono::steady_clock::now().time_since_epoch();
 }
 
+inline Duration thread_cpu_time() {
+    timespec used{};
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * 1s + used.tv_nsec * 1ns;
+}
+
 inline timespec to_timespec(Duration time) {
     return {time / 1s, (time % 1s).count()};
 }

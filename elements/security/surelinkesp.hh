@@ -42,8 +42,8 @@ With PEER, either end may change its address or port under the same keys. The ot
 new address has answered a challenge, and the old one has stopped sending.
 
 A message takes the place of a cell, and the WAN can provoke messages. So with a LOSS_WINDOW, or a
-TFCPace after output 1, this end asks the peer to reserve a fixed share of its turns for them. The
-room for data then stays the same, whatever the WAN does.
+TFCPace after output 1, this end asks the peer to reserve a fixed share of its turns for them. They
+take other turns only while the path recovers from a silence.
 
 =over 8
 

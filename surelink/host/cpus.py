@@ -15,6 +15,14 @@ def keep_off(cpu: int) -> None:
         os.sched_setaffinity(0, others)
 
 
+def yield_to_gateways(pid: int) -> None:
+    """For a driver that stands in for another machine's. Real-time threads of equal priority never
+    interrupt each other, so its work would hold up a gateway's slots."""
+    for thread in (int(task.name) for task in Path(f"/proc/{pid}/task").iterdir()):
+        if priority := os.sched_getparam(thread).sched_priority:
+            os.sched_setparam(thread, os.sched_param(priority // 4))
+
+
 def lower_session(pid: int) -> None:
     """The kernel may share each CPU equally among sessions, whatever the priorities within them.
     The busy thread would then take half of one. Real-time threads are not affected."""

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ppm import units
-from ppm.handlers import HandlerError, RouterError
 from surelink import config as configuration
 from surelink import drivers, runtime
 from surelink.audit.command import require
@@ -43,44 +42,51 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    config, driver = configuration.load(arguments.file), drivers.find(arguments.driver)
-    _check_host()
-    node.interrupt_once()
     try:
-        with tempfile.TemporaryDirectory(prefix="surelink-selftest-") as folder:
-            twin = stand_in.make(config, Path(folder))
-            bits, bit_seconds = _length(twin.gateway, arguments.seconds)
-            _check_room(twin.gateway, bits * bit_seconds, folder)
-            print(
-                f"Testing {arguments.file} at {units.format_rate(_rate(twin.gateway))} for "
-                f"{bits * bit_seconds:.0f} s, on the {driver.name} driver. Keep the machine quiet.",
-                *(f"Left out: {what}." for what in stand_in.left_out(config)),
-                sep="\n",
-                flush=True,
-            )
-            outcome = trial.run(twin, driver, Path(folder), bits, bit_seconds)
-            from surelink.selftest import judgement
-
-            plan, planted_us = outcome.plan, max(peer.slot for peer in twin.gateway.peers) // 8
-            found = judgement.judge(
-                outcome.capture, plan.start, bit_seconds, plan.messages[trial.FLOOD], planted_us
-            )
+        return _test(arguments)
     except PermissionError as error:
         raise SurelinkError(f"cannot tell: {error.strerror}; run this as root") from None
-    except (node.NodeError, RouterError, HandlerError, OSError) as error:
-        raise SurelinkError(f"cannot tell: {error}") from None
-    status, lines = report(found, outcome, _rate(twin.gateway), planted_us)
+    except (SurelinkError, BrokenPipeError):
+        raise
+    except Exception as error:  # Python's own exit status would mean a leak
+        raise SurelinkError(f"cannot tell: {str(error) or repr(error)}") from error
+
+
+def _test(arguments: argparse.Namespace) -> int:
+    config, driver = configuration.load(arguments.file), drivers.find(arguments.driver)
+    with tempfile.TemporaryDirectory(prefix="surelink-selftest-") as folder:
+        twin = stand_in.make(config, Path(folder))
+        bits, bit_seconds = _length(twin.gateway, arguments.seconds)
+        _check_host()
+        _check_room(twin.gateway, bits * bit_seconds, folder)
+        node.interrupt_once()
+        from surelink.selftest import judgement
+
+        rate = sum(map(stand_in.rate_of, twin.gateway.peers))
+        print(
+            f"Testing {arguments.file} at {units.format_rate(rate)} for {bits * bit_seconds:.0f} s,"
+            f" on the {driver.name} driver. Keep the machine quiet.",
+            *(f"Left out: {what}." for what in stand_in.left_out(config)),
+            sep="\n",
+            flush=True,
+        )
+        outcome = trial.run(twin, driver, Path(folder), bits, bit_seconds)
+        planted_us = twin.gateway.peers[0].slot // 8
+        ports = [peer.listen_port for peer in twin.peers]
+        found = judgement.judge(outcome.capture, outcome.plan, ports, planted_us)
+    padded = sum(stand_in.rate_of(peer) for peer in twin.gateway.peers if peer.padding)
+    status, lines = report(found, outcome, padded, planted_us)
     print(*lines, sep="\n")
     return status
 
 
 def report(
-    found: Judgement, outcome: trial.Outcome, rate: int, planted_us: int
+    found: Judgement, outcome: trial.Outcome, padded_bps: int, planted_us: int
 ) -> tuple[int, list[str]]:
     guess, tests = found.flood.guess, found.flood.tests
     caught = "caught" if found.planted.leaks else "missed"
     lines = [
-        f"  wire        {found.bps / 1e6:.4g} Mbit/s, {found.bps / rate:.1%} of the rate",
+        f"  wire        {found.bps / 1e6:.4g} Mbit/s",
         f"  classifier  {guess.accuracy:.1%} of {guess.held_out} bits right; chance is "
         f"{guess.chance:.1%}; at most {guess.bps_high:.2g} bit/s",
         f"  features    {len(tests.significant)} of {tests.features} significant"
@@ -89,15 +95,14 @@ def report(
     ]
     if outcome.lacks:
         lines.append(f"  timing      lacks {outcome.lacks}")
-    doubts = {
-        "the planted leak was missed; give more --seconds": not found.planted.leaks,
-        "a flood did not get through the tunnel": 0 in outcome.unpacked,
-        "this machine cannot carry both ends at this rate": found.bps < CARRIED * rate,
-    }
+    if found.bps < CARRIED * padded_bps:  # then the stand-ins' load may be all that shows
+        return CANNOT_TELL, [*lines, "Cannot tell: this machine cannot carry both ends."]
     if found.flood.leaks:
         return LEAK, [*lines, "A leak: an observer of the WAN can tell when the LANs were flooded."]
-    if doubt := next((text for text, holds in doubts.items() if holds), None):
-        return CANNOT_TELL, [*lines, f"Cannot tell: {doubt}."]
+    if not outcome.crossed:
+        return CANNOT_TELL, [*lines, "Cannot tell: a flood did not get through the tunnel."]
+    if not found.planted.leaks:
+        return CANNOT_TELL, [*lines, "Cannot tell: the planted leak was missed; raise --seconds."]
     return NOTHING_FOUND, [*lines, "Nothing found. The network card was no part of this test."]
 
 
@@ -110,13 +115,9 @@ def _check_host() -> None:
         raise SurelinkError(f"{name} is running, and the test would disturb it; stop it first")
 
 
-def _rate(config: Config) -> int:
-    return sum(path.rate for peer in config.peers for path in peer.paths)
-
-
 def _length(config: Config, seconds: int | None) -> tuple[int, float]:
-    """The bits of the message, and the seconds of each."""
-    cells = sum(1e6 / stream.gap for peer in config.peers for stream in peer.streams)
+    """The bits of the message, and the seconds of each. The first peer is the fastest."""
+    cells = sum(1e6 / stream.gap for stream in config.peers[0].streams)
     each = max(BIT_SECONDS, CELLS_PER_BIT / cells, (seconds or 0) / MOST_BITS)
     bits = round(seconds / each) if seconds else USUAL_BITS
     if bits < LEAST_BITS:

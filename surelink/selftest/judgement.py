@@ -4,6 +4,7 @@ Finding nothing means something only if a small leak would have been found. So a
 message is laid over the capture: during its ones, each packet is a little late.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,6 +16,9 @@ from surelink.audit.features import Windows
 from surelink.audit.packets import Integers, Packets
 from surelink.audit.schedule import Schedule
 from surelink.audit.significance import Significance
+from surelink.selftest.plan import Plan
+
+SINGLE_PEERS = 3
 
 
 @dataclass(frozen=True)
@@ -36,33 +40,37 @@ class Judgement:
 
 def judge(
     path: Path,
-    start: float,
-    bit_seconds: float,
-    message: list[int],
+    plan: Plan,
+    ports: Sequence[int],
     planted_us: int,
     random: np.random.Generator | None = None,
 ) -> Judgement:
+    """`ports` are the peers'. The first few are judged singly as well, since a pause in one stream
+    may not show among all. The leak is planted in the first."""
     random = random or np.random.default_rng()
-    edges = round(start * 1e9) + round(bit_seconds * 1e9) * np.arange(len(message) + 1)
-    second = random.integers(2, size=len(message))
+    (message,) = plan.messages.values()
+    edges = round(plan.start * 1e9) + round(plan.bit_seconds * 1e9) * np.arange(plan.length + 1)
+    second = random.integers(2, size=plan.length)
     flood, planted = (
         Windows(Schedule(edges[:-1], edges[1:], tuple(map(str, bits))))
         for bits in (message, second)
     )
     volume = 0
     for _, packets in capture.read(path):
-        window = np.searchsorted(edges, packets.time, side="right") - 1
-        inside = (window >= 0) & (window < len(message))
-        volume += int(packets.size[inside].sum())
-        marked = inside & (second[window.clip(0, len(message) - 1)] == 1)
-        flood.add("out", packets)
-        planted.add(
-            "out", _delayed(packets, marked * random.integers(planted_us * 1000, size=len(packets)))
-        )
+        volume += int(packets.size[(packets.time >= edges[0]) & (packets.time < edges[-1])].sum())
+        if len(ports) > 1:
+            flood.add("all peers", packets)
+        for number, port in enumerate(ports[:SINGLE_PEERS], start=1):
+            own = packets[packets.fields["destination_port"] == port]
+            flood.add(f"stand-in {number}", own)
+            if number == 1:
+                window = np.searchsorted(edges[1:-1], own.time, side="right")
+                delays = second[window] * random.integers(planted_us * 1000, size=len(own))
+                planted.add("planted", _delayed(own, delays))
     return Judgement(
         Heard(*analysis.judge(flood)),
         Heard(*analysis.judge(planted)),
-        8 * volume / (len(message) * bit_seconds),
+        8 * volume / (plan.end - plan.start),
     )
 
 

@@ -29,10 +29,12 @@ class Twin:
 
     @property
     def hosts(self) -> list[tuple[str, str]]:
-        """For each peer, a host on this end's LAN and one on its own. The fastest come first."""
-        rates = [sum(path.rate for path in peer.paths) for peer in self.gateway.peers]
-        order = sorted(range(len(rates)), key=lambda n: -rates[n])
-        return [(str(NEAR_LAN[n + 1]), str(FAR_LAN[n + 1])) for n in order]
+        """For each peer, a host on this end's LAN and one on its own."""
+        return [(str(NEAR_LAN[n + 1]), str(FAR_LAN[n + 1])) for n in range(len(self.peers))]
+
+
+def rate_of(peer: Peer) -> int:
+    return sum(path.rate for path in peer.paths if not path.via)
 
 
 def left_out(config: Config) -> Iterator[str]:
@@ -46,11 +48,11 @@ def left_out(config: Config) -> Iterator[str]:
 
 
 def make(config: Config, folder: Path) -> Twin:
-    """Writes new keys into the folder."""
+    """Writes new keys into the folder. The fastest peers come first."""
     own_file, own_key = _new_key(folder / "gateway.key")
     plain = replace(config, key_log_file=None, isolate=False, inline_keys={}, file=None)
     peers, stand_ins = [], []
-    for number, peer in enumerate(p for p in config.peers if not all(x.via for x in p.paths)):
+    for number, peer in enumerate(sorted(filter(rate_of, config.peers), key=rate_of, reverse=True)):
         file, key = _new_key(folder / f"{number}.key")
         near, far = NEAR_LAN[number + 1], FAR_LAN[number + 1]
         port = FIRST_FAR_PORT + number

@@ -18,6 +18,7 @@ from surelink.config import Config
 from surelink.drivers import Driver
 from surelink.errors import SurelinkError
 from surelink.gateway.router import Router
+from surelink.host import cpus
 from surelink.selftest.node import Node, wait_for
 from surelink.selftest.plan import Plan, sleep_until
 from surelink.selftest.recording import recording
@@ -34,7 +35,7 @@ class Outcome:
     plan: Plan
     capture: Path
     lacks: str  # what strict timing did not get
-    unpacked: tuple[int, int]  # the floods' packets that came out of the tunnel, at each end
+    crossed: bool  # both floods came out of the tunnel
 
 
 def run(twin: Twin, driver: Driver, folder: Path, bits: int, bit_seconds: float) -> Outcome:
@@ -44,11 +45,14 @@ def run(twin: Twin, driver: Driver, folder: Path, bits: int, bit_seconds: float)
         # The gateway goes first: whatever starts after it keeps off its sender's CPU.
         near_end = _start(cleanup, gateway, twin.gateway, "", driver, folder)
         far_end = _start(cleanup, far, twin.peers[0], twin.further_peers, driver, folder)
+        with ControlSocket(far_end) as handlers:
+            cpus.yield_to_gateways(handlers.server_pid())
         _await_paths(near_end)
 
         plan = Plan.draw([FLOOD], bits, bit_seconds, time.time() + SETTLE)
         plan = replace(plan, flood_size=twin.gateway.mtu)
         plan.save(folder / "plan")
+        before = {node: _unwanted_datagrams(node) for node in (lan, far)}
         hosts = twin.hosts[:FLOODED_PEERS]
         with recording(gateway, "wan", "udp and outbound", folder / "wan.pcapng") as capture:
             floods = [
@@ -63,12 +67,16 @@ def run(twin: Twin, driver: Driver, folder: Path, bits: int, bit_seconds: float)
             wait_for(lambda: all(flood.poll() is not None for flood in floods), "the floods to end")
         if any(flood.returncode for flood in floods):
             raise SurelinkError("a flood has failed; see above")
-        near, away = (
-            sum(map(int, _read(e, "SurelinkTun", "written"))) for e in (near_end, far_end)
-        )
-        return Outcome(
-            plan, capture, _read(near_end, "SurelinkSocket", "timing_lacks")[0], (near, away)
-        )
+        crossed = all(_unwanted_datagrams(node) > count for node, count in before.items())
+        return Outcome(plan, capture, _read(near_end, "SurelinkSocket", "timing_lacks")[0], crossed)
+
+
+def _unwanted_datagrams(node: Node) -> int:
+    """Nothing listens for the floods."""
+    with node.entered():
+        lines = Path("/proc/thread-self/net/snmp").read_text().splitlines()
+    names, values = (line.split() for line in lines if line.startswith("Udp:"))
+    return int(values[names.index("NoPorts")])
 
 
 def _network(cleanup: ExitStack) -> tuple[Node, Node, Node]:

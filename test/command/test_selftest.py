@@ -9,6 +9,7 @@ from support.graphs import PUBLIC, write_keys
 from surelink import cli, config
 from surelink.config import graph
 from surelink.selftest import command, judgement, stand_in, trial
+from surelink.selftest.plan import Plan
 
 START, BITS, GAP = 1_700_000_000, 120, 0.002
 CELL = bytes(
@@ -19,24 +20,25 @@ RATE = round(8 * 1400 / GAP)
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("leak", "planted_us", "rate", "unpacked", "status", "words"),
+    ("leak", "planted_us", "rate", "crossed", "status", "words"),
     [
-        (0, 125, RATE, 9, 0, "Nothing found"),
-        (200e-6, 125, RATE, 9, 1, "A leak"),
-        (0, 1, RATE, 9, 2, "planted leak was missed"),
-        (0, 125, 2 * RATE, 9, 2, "cannot carry"),
-        (0, 125, RATE, 0, 2, "did not get through"),
+        (0, 125, RATE, True, 0, "Nothing found"),
+        (200e-6, 125, RATE, True, 1, "A leak"),
+        (0, 1, RATE, True, 2, "planted leak was missed"),
+        (0, 125, 2 * RATE, True, 2, "cannot carry"),
+        (0, 125, RATE, False, 2, "did not get through"),
     ],
 )
-def test_the_verdict(tmp_path, leak, planted_us, rate, unpacked, status, words):
+def test_the_verdict(tmp_path, leak, planted_us, rate, crossed, status, words):
     random = np.random.default_rng(1)
     message = random.integers(2, size=BITS)
     ones = np.repeat(message, round(0.2 / GAP))
     offsets = random.normal(500e-6, 20e-6, len(ones)) + ones * random.uniform(0, leak, len(ones))
     times = START + GAP * np.arange(len(ones)) + offsets
     write_pcap(tmp_path / "wan.pcap", (Frame(time, CELL, 1400) for time in times))
-    found = judgement.judge(tmp_path / "wan.pcap", START, 0.2, list(message), planted_us, random)
-    outcome = trial.Outcome(None, None, "", (9, unpacked))
+    plan = Plan(START, 0.2, BITS, {"flood": list(message)})
+    found = judgement.judge(tmp_path / "wan.pcap", plan, [4500, 4501], planted_us, random)
+    outcome = trial.Outcome(None, None, "", crossed)
     code, lines = command.report(found, outcome, rate, planted_us)
     assert code == status and words in lines[-1]
 

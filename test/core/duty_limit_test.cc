@@ -12,8 +12,8 @@ std::vector<Duration> run(Duration wanted) {
     for (Duration now = 1s, used{}; now < 5s; now += 100us) {
         used += wanted;
         seconds[now / 1s - 1] += wanted;
-        if (limit.is_due(now))
-            now += limit.review(now, used);
+        if (limit.is_due(now) && limit.review(now, used))
+            now += DutyLimit::kRest;
     }
     return seconds;
 }

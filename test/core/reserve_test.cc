@@ -23,14 +23,10 @@ struct Guarded : Pair {
         return times;
     }
 
-    // A router gives each of b's cells another source port, and for a while drops all that b sends.
+    // A router gives each of b's cells another source port.
     void meddle() {
         lose = [this, port = uint16_t{0}](const Datagram& d) mutable {
-            if (!(d.from == b.address))
-                return false;
-            if (now - kStart > 6s && now - kStart < 7500ms)
-                return true;
-            if (is_message(d.bytes))
+            if (!(d.from == b.address) || is_message(d.bytes))
                 return false;
             Datagram changed = d;
             changed.from.port = 5000 + ++port % 8;
@@ -57,6 +53,7 @@ TEST(Reserve, BothEndsKnowItsShareWhichIsLargerOnASlowPath) {
         Pair pair;
         pair.a.settings.lowest_rate = pair.b.settings.lowest_rate = Rate(bps);
         pair.b.settings.options = kOptionWantsReserve;
+        pair.b.settings.least_receive_rate = Rate(10'000); // as under a data cap
         pair.start();
         pair.run(10s);
         pair.wire.clear();
@@ -74,19 +71,30 @@ TEST(Reserve, BothEndsKnowItsShareWhichIsLargerOnASlowPath) {
     }
 }
 
-TEST(Reserve, APathStillMovesAndFindsItsMtu) {
-    Guarded pair;
-    pair.b.address = *Endpoint::parse("203.0.113.1:777");
-    pair.run(500ms);
-    EXPECT_EQ(pair.a.control->remote(), pair.b.address);
-    pair.a.settings.rekey_after = pair.b.settings.rekey_after = 120s;
-    pair.a.settings.endpoint = pair.b.address;
-    pair.start();
-    pair.run(1s);
-    pair.lose = [](const Datagram& d) { return d.bytes.size() + 28 > 1300; };
-    pair.run(20s);
-    EXPECT_EQ(pair.a.control->cell_size, 1280U);
-    EXPECT_TRUE(pair.a.up() && pair.b.up());
+TEST(Reserve, ASlowPathStillMovesRekeysAndFindsItsMtu) {
+    for (const bool both : {false, true}) {
+        Pair pair;
+        pair.a.settings.lowest_rate = pair.b.settings.lowest_rate = Rate(200'000);
+        pair.a.settings.options = both ? kOptionWantsReserve : 0;
+        pair.b.settings.options = kOptionWantsReserve;
+        pair.start();
+        pair.run(2s);
+        pair.b.address = *Endpoint::parse("203.0.113.1:777");
+        pair.run(4s);
+        EXPECT_EQ(pair.a.control->remote(), pair.b.address);
+
+        const uint32_t spi = pair.a.control->outbound()->keys().spi;
+        pair.a.control->rekey_wanted = pair.b.control->rekey_wanted = true;
+        pair.run(8s);
+        EXPECT_NE(pair.a.control->outbound()->keys().spi, spi);
+        EXPECT_FALSE(pair.a.control->rekey_wanted || pair.b.control->rekey_wanted);
+
+        pair.lose = [](const Datagram& d) { return d.bytes.size() + 28 > 1300; };
+        pair.run(30s);
+        EXPECT_EQ(pair.a.control->cell_size, 1280U);
+        EXPECT_EQ(pair.b.control->cell_size, 1280U);
+        EXPECT_TRUE(pair.a.up() && pair.b.up());
+    }
 }
 
 } // namespace

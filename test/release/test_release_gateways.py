@@ -82,6 +82,8 @@ def test_the_release_is_a_peer(built, network, driver, monkeypatch, release_is, 
         assert_tcp_crosses(network, version, size=100_000)
     if variant == "defaults":
         wait_for(lambda: probes_are_acked(old) and probes_are_acked(new), "acks of probes", 60)
+    if variant == "loss window":
+        assert "no_reserve" in [warning["code"] for warning in new.status()["warnings"]]
     for gateway in (old, new):
         assert "bad_icv" not in gateway.read("SurelinkESP", "drop_details")[0]
 

@@ -36,6 +36,8 @@ class Recorder : public Channel {
     void send(const Datagrams& datagrams, Duration) override {
         std::unique_lock lock(mutex_);
         changed_.wait(lock, [this] { return !held_; });
+        for (const Duration until = thread_cpu_time() + cost; thread_cpu_time() < until;) {
+        }
         batches.push_back(datagrams.count);
         for (uint32_t i = 0; i < datagrams.count; ++i) {
             Numbers words = contents(0, datagrams.size);
@@ -49,6 +51,7 @@ class Recorder : public Channel {
 
     uint32_t longest_train(uint32_t) const override { return longest; }
     uint32_t longest = 1;
+    Duration cost{}; // of each send, in CPU time
 
     // While it is held, the thread stays in send().
     void hold(bool held) {
@@ -191,6 +194,16 @@ TEST_F(Sender, NeverSendsTwoDeparturesBackToBackEvenWhenItIsBehind) {
     ASSERT_TRUE(all_sent());
     for (int i = 1; i < 200; ++i)
         EXPECT_GE(wan.times[i] - wan.times[i - 1], 16us) << i;
+}
+
+TEST_F(Sender, RestsRatherThanTakeAWholeCpu) {
+    sender.use_offsets(strict(0s));
+    wan.cost = 1ms;
+    const Duration long_ago = monotonic_now() - 1s;
+    for (int i = 0; i <= 500; ++i)
+        ASSERT_TRUE(add({long_ago + i * 1ms, 1ms, kForEver}));
+    ASSERT_TRUE(all_sent());
+    EXPECT_GE(wan.times.back() - wan.times.front(), 570ms);
 }
 
 TEST_F(Sender, WakesForABatchThatIsDueBeforeTheExpectedOne) {

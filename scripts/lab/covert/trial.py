@@ -25,6 +25,7 @@ from lab.trial import BaseTrial, Figures, Traces
 from surelink.audit import analysis, capture, classifier, schedule
 from surelink.audit.features import Windows
 from surelink.audit.significance import Significance
+from surelink.host.cpus import yield_to_gateways
 
 HOSTS = {"host_a": "10.1.0.2", "host_b": "10.2.0.2"}
 SETTLE = 4.0  # seconds for the rate to reach its goal
@@ -77,6 +78,8 @@ class CovertTrial(BaseTrial):
         self._running += [measured, *others]
         for gateway in self._running:
             gateway.wait_until_up()
+        for gateway in others:
+            yield_to_gateways(gateway.driver_pid)
 
     def draw(
         self, channels: Iterable[str], held_out: int, bit_seconds: float, settle: float = SETTLE
