@@ -174,7 +174,6 @@ TEST(Persist, WhatWasPromisedArrivesWholeOrTheConnectionIsReset) {
         }
         EXPECT_EQ(got, loss == 100 ? 0 : total + 1) << seed;
         EXPECT_EQ(g.lan.back().has(kRst), loss == 100);
-        g.run(10ms);
         EXPECT_EQ(g.table.pool().used, 0U);
         for (const Segment& s : g.lan) // it never takes a promise back
             EXPECT_TRUE(s.has(kRst) || &s == &g.lan[0] || !before(s.ack, (&s - 1)->ack));
@@ -282,12 +281,13 @@ TEST(Persist, AWholeBufferIsFreedAFewSegmentsAtATime) {
         g.open();
         for (uint32_t n = 0; n < kSegments; ++n)
             g.local(n, 1);
-        size_t used = g.table.pool().used;
-        ASSERT_EQ(used, kSegments * kCost);
-        for (g.remote(kSegments, 5000, flags); used != 0; g.table.handle_time(g.now)) {
-            const size_t freed = std::exchange(used, g.table.pool().used) - g.table.pool().used;
-            ASSERT_TRUE(freed > 0 && freed <= Pool::kFreedAtOnce * kCost);
-            ASSERT_EQ(g.table.deadline() == kNever, used == 0);
+        ASSERT_EQ(g.table.pool().used, kSegments * kCost);
+        g.remote(kSegments, 5000, flags);
+        EXPECT_EQ(g.table.pool().used, 0U);
+        for (size_t left = kSegments; left != 0; g.table.handle_time(g.now)) {
+            left -= std::min(left, Pool::kFreedAtOnce);
+            ASSERT_EQ(g.table.pool().unfreed, left);
+            ASSERT_EQ(g.table.deadline() == kNever, left == 0);
         }
     }
 }

@@ -1,7 +1,8 @@
 // The segments of one connection that a gateway holds, without gaps.
 //
 // One packet can make a whole buffer needless, and freeing that would hold up a slot. So giving
-// segments up only marks them, and the pool frees them later, a few at a time.
+// segments up only marks them, and the pool frees them later, a few at a time. It does so for each
+// packet too, so the memory in use stays within the buffer.
 #pragma once
 
 #include "core/base/units.hh"
@@ -41,7 +42,7 @@ struct Pool {
     void free_some() {
         for (size_t freed = 0; freed < kFreedAtOnce && !to_free.empty(); ++freed) {
             Store& store = *to_free.front();
-            used -= store.segments.front().cost();
+            --unfreed;
             store.segments.pop_front();
             if (--store.needless == 0)
                 to_free.pop_front();
@@ -53,6 +54,7 @@ struct Pool {
     size_t used = 0, holders = 0;
     uint64_t answers = 0, promised_bytes = 0, resent = 0, restarts = 0, resets = 0;
     std::deque<std::shared_ptr<Store>> to_free;
+    size_t unfreed = 0; // segments, which no longer count as used
 };
 
 class HeldSegments {
@@ -89,7 +91,10 @@ class HeldSegments {
             return;
         if (store_->needless == 0)
             pool_.to_free.push_back(store_);
+        const size_t had = cost();
         store_->needless += count;
+        pool_.unfreed += count;
+        pool_.used -= had - cost();
         pool_.holders -= empty();
     }
     void clear() { give_up_before(end()); }
