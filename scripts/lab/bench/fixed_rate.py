@@ -33,6 +33,7 @@ def tunnel(driver: str, timing: str, rate: str) -> Iterator[tuple[Network, Gatew
 
 def saturated(driver: str, timing: str, mbps: int, seconds: int) -> Figures:
     with tunnel(driver, timing, f"{mbps}Mbps") as (network, _):
+        unloaded = Ping(network["host_a"], HOST_B, 40, 0.02).times()
         bulk = Bulk(network["host_a"], network["host_b"], HOST_B, seconds, omit=2)
         time.sleep(2)
         with Capture(network.port("gateway_a", "router"), snap=64) as wan:
@@ -40,6 +41,7 @@ def saturated(driver: str, timing: str, mbps: int, seconds: int) -> Figures:
         return {
             "goodput, % of ceiling": 100 * bulk.goodput() / (mbps * 1e6 * CEILING),
             "wire rate, % of configured": 100 * rate_of(wan.udp(outgoing=True)) / (mbps * 1e6),
+            "ping when idle, ms": 1000 * statistics.median(unloaded),
             "ping median, ms": 1000 * statistics.median(pings),
             "ping 99th percentile, ms": 1000
             * statistics.quantiles(pings, n=100, method="inclusive")[98],
