@@ -76,4 +76,28 @@ class SecretNoise {
     size_t used_ = pool_.size();
 };
 
+// The offsets' long tail. Now and then a host keeps a thread from running for some hundreds of
+// microseconds, and a little more often under load. Secret pauses of that length are far more
+// frequent than those, and their frequency wanders.
+class SecretPauses {
+  public:
+    static constexpr Duration kShortest = 100us, kLongest = 800us; // less than a stall
+    static constexpr Duration kUsualWait = 50ms;                   // between two, at the least
+    static constexpr double kUsualShare = 1.0 / 128;               // of departures, at the most
+
+    explicit SecretPauses(Random random) : noise_(std::move(random)) {}
+
+    // Before one departure; as a rule, zero. `interval` is the mean time between departures.
+    Duration draw(Duration interval) {
+        const double usual = std::min(kUsualShare, to_seconds(interval) / to_seconds(kUsualWait));
+        if (noise_.uniform() >= usual * std::exp(noise_.draw() - 0.5))
+            return 0s;
+        return from_seconds(to_seconds(kShortest) *
+                            std::pow(kLongest / kShortest, noise_.uniform()));
+    }
+
+  private:
+    SecretNoise noise_;
+};
+
 } // namespace surelink

@@ -69,7 +69,8 @@ idle, which saves power, and which a busy hypervisor can turn into a leak. Defau
 Randomises the gaps. Each train leaves later by a secret, normally distributed offset with this
 deviation, and a mean of four times as much; it also keeps a secret distance from the train before.
 At most 10 ms, and an eighth of the slot is the most that is used. All sockets must agree. Default
-that eighth with strict timing, and otherwise 0.
+that eighth with strict timing, and otherwise 0. With strict timing and the whole eighth, up to one
+train in 128 is also late by a secret pause of 100 to 800 us.
 
 =item MARK
 

@@ -155,6 +155,8 @@ void SenderThread::plan(Batch& train, Duration start, Duration share) {
     train.spin = interval / 2;
     if (deviation > 0s)
         train.distance = from_seconds(to_seconds(interval) * (1 + noise_.uniform()) / 4);
+    if (deviation == share / (2 * Jitter::kReach)) // whoever has set a lower jitter wants no more
+        train.pause = pauses_.draw(std::min(timing_.interval, share));
 }
 
 void SenderThread::flush() {
@@ -264,7 +266,7 @@ bool SenderThread::await(const Batch& batch) {
     const Duration due = batch.due + postponed - batch.given_up;
     const Duration planned = std::clamp(last_planned_ + batch.distance, due, due + 1ms);
     // The second is the later only where the thread has fallen behind.
-    const Duration time = std::max(planned, last_ended_ + batch.distance / 3);
+    const Duration time = std::max(planned + batch.pause, last_ended_ + batch.distance / 3);
     Duration now = monotonic_now();
     if (const Duration wake = time - batch.spin; now < wake) {
         const Duration next = spin_ ? end_of_short_sleep(now, time, time - last_planned_) : wake;

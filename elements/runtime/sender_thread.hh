@@ -6,8 +6,9 @@
 // Load changes how long the kernel takes to send, and an observer sees that in any gap that nothing
 // secret covers. So under strict timing, the cells of a slot leave as a train: one message, in one
 // system call. More cells than fit make several trains, spread over the slot. Each train has a
-// secret offset, and a secret least distance from the one before it, of whatever path. Neither
-// adapts to anything: lateness follows load, and so would whatever followed lateness.
+// secret offset, and a secret least distance from the one before it, of whatever path. A few
+// also have a secret pause. None of these adapts to anything: lateness follows load, and so would
+// whatever followed lateness.
 //
 // When the thread finds itself late by more than the tolerance, it neither drops the waiting cells,
 // which would look like loss on the WAN, nor sends them in a burst. It postpones them all by whole
@@ -89,6 +90,7 @@ class SenderThread {
         Duration given_up{};
         Duration due{};      // with its offset
         Duration distance{}; // from the departure before it, at the least
+        Duration pause{};    // by which it is late on purpose
         Duration spin{};     // for how long before its time the thread stays awake
         uint64_t end = 0;    // of its bytes, counted since the start
         bool sent = false;
@@ -126,6 +128,7 @@ class SenderThread {
     Endpoint last_to_;
     uint64_t crowded_ = 0;
     SecretNoise noise_{system_random};
+    SecretPauses pauses_{system_random};
     Batch open_;
     uint64_t bytes_used_ = 0;
     Duration given_up_{};

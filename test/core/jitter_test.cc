@@ -53,5 +53,25 @@ TEST(Jitter, IsBoundedAndNothingWhenOff) {
     EXPECT_EQ(jitter.offset(0s, 3), 0s);
 }
 
+TEST(SecretPauses, AreRareAndShortAndTheirFrequencyWanders) {
+    for (const auto& [interval, mean] : {std::pair(400us, 19.5), {10'000us, 19.5}, {50us, 2.5}}) {
+        SecretPauses pauses(seeded(1));
+        double sum = 0, squares = 0;
+        for (int block = 0; block < 200; ++block) {
+            int count = 0;
+            for (int i = 0; i < 2500; ++i) {
+                const Duration pause = pauses.draw(interval);
+                ASSERT_TRUE(pause == 0s || (pause >= 100us && pause <= 800us));
+                count += pause != 0s;
+            }
+            sum += count, squares += count * count;
+        }
+        EXPECT_NEAR(sum / 200, mean, mean / 5);
+        if (mean > 10) { // independent draws would have a variance equal to their mean
+            EXPECT_GT(squares / 200 - std::pow(sum / 200, 2), 2 * mean);
+        }
+    }
+}
+
 } // namespace
 } // namespace surelink::test

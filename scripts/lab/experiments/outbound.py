@@ -53,7 +53,7 @@ def add_spokes(trial: CovertTrial, count: int, mbps: int) -> list[Router]:
         return []
     rate = f"{mbps * 1000 // (count + 1)}kbps"
     trial.a.peers[0]["Rate"] = trial.b.peers[0]["Rate"] = rate
-    return [hub.spokes_of(trial.network, trial.a, 0, count, rate)]
+    return [hub.spokes_of(trial.network, trial.a, 1, count, rate)]
 
 
 def swing(trial: CovertTrial, mbps: int, end: float) -> None:
