@@ -153,10 +153,13 @@ void SenderThread::plan(Batch& train, Duration start, Duration share) {
     // Half of the time stays free, so that distances cannot pile up nor the spinning take the CPU.
     const Duration interval = std::min({timing_.interval, share, 2 * kSpin});
     train.spin = interval / 2;
-    if (deviation > 0s)
-        train.distance = from_seconds(to_seconds(interval) * (1 + noise_.uniform()) / 4);
+    if (deviation == 0s)
+        return;
+    const Duration usual = std::min(timing_.interval, share);
+    train.distance = from_seconds(to_seconds(interval) * (1 + noise_.uniform()) / 4);
+    train.catch_up = from_seconds(to_seconds(usual) * (0.6 + 0.3 * noise_.uniform()));
     if (deviation == share / (2 * Jitter::kReach)) // whoever has set a lower jitter wants no more
-        train.pause = pauses_.draw(std::min(timing_.interval, share));
+        train.pause = pauses_.draw(usual);
 }
 
 void SenderThread::flush() {
@@ -265,8 +268,11 @@ bool SenderThread::await(const Batch& batch) {
     postponed_ = postponed.count();
     const Duration due = batch.due + postponed - batch.given_up;
     const Duration planned = std::clamp(last_planned_ + batch.distance, due, due + 1ms);
-    // The second is the later only where the thread has fallen behind.
-    const Duration time = std::max(planned + batch.pause, last_ended_ + batch.distance / 3);
+    // Lateness is made up for in small, secret steps: a short gap would show how long a send took.
+    const Duration lateness = std::min(last_started_ - last_planned_, SecretPauses::kLongest);
+    const Duration behind = std::min(last_started_ + batch.catch_up, planned + lateness);
+    const Duration time =
+        std::max({planned + batch.pause, behind, last_ended_ + batch.distance / 3});
     Duration now = monotonic_now();
     if (const Duration wake = time - batch.spin; now < wake) {
         const Duration next = spin_ ? end_of_short_sleep(now, time, time - last_planned_) : wake;
@@ -277,6 +283,7 @@ bool SenderThread::await(const Batch& batch) {
         now = monotonic_now();
     if (now - planned <= batch.departure.tolerance) {
         last_planned_ = planned;
+        last_started_ = now;
         return true;
     }
     postponed_ = (postponed + round_up(now - planned, batch.departure.slot)).count();

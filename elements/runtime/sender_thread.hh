@@ -91,6 +91,7 @@ class SenderThread {
         Duration due{};      // with its offset
         Duration distance{}; // from the departure before it, at the least
         Duration pause{};    // by which it is late on purpose
+        Duration catch_up{}; // its distance from a departure that was late
         Duration spin{};     // for how long before its time the thread stays awake
         uint64_t end = 0;    // of its bytes, counted since the start
         bool sent = false;
@@ -119,7 +120,7 @@ class SenderThread {
     // The thread's own.
     Queue timed_, untimed_;
     uint64_t batches_seen_ = 0;
-    Duration last_planned_{}, last_ended_{};
+    Duration last_planned_{}, last_started_{}, last_ended_{};
     DutyLimit duty_;
 
     // The graph's own.
