@@ -7,6 +7,7 @@ from pathlib import Path
 ISOLATED = Path("/sys/devices/system/cpu/isolated")
 CGROUPS = Path("/sys/fs/cgroup")
 LOW_WEIGHT = 10  # of a control group, where 100 is usual
+OBSERVER_PRIORITY = 6  # real-time: below a gateway's threads, and above those that yield to them
 
 
 def keep_off(cpu: int) -> None:
@@ -21,6 +22,12 @@ def yield_to_gateways(pid: int) -> None:
     for thread in (int(task.name) for task in Path(f"/proc/{pid}/task").iterdir()):
         if priority := os.sched_getparam(thread).sched_priority:
             os.sched_setparam(thread, os.sched_param(priority // 4))
+
+
+def outrank_load(pid: int) -> None:
+    """For a process that records a gateway, and must keep up however full the CPU is."""
+    with suppress(OSError):
+        os.sched_setscheduler(pid, os.SCHED_FIFO, os.sched_param(OBSERVER_PRIORITY))
 
 
 def lower_session(pid: int) -> None:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from surelink import process
+from surelink.host.cpus import outrank_load
 from surelink.selftest.node import Node, NodeError, wait_for
 
 
@@ -21,6 +22,7 @@ def recording(node: Node, device: str, wanted: str, path: Path) -> Iterator[Path
         )
     wait_for(lambda: path.stat().st_size or child.poll() is not None, "dumpcap to start")
     if child.poll() is None:
+        outrank_load(child.pid)
         yield path
     if child.poll() is not None:
         raise NodeError(f"dumpcap has stopped: {log.read_text().strip()}")

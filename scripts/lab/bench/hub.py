@@ -19,16 +19,21 @@ WAVE = 200  # peers in one process, which could not make the handshakes of many 
 SOURCES = 10  # its addresses, each with a socket that a share of those peers use
 
 
-def spokes_of(network: Network, hub: Gateway, wave: int, peers: int, rate: str) -> GraphGateway:
-    """Also tells the hub of each."""
+def spokes_of(
+    network: Network, hub: Gateway, wave: int, peers: int, rate: str, router: str | None = None
+) -> GraphGateway:
+    """Also tells the hub of each. Without a router, they have a link of their own to the hub."""
     name, subnet = f"spokes{wave}", f"198.18.{wave}"
     network.add(name)
-    network.link(hub.node.name, name, subnet, f"2001:db8:{wave}")
+    neighbour = router or hub.node.name
+    network.link(neighbour, name, subnet, f"2001:db8:{wave}")
+    network.default_route(name, via=neighbour)
+    endpoint = network.port(hub.node.name, router or name).ipv4
     spokes = GraphGateway(network, name, str(network.folder / f"{name}.click"), hub.driver)
     lines = ["require(library surelink.click);"]
     for source in range(min(SOURCES, peers)):
         own = f"{subnet}.{10 + source}"
-        spokes.node.ip(f"address add {own}/24 dev {hub.node.name}")
+        spokes.node.ip(f"address add {own}/24 dev {neighbour}")
         lines.append(
             f"socket{source} :: SurelinkSocket(4500, ADDRESS {own}, TIMING relaxed)"
             f" -> copies{source} :: Tee;"
@@ -41,7 +46,7 @@ def spokes_of(network: Network, hub: Gateway, wave: int, peers: int, rate: str) 
         port, source = divmod(peer, SOURCES)
         lines.append(
             f"Idle -> path{peer} :: SurelinkPath(RATE {rate}, SLOT 1ms, LEAD 2ms, CONGESTION delay,"
-            f" MIN_RATE 100kbps, PROBES 2%, PEER '{hub.public_key}', ENDPOINT {subnet}.1:4500) "
+            f" MIN_RATE 100kbps, PROBES 2%, PEER '{hub.public_key}', ENDPOINT {endpoint}:4500) "
             f"-> socket{source}; "
             f"copies{source}[{port}] -> SurelinkKeys({peer}.key) -> [1]path{peer}[1] -> Discard;"
         )

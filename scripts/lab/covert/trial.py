@@ -24,11 +24,13 @@ from lab.topologies import two_sites
 from lab.trial import BaseTrial, Figures, Traces
 from surelink.audit import analysis, capture, classifier, schedule
 from surelink.audit.features import Windows
+from surelink.audit.packets import Packets
 from surelink.audit.significance import Significance
 from surelink.host.cpus import yield_to_gateways
 
 HOSTS = {"host_a": "10.1.0.2", "host_b": "10.2.0.2"}
 SETTLE = 4.0  # seconds for the rate to reach its goal
+CELL, HEADERS = 1400, 28  # bytes by default; a train that is captured whole has its headers once
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ class Heard:
 
     guess: classifier.Guess
     tests: Significance
-    mbps: float  # of the captured IP packets, during the message
+    mbps: float  # of the IP packets on the wire, during the message
 
     @property
     def accuracy(self) -> float:
@@ -106,21 +108,31 @@ class CovertTrial(BaseTrial):
     def tap(self, port: Port, wanted: str) -> AbstractContextManager[Path]:
         return tap(port, self.network.folder, wanted)
 
-    def guess(self, path: Path, plan: Plan, channel: str, delay: float = 0) -> Heard:
+    def guess(
+        self, path: Path, plan: Plan, channel: str, delay: float = 0, merged: bool = False
+    ) -> Heard:
+        """With `merged`, all directions together are judged too, as one more."""
         while self._running:  # they would take CPU time from the classifier
             self._running.pop().stop()
         schedule_file = self.network.folder / "schedule"
         schedule_file.write_text(plan.schedule(channel, delay))
         windows = Windows(schedule.read(schedule_file))
         self._rates = {}
-        volume = 0
+        volume, kept = 0, []
         for direction, packets in capture.read(path):
             windows.add(str(direction), packets)
+            if merged:
+                kept.append(packets)
             during = (packets.time >= plan.start * 1e9) & (packets.time < plan.end * 1e9)
-            volume += int(packets.size[during].sum())
+            sizes = packets.size[during]
+            further_cells = np.maximum((sizes - HEADERS) // (CELL - HEADERS) - 1, 0)
+            volume += int(sizes.sum() + HEADERS * further_cells.sum())
             seconds, counts = np.unique(packets.time // 10**9 - int(plan.start), return_counts=True)
             rates = self._rates.setdefault(str(direction), Counter())
             rates.update(dict(zip(seconds.tolist(), counts.tolist(), strict=True)))
+        if kept:
+            together = Packets.join(kept)
+            windows.add("all directions", together[np.argsort(together.time, kind="stable")])
         return Heard(*analysis.judge(windows), volume * 8 / (plan.end - plan.start) / 1e6)
 
     def traces(self) -> Traces:

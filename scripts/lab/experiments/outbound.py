@@ -53,7 +53,7 @@ def add_spokes(trial: CovertTrial, count: int, mbps: int) -> list[Router]:
         return []
     rate = f"{mbps * 1000 // (count + 1)}kbps"
     trial.a.peers[0]["Rate"] = trial.b.peers[0]["Rate"] = rate
-    return [hub.spokes_of(trial.network, trial.a, 1, count, rate)]
+    return [hub.spokes_of(trial.network, trial.a, 3, count, rate, "router")]
 
 
 def swing(trial: CovertTrial, mbps: int, end: float) -> None:
@@ -120,13 +120,15 @@ def alone(
             finish()
         stolen = (meters.stolen_seconds() - stolen) / (plan.end - plan.start)
         missed = sum(map(int, trial.a.read("SlotScheduler", "missed_slots")))
-        heard = trial.guess(wan, plan, channel)
+        crossed = trial.a.read("SurelinkTun", "count" if host == "host_a" else "written")[0]
+        heard = trial.guess(wan, plan, channel, merged=spokes > 0)
         for feature in heard.tests.significant[:NAMED_FEATURES]:
             tqdm.write(f"significant, {feature.strength:.1f} times chance: {feature.name}")
         return figures(heard) | {
             "bits held out": heard.guess.held_out,
             "Mbit/s captured": heard.mbps,
             "slots missed": missed,
+            "packets of the flood, thousands": int(crossed) / 1000,
             STOLEN: 100 * stolen,
         }
 
