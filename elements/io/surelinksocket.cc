@@ -19,6 +19,8 @@ namespace {
 constexpr uint64_t kMaxDrained = 1024; // datagrams before a slot; a flood must not hold it up
 constexpr size_t kMaxDatagram = 65507;
 constexpr Duration kWidestJitter = 10ms;
+// Beyond this, the time that one send takes would show in the gap to the next.
+constexpr double kMostSingleCells = 10'000; // in a second
 constexpr Duration kReviewAfterErrors = 100ms;
 
 } // namespace
@@ -115,19 +117,21 @@ int SurelinkSocket::open_channel(ErrorHandler* errh) {
 
 // From the configuration alone, so that nothing that load can move has a say.
 void SurelinkSocket::fit_timing_to_paths() {
-    double departures = 0; // in a second
+    double slots = 0, cells = 0; // in a second; empty slots do not count
     Duration longest_slot{};
     for (const PathStack& path : PathStack::all(router()))
         if (path.has(Role::clock) && path.carrier()) {
             const Duration gap = path.top_rate().time_for(path.seal.packet_size);
-            departures += 1 / to_seconds(std::max(gap, path.slot()));
+            slots += 1 / to_seconds(std::max(gap, path.slot()));
+            cells += 1 / to_seconds(gap);
             longest_slot = std::max(longest_slot, path.slot());
         }
     fitted_ = timing_;
-    if (departures == 0)
+    fitted_.singly = timing_.jitter == kWidestJitter && cells > 0 && cells <= kMostSingleCells;
+    if (cells == 0)
         longest_slot = fitted_.interval;
     else
-        fitted_.interval = from_seconds(1 / departures);
+        fitted_.interval = from_seconds(1 / (fitted_.singly ? cells : slots));
     if (timing_.jitter == kWidestJitter)
         fitted_.jitter = std::min(kWidestJitter, longest_slot / (2 * Jitter::kReach));
 }
@@ -258,6 +262,7 @@ void SurelinkSocket::add_handlers() {
     expose("sender_cpu",
            [this] { return sender_->cpu() < 0 ? std::nullopt : std::optional(sender_->cpu()); });
     expose("jitter", [this] { return fitted_.jitter; });
+    expose("trains", [this] { return timing_.strict && !fitted_.singly && channel_->segments(); });
     expose("keeps_busy", [this] { return timing_.keep_busy && sender_->cpu() >= 0; });
     expose("stalls", [this] { return sender_->stalls(); });
     expose("crowded", [this] { return sender_->crowded(); });

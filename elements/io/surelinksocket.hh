@@ -49,8 +49,10 @@ The local address. Default: all; a peer is then answered from the address that i
 
 C<strict>, the default: the sender thread spins for up to 100 us before a departure, on a CPU
 that the graph's thread stays off, and near a slot neither CPU is left to sleep for more than
-150 us. A slot's cells leave as a train, in one system call. More than fit in 65000 bytes, or more
-than one without OFFLOAD, make several trains that are spread over the slot. C<relaxed>: none of that, so load on the machine shows in the send
+150 us. A slot's cells leave as a train, in one system call. More than fit in 65000 bytes make
+several trains that are spread over the slot. Each cell is a train of its own without OFFLOAD, and
+also where JITTER is not given and all paths together have at most 10000 cells a second.
+C<relaxed>: none of that, so load on the machine shows in the send
 times. All sockets of a process must agree. Either way both threads take real-time priority if they
 may, so elements that poll or spin will starve other programs.
 
@@ -125,7 +127,11 @@ Whether KEEP_BUSY is in force.
 
 =h jitter read-only
 
-JITTER in seconds, or the largest default that is in use.
+JITTER in seconds, or else an eighth of the longest slot.
+
+=h trains read-only
+
+Whether strict timing sends several cells of a slot as one train.
 
 =h stalls read-only
 

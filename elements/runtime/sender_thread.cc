@@ -131,7 +131,8 @@ bool SenderThread::add(Channel& channel, const Datagrams& one, const Departure& 
 uint32_t SenderThread::count_trains() {
     if (!open_.datagrams.train)
         return 1;
-    const uint64_t longest = open_.channel->longest_train(open_.datagrams.size);
+    const uint64_t longest =
+        timing_.singly ? 1 : open_.channel->longest_train(open_.datagrams.size);
     const uint64_t needed = (open_.datagrams.count + longest - 1) / longest;
     const uint64_t room = kBatches - (batches_made_ - batches_freed_);
     const uint64_t most = std::clamp<uint64_t>(open_.departure.slot / kClosestTrains, 1, room);

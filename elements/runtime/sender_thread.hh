@@ -10,6 +10,9 @@
 // also have a secret pause. None of these adapts to anything: lateness follows load, and so would
 // whatever followed lateness.
 //
+// Where the kernel cuts a train up, and not the device, the gaps inside it are the kernel's own. So
+// while there is the time for it, each cell leaves singly.
+//
 // When the thread finds itself late by more than the tolerance, it neither drops the waiting cells,
 // which would look like loss on the WAN, nor sends them in a burst. It postpones them all by whole
 // slots, and the graph makes up for that by giving up as many slots that it has yet to fill. Both
@@ -36,6 +39,7 @@ struct Timing {
     int cpu = -1;      // for the sender thread; negative for an isolated one, or else the last
     Duration jitter{}; // the deviation of the random offsets; at most an eighth of a slot is used
     Duration interval = 1ms; // between the departures of all paths, on average, at their top rates
+    bool singly = false;     // each cell is a train of its own
 
     friend bool operator==(const Timing& a, const Timing& b) {
         return a.strict == b.strict && a.keep_busy == b.keep_busy && a.cpu == b.cpu &&

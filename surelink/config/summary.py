@@ -39,7 +39,8 @@ def timing_doubts(config: Config) -> Iterator[str]:
         for stream, path in zip(peer.streams, peer.paths, strict=True)
         if peer.padding and not path.via
     ]
-    return timing.doubts(config.timing == "strict", config.jitter, config.offload, streams)
+    trains = timing.makes_trains(config.offload, config.jitter, streams)
+    return timing.doubts(config.timing == "strict", config.jitter, trains, streams)
 
 
 def located_warnings(config: Config) -> Iterator[str]:

@@ -14,7 +14,9 @@ SLOTS = (400, 1000)  # between which the default follows the gap between cells
 SHORTEST_SLOT = 50
 SHORT_LEAD, LONG_LEAD = 700, 2000
 FEW_PATHS = 16  # more start in groups, whose cells need the long lead
-SHOWN_RATE = 100 * 10**6  # of all paths together; docs/threats.md has the measurements
+# These two are of all paths together. docs/threats.md has the measurements.
+SHOWN_RATE = 10**9
+MOST_DEPARTURES = 10_000  # in a second; up to as many cells, SurelinkSocket sends each by itself
 
 
 @dataclass(frozen=True)
@@ -49,10 +51,20 @@ def default_lead(strict: bool, slots: Sequence[int]) -> int:
     return max(LONG_LEAD, *slots)
 
 
+def makes_trains(offload: bool, jitter: int | None, streams: Sequence[tuple[Stream, int]]) -> bool:
+    """Whether the cells of a slot leave together, under strict timing."""
+    return offload and (jitter is not None or departures(False, streams) > MOST_DEPARTURES)
+
+
+def departures(trains: bool, streams: Sequence[tuple[Stream, int]]) -> float:
+    """In a second. Each stream comes with its slot."""
+    return sum(1e6 / max(stream.gap, slot if trains else 0) for stream, slot in streams)
+
+
 def doubts(
     strict: bool, jitter: int | None, trains: bool, streams: Sequence[tuple[Stream, int]]
 ) -> Iterator[str]:
-    """What is outside the settings that are known to hide load. Each stream comes with its slot."""
+    """What is outside the settings that are known to hide load."""
     if not streams:
         return
     if not strict:
@@ -72,8 +84,15 @@ def doubts(
             f"a Jitter under {format_duration(widest)} has not been shown to hide the LAN's load; "
             "remove it"
         )
-    if not trains and any(stream.gap < SLOTS[0] for stream, _ in streams):
+    if trains and any(stream.gap < slot for stream, slot in streams):
         yield (
-            "without UDP segmentation each cell leaves by itself, and at this rate that leaves "
+            "cells leave in trains, and where the kernel has to cut those up, the gaps inside them "
+            "show the LAN's load; use a WAN device for which `ethtool -k` says "
+            "`tx-udp-segmentation: on`, or at most 100Mbps in all with no Jitter set"
+        )
+    if departures(trains, streams) > MOST_DEPARTURES:
+        cause = "with this many paths" if trains else "without UDP segmentation"
+        yield (
+            f"{cause} there are over {MOST_DEPARTURES} departures a second, which leaves too "
             "little room for the offsets that hide load"
         )

@@ -12,7 +12,7 @@ from ppm import units
 from surelink import config as configuration
 from surelink import drivers, runtime
 from surelink.audit.command import require
-from surelink.config import Config
+from surelink.config import Config, timing
 from surelink.errors import SurelinkError
 from surelink.gateway import lock
 from surelink.selftest import node, stand_in, trial
@@ -127,11 +127,9 @@ def _length(config: Config, seconds: int | None) -> tuple[int, float]:
 
 def _check_room(config: Config, seconds: float, folder: str) -> None:
     """A train is one record of the capture."""
-    records = sum(
-        1e6 / max(stream.gap, peer.slot if config.offload and config.timing == "strict" else 0)
-        for peer in config.peers
-        for stream in peer.streams
-    )
+    streams = [(stream, peer.slot) for peer in config.peers for stream in peer.streams]
+    trains = timing.makes_trains(config.offload, config.jitter, streams)
+    records = timing.departures(trains and config.timing == "strict", streams)
     needed = records * (seconds + 2 * trial.SETTLE) * BYTES_PER_RECORD
     if needed > shutil.disk_usage(folder).free / 2:
         raise SurelinkError(

@@ -138,7 +138,7 @@ def examine_timing(snapshot: Snapshot) -> list[Finding]:
         if path.goal_rate_bps and path.slot and not path.relayed
     ]
     jitter = round(socket.jitter * 1e6)
-    found = timing.doubts(True, jitter, "gso" in socket.offloads, streams)
+    found = timing.doubts(True, jitter, socket.trains, streams)
     return [Finding("timing_unproven", f"{doubt[0].upper()}{doubt[1:]}.") for doubt in found]
 
 

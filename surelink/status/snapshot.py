@@ -37,6 +37,7 @@ class SocketState:
     jitter: float
     offloads: list[str]
     keeps_busy: bool = False
+    trains: bool = False
 
 
 @dataclass(frozen=True)
@@ -226,6 +227,7 @@ def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
             jitter=socket.seconds("jitter") or 0,
             offloads=socket.text("offloads").split() + tun.text("offloads").split(),
             keeps_busy=socket.newer("keeps_busy") == "true",
+            trains=socket.newer("trains") == "true",
         ),
         peers=[
             PeerState(

@@ -55,7 +55,13 @@ def test_slot_and_lead_follow_the_rate_unless_they_are_given(conf, peer, interfa
         ("Rate = 10Mbps\nSlot = 100us", "", "a Slot shorter than the default"),
         ("Rate = 10Mbps", "Jitter = 30us", "a Jitter under 125us"),
         ("Rate = 10Mbps", "Jitter = off", "a Jitter under 125us"),
-        ("Rate = 50Mbps", "Offload = false", "without UDP segmentation"),
+        ("Rate = 100Mbps", "", None),
+        ("Rate = 100Mbps", "Offload = false", None),
+        ("Rate = 100Mbps", "Jitter = 120us", "tx-udp-segmentation"),
+        ("Rate = 100Mbps\nPacketSize = 700", "", "tx-udp-segmentation"),
+        ("Rate = 300Mbps", "", "tx-udp-segmentation"),
+        ("Rate = 300Mbps", "Offload = false", "without UDP segmentation"),
+        ("Rate = 10Mbps\n" + "[Path]\n" * 12, "", "with this many paths"),
     ],
 )
 def test_check_says_what_has_not_been_shown_to_hide_load(conf, peer, interface, doubt):

@@ -65,3 +65,18 @@ def test_only_the_sender_runs_on_its_cpu(network, sites):
     assert a.status()["socket"]["sender_cpu"] == max(cpus)
     session = Path(f"/proc/{a.driver_pid}/autogroup")
     assert not session.exists() or session.read_text().endswith("nice 19\n")
+
+
+@pytest.mark.parametrize(
+    ("rate", "interface", "trains"),
+    [("100Mbps", {}, False), ("100Mbps", {"Jitter": "50us"}, True), ("120Mbps", {}, True)],
+)
+def test_cells_leave_singly_while_there_is_time_and_status_says_when_not(
+    sites, rate, interface, trains
+):
+    a, b = sites(interface=interface)
+    a.peers[0]["Rate"] = rate
+    start_all(a, b)
+    assert a.status()["socket"]["trains"] is trains
+    assert ("tx-udp-segmentation" in a.command("status", "sl0").stdout) is trains
+    assert ("tx-udp-segmentation" in a.command("check", a.conf).stderr) is trains

@@ -186,6 +186,20 @@ TEST_F(Sender, WithoutSegmentationEachCellIsADepartureAsLongAsThereIsRoom) {
     }
 }
 
+TEST_F(Sender, SendsSinglyWhenToldToThoughTheChannelTakesTrains) {
+    Timing timing = strict(1ms);
+    timing.singly = true;
+    sender.use_offsets(timing);
+    wan.longest = 46;
+    const Departure departure{monotonic_now() + 5ms, 8ms, kForEver};
+    for (int i = 0; i < 4; ++i)
+        ASSERT_TRUE(add(departure));
+    ASSERT_TRUE(all_sent());
+    EXPECT_EQ(wan.batches, Numbers(4, 1));
+    for (int i = 0; i < 4; ++i)
+        EXPECT_GE(wan.times[i], departure.time + i * 2ms) << i;
+}
+
 TEST_F(Sender, NeverSendsTwoDeparturesBackToBackEvenWhenItIsBehind) {
     sender.use_offsets(strict(125us));
     const Duration long_ago = monotonic_now() - 1s;

@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from lab.capture import tap
+from lab.covert.line import Line
 from lab.covert.plan import Plan, sleep_until
 from lab.gateway import Gateway, Router, site_pair
 from lab.network import Network, Port
@@ -109,9 +110,16 @@ class CovertTrial(BaseTrial):
         return tap(port, self.network.folder, wanted)
 
     def guess(
-        self, path: Path, plan: Plan, channel: str, delay: float = 0, merged: bool = False
+        self,
+        path: Path,
+        plan: Plan,
+        channel: str,
+        delay: float = 0,
+        merged: bool = False,
+        line: Line | None = None,
     ) -> Heard:
-        """With `merged`, all directions together are judged too, as one more."""
+        """With `merged`, all directions together are judged too, as one more. With a `line`, the
+        capture is judged as it would look behind that."""
         while self._running:  # they would take CPU time from the classifier
             self._running.pop().stop()
         schedule_file = self.network.folder / "schedule"
@@ -119,7 +127,8 @@ class CovertTrial(BaseTrial):
         windows = Windows(schedule.read(schedule_file))
         self._rates = {}
         volume, kept = 0, []
-        for direction, packets in capture.read(path):
+        for direction, captured in capture.read(path):
+            packets = line.carry(captured) if line else captured
             windows.add(str(direction), packets)
             if merged:
                 kept.append(packets)

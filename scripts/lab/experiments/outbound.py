@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from lab.bench import hub, meters
 from lab.bench.loads import STOLEN
+from lab.covert.line import Line
 from lab.covert.plan import FULL_SIZE, SMALLEST
 from lab.covert.trial import HOSTS, CovertTrial, figures
 from lab.gateway import Gateway, Router
@@ -20,6 +21,7 @@ SITE_C = "10.9.0.3"
 BITS = {0.2: 1000, 0.5: 600, 2: 300}  # held out, by seconds a bit
 RATES = (1, 10, 100, 300, 1000)  # Mbit/s
 SWING = (0.4, 1.1)  # of a bottleneck, as shares of the tunnel's rate
+LINE = 2500  # Mbit/s, of the simulated line behind a device that does not cut up trains
 NAMED_FEATURES = 5  # of the significant ones, the strongest are printed
 
 
@@ -124,7 +126,11 @@ def alone(
         heard = trial.guess(wan, plan, channel, merged=spokes > 0)
         for feature in heard.tests.significant[:NAMED_FEATURES]:
             tqdm.write(f"significant, {feature.strength:.1f} times chance: {feature.name}")
-        return figures(heard) | {
+        found = figures(heard)
+        if not offload and mbps > 100:
+            behind = trial.guess(wan, plan, channel, line=Line(LINE * 1e6))
+            found |= figures(behind, "behind a line: ")
+        return found | {
             "bits held out": heard.guess.held_out,
             "Mbit/s captured": heard.mbps,
             "slots missed": missed,
