@@ -28,7 +28,6 @@ constexpr Duration kReviewAfterErrors = 100ms;
 int SurelinkSocket::configure(Vector<String>& conf, ErrorHandler* errh) {
     String address, timing = "strict", lan_devices;
     Timestamp jitter;
-    bool jitter_given = false;
     if (Args(conf, this, errh)
             .read_p("PORT", settings_.port)
             .read("ADDRESS", address)
@@ -36,7 +35,7 @@ int SurelinkSocket::configure(Vector<String>& conf, ErrorHandler* errh) {
             .read("SENDER_CPU", timing_.cpu)
             .read("KEEP_BUSY", timing_.keep_busy)
             .read("JITTER", jitter)
-            .read_status(jitter_given)
+            .read_status(jitter_given_)
             .read("MARK", settings_.mark)
             .read("OFFLOAD", settings_.offload)
             .read("LAN_DEVICES", lan_devices)
@@ -49,7 +48,7 @@ int SurelinkSocket::configure(Vector<String>& conf, ErrorHandler* errh) {
         return errh->error("TIMING must be strict or relaxed");
     if (timing_.cpu >= std::min<long>(sysconf(_SC_NPROCESSORS_CONF), CPU_SETSIZE))
         return errh->error("SENDER_CPU: this machine has no CPU %d", timing_.cpu);
-    timing_.jitter = jitter_given || !timing_.strict ? to_duration(jitter) : kWidestJitter;
+    timing_.jitter = jitter_given_ || !timing_.strict ? to_duration(jitter) : kWidestJitter;
     if (timing_.jitter < 0s || timing_.jitter > kWidestJitter)
         return errh->error("JITTER must be from 0 to 10ms");
     if (Clock::simulated())
@@ -127,12 +126,12 @@ void SurelinkSocket::fit_timing_to_paths() {
             longest_slot = std::max(longest_slot, path.slot());
         }
     fitted_ = timing_;
-    fitted_.singly = timing_.jitter == kWidestJitter && cells > 0 && cells <= kMostSingleCells;
+    fitted_.singly = !jitter_given_ && cells > 0 && cells <= kMostSingleCells;
     if (cells == 0)
         longest_slot = fitted_.interval;
     else
         fitted_.interval = from_seconds(1 / (fitted_.singly ? cells : slots));
-    if (timing_.jitter == kWidestJitter)
+    if (timing_.strict && !jitter_given_)
         fitted_.jitter = std::min(kWidestJitter, longest_slot / (2 * Jitter::kReach));
 }
 

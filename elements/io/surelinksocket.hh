@@ -224,6 +224,7 @@ class SurelinkSocket : public surelink::BaseElement,
 
     surelink::UdpSettings settings_;
     surelink::Timing timing_, fitted_; // as configured, and as the paths make it
+    bool jitter_given_ = false;
     std::vector<std::string> lan_names_;
     std::vector<int> lan_devices_;
 

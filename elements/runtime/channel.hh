@@ -16,9 +16,11 @@ struct Datagrams {
     uint8_t ecn = 0;
     bool train = false; // they should reach the kernel as one message, however few they are
 
+    bool same_way(const Datagrams& other) const {
+        return to == other.to && from == other.from && device == other.device;
+    }
     bool same_kind(const Datagrams& other) const {
-        return size == other.size && to == other.to && from == other.from &&
-               device == other.device && ecn == other.ecn;
+        return same_way(other) && size == other.size && ecn == other.ecn;
     }
 };
 

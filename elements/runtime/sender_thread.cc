@@ -146,7 +146,7 @@ void SenderThread::plan(Batch& train, Duration start, Duration share) {
     train.due = start + (deviation > 0s ? Jitter().offset(deviation, noise_.draw()) : 0s);
     // Unless a message has parted a slot's cells, or a clock's gaps are shorter than its slot.
     const Duration since = train.departure.time - std::exchange(last_time_, train.departure.time);
-    if (std::exchange(last_to_, train.datagrams.to) == train.datagrams.to && since >= 0s)
+    if (std::exchange(last_kind_, train.datagrams).same_way(train.datagrams) && since >= 0s)
         train.due = std::max(train.due, last_due_);
     last_due_ = train.due;
     if (!timing_.strict)
@@ -159,7 +159,8 @@ void SenderThread::plan(Batch& train, Duration start, Duration share) {
     const Duration usual = std::min(timing_.interval, share);
     train.distance = from_seconds(to_seconds(interval) * (1 + noise_.uniform()) / 4);
     train.catch_up = from_seconds(to_seconds(usual) * (0.6 + 0.3 * noise_.uniform()));
-    if (deviation == share / (2 * Jitter::kReach)) // whoever has set a lower jitter wants no more
+    // Whoever has set a lower jitter than the default wants no more.
+    if (timing_.jitter >= train.departure.slot / (2 * Jitter::kReach))
         train.pause = pauses_.draw(usual);
 }
 

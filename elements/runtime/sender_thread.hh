@@ -8,7 +8,8 @@
 // system call. More cells than fit make several trains, spread over the slot. Each train has a
 // secret offset, and a secret least distance from the one before it, of whatever path. A few
 // also have a secret pause. None of these adapts to anything: lateness follows load, and so would
-// whatever followed lateness.
+// whatever followed lateness. Lateness itself must be made up for; the steps in which that is done
+// are secret, and the pauses cause many more of them than the host does.
 //
 // Where the kernel cuts a train up, and not the device, the gaps inside it are the kernel's own. So
 // while there is the time for it, each cell leaves singly.
@@ -130,7 +131,7 @@ class SenderThread {
     // The graph's own.
     Timing timing_{false};
     Duration last_time_{}, last_due_{};
-    Endpoint last_to_;
+    Datagrams last_kind_;
     uint64_t crowded_ = 0;
     SecretNoise noise_{system_random};
     SecretPauses pauses_{system_random};

@@ -86,12 +86,13 @@ def doubts(
         )
     if trains and any(stream.gap < slot for stream, slot in streams):
         yield (
-            "cells leave in trains, and where the kernel has to cut those up, the gaps inside them "
-            "show the LAN's load; use a WAN device for which `ethtool -k` says "
-            "`tx-udp-segmentation: on`, or at most 100Mbps in all with no Jitter set"
+            "cells leave in trains, and the gaps inside one show the LAN's load if the kernel has "
+            "to cut it up; make sure that `ethtool -k` says `tx-udp-segmentation: on` for the WAN "
+            f"device, or else set no Jitter and send at most {MOST_DEPARTURES} cells a second "
+            "(112Mbps of 1400 bytes)"
         )
     if departures(trains, streams) > MOST_DEPARTURES:
-        cause = "with this many paths" if trains else "without UDP segmentation"
+        cause = "with this many paths" if trains else "without trains"
         yield (
             f"{cause} there are over {MOST_DEPARTURES} departures a second, which leaves too "
             "little room for the offsets that hide load"

@@ -133,7 +133,10 @@ def examine_timing(snapshot: Snapshot) -> list[Finding]:
     if socket.timing != "strict":  # which has a finding of its own
         return []
     streams = [
-        (timing.Stream(path.goal_rate_bps, path.configured_packet_size), round(path.slot * 1e6))
+        (
+            timing.Stream(path.goal_rate_bps, path.fitting_packet_size or path.packet_size),
+            round(path.slot * 1e6),
+        )
         for path in _paths(snapshot)
         if path.goal_rate_bps and path.slot and not path.relayed
     ]

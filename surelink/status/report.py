@@ -111,7 +111,7 @@ def as_text(status: Status) -> str:
     if state := status.snapshot:
         socket = state.socket
         cpu = "" if socket.sender_cpu is None else f" on CPU {socket.sender_cpu}"
-        jitter = f", {socket.jitter * 1e6:g} us of jitter" if socket.jitter else ""
+        jitter = f", up to {socket.jitter * 1e6:g} us of jitter" if socket.jitter else ""
         lines += _rows(
             2,
             ("public key", state.public_key),

@@ -227,7 +227,7 @@ def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
             jitter=socket.seconds("jitter") or 0,
             offloads=socket.text("offloads").split() + tun.text("offloads").split(),
             keeps_busy=socket.newer("keeps_busy") == "true",
-            trains=socket.newer("trains") == "true",
+            trains=socket.newer("trains") != "false" and "gso" in socket.text("offloads"),
         ),
         peers=[
             PeerState(

@@ -60,7 +60,7 @@ def test_slot_and_lead_follow_the_rate_unless_they_are_given(conf, peer, interfa
         ("Rate = 100Mbps", "Jitter = 120us", "tx-udp-segmentation"),
         ("Rate = 100Mbps\nPacketSize = 700", "", "tx-udp-segmentation"),
         ("Rate = 300Mbps", "", "tx-udp-segmentation"),
-        ("Rate = 300Mbps", "Offload = false", "without UDP segmentation"),
+        ("Rate = 300Mbps", "Offload = false", "without trains"),
         ("Rate = 10Mbps\n" + "[Path]\n" * 12, "", "with this many paths"),
     ],
 )

@@ -69,7 +69,7 @@ def test_only_the_sender_runs_on_its_cpu(network, sites):
 
 @pytest.mark.parametrize(
     ("rate", "interface", "trains"),
-    [("100Mbps", {}, False), ("100Mbps", {"Jitter": "50us"}, True), ("120Mbps", {}, True)],
+    [("100Mbps", {}, False), ("100Mbps", {"Jitter": "125us"}, True), ("120Mbps", {}, True)],
 )
 def test_cells_leave_singly_while_there_is_time_and_status_says_when_not(
     sites, rate, interface, trains

@@ -200,6 +200,23 @@ TEST_F(Sender, SendsSinglyWhenToldToThoughTheChannelTakesTrains) {
         EXPECT_GE(wan.times[i], departure.time + i * 2ms) << i;
 }
 
+TEST_F(Sender, TwoUplinksToOneEndpointShareTheSlot) {
+    sender.use_offsets(strict(1ms));
+    const Departure departure{monotonic_now() + 20ms, 8ms, kForEver};
+    wan.hold(true);
+    ASSERT_TRUE(add());
+    for (const int device : {1, 1, 2, 2}) {
+        Datagrams kind = of_size(100);
+        kind.device = device;
+        ASSERT_TRUE(add(departure, kind));
+    }
+    sender.flush();
+    wan.hold(false);
+    ASSERT_TRUE(all_sent());
+    wan.numbers.erase(std::find(wan.numbers.begin(), wan.numbers.end(), 0U));
+    EXPECT_EQ(std::minmax(wan.numbers[0], wan.numbers[1]), std::minmax(1U, 3U)); // each one's first
+}
+
 TEST_F(Sender, NeverSendsTwoDeparturesBackToBackEvenWhenItIsBehind) {
     sender.use_offsets(strict(125us));
     const Duration long_ago = monotonic_now() - 1s;

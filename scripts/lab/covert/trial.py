@@ -116,10 +116,10 @@ class CovertTrial(BaseTrial):
         channel: str,
         delay: float = 0,
         merged: bool = False,
-        line: Line | None = None,
+        line: float | None = None,
     ) -> Heard:
-        """With `merged`, all directions together are judged too, as one more. With a `line`, the
-        capture is judged as it would look behind that."""
+        """With `merged`, all directions together are judged too, as one more. With a `line`, each
+        is judged as it would look behind one of that many bit/s."""
         while self._running:  # they would take CPU time from the classifier
             self._running.pop().stop()
         schedule_file = self.network.folder / "schedule"
@@ -127,8 +127,11 @@ class CovertTrial(BaseTrial):
         windows = Windows(schedule.read(schedule_file))
         self._rates = {}
         volume, kept = 0, []
+        lines: dict[str, Line] = {}
         for direction, captured in capture.read(path):
-            packets = line.carry(captured) if line else captured
+            packets = captured
+            if line:
+                packets = lines.setdefault(str(direction), Line(line)).carry(captured)
             windows.add(str(direction), packets)
             if merged:
                 kept.append(packets)

@@ -9,7 +9,6 @@ from tqdm import tqdm
 
 from lab.bench import hub, meters
 from lab.bench.loads import STOLEN
-from lab.covert.line import Line
 from lab.covert.plan import FULL_SIZE, SMALLEST
 from lab.covert.trial import HOSTS, CovertTrial, figures
 from lab.gateway import Gateway, Router
@@ -128,8 +127,8 @@ def alone(
             tqdm.write(f"significant, {feature.strength:.1f} times chance: {feature.name}")
         found = figures(heard)
         if not offload and mbps > 100:
-            behind = trial.guess(wan, plan, channel, line=Line(LINE * 1e6))
-            found |= figures(behind, "behind a line: ")
+            behind = trial.guess(wan, plan, channel, line=LINE * 1e6)
+            found |= figures(behind, f"behind {LINE} Mbit/s: ")
         return found | {
             "bits held out": heard.guess.held_out,
             "Mbit/s captured": heard.mbps,
