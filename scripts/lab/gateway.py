@@ -155,7 +155,9 @@ class Gateway(Router):
 
     def start(self) -> None:
         driver = ("--driver", self.driver) if self.driver else ()
-        self._spawn(*SURELINK, "run", self.write_conf(), *driver, env=self.environment)
+        # Another built checkout, for comparing releases. `python -m` looks in its folder first.
+        tree = os.environ.get("SURELINK_CHECKOUT")
+        self._spawn(*SURELINK, "run", self.write_conf(), *driver, env=self.environment, cwd=tree)
 
     def wait_until_up(self) -> None:
         super().wait_until_up()
