@@ -8,6 +8,34 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The gateway at {{ $labels.instance }} does not answer"
+      - alert: SurelinkUnhealthy
+        expr: surelink_health > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The gateway at {{ $labels.instance }} is not healthy; see surelink status"
+      - alert: SurelinkHealthUnknown
+        expr: surelink_router_up unless on (instance) surelink_health
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Nothing checks the guards at {{ $labels.instance }}"
+      - alert: SurelinkProtectionLost
+        expr: surelink_warning{code=~"no_firewall|firewall_refused|route_missing|route_shadowed|rule_ahead|isolation_missing|wan_inside|dns_unset|reload_failed"} == 1
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "A protection at {{ $labels.instance }} is not in force: {{ $labels.code }}"
+      - alert: SurelinkHostChanged
+        expr: increase(surelink_repairs_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Something at {{ $labels.instance }} changes the gateway's {{ $labels.part }}"
+      - alert: SurelinkClearTrafficStopped
+        expr: increase(surelink_guard_drops_total{reason="clear_out"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Packets at {{ $labels.instance }} got past the routes, and nftables dropped them"
       - alert: SurelinkPeerUnreachable
         expr: max by (instance, peer) (surelink_path_up * on (instance, path) group_left (peer) surelink_path_info) == 0
         for: 1m

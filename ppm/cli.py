@@ -77,6 +77,7 @@ def _add_monitor_arguments(parser: argparse.ArgumentParser) -> None:
         help="serve Prometheus metrics, which reveal inner traffic; "
         f"default: 127.0.0.1:{units.METRICS_PORT}",
     )
+    add("--health", type=Path, metavar="FILE", help="a gateway's health, to serve with the metrics")
 
 
 def _add_mount_arguments(parser: argparse.ArgumentParser) -> None:
@@ -116,9 +117,9 @@ def monitor(arguments: argparse.Namespace) -> None:
         default = Settings(
             **{entry.name: getattr(arguments, entry.name) for entry in fields(Settings)}
         )
-        file = arguments.settings
+        file, health = arguments.settings, getattr(arguments, "health", None)
         chosen = settings.read_file(file, default) if file else settings.SettingsByName(default)
-        daemon.run(Path(arguments.router), chosen, report, arguments.metrics)
+        daemon.run(Path(arguments.router), chosen, report, arguments.metrics, health)
     except SettingsError as error:
         raise CommandError(str(error)) from None
 

@@ -28,7 +28,7 @@ MOVED = {
     "surelink.helper": "surelink.gateway.helper",
     "surelink.hop": "surelink.gateway.hop",
     "surelink.ini": "surelink.config.ini",
-    "surelink.isolation": "surelink.host.isolation",
+    "surelink.isolation": "surelink.compat.isolation",
     "surelink.limit_states": "surelink.status.limit_states",
     "surelink.limits": "surelink.config.limits",
     "surelink.mobility": "surelink.config.mobility",
@@ -36,7 +36,7 @@ MOVED = {
     "surelink.names": "surelink.gateway.name_finder",
     "surelink.peers": "surelink.config.peers",
     "surelink.router": "surelink.gateway.router",
-    "surelink.routing": "surelink.host.routing",
+    "surelink.routing": "surelink.compat.routing",
     "surelink.run": "surelink.gateway.run",
     "surelink.schema": "surelink.config.schema",
     "surelink.snapshot": "surelink.status.snapshot",
@@ -52,6 +52,12 @@ RENAMED = {
         "is_claimed": "surelink.gateway.lock:is_held",
         "soon": "surelink.gateway.lock:wait_for_predecessor",
     },
+    "surelink.diagnosis": {"examine_routes": "surelink.compat.diagnosis:examine_routes"},
+    "surelink.monitoring": {
+        name: f"surelink.status.monitor_report:{name}"
+        for name in ("STALE_AFTER", "read_report", "is_overdue")
+    },
+    "surelink.run": {name: f"surelink.gateway.blocking:{name}" for name in ("block", "unblock")},
     "surelink.fence": {"Fence": "surelink.config.protection:Protection"},
 }
 

@@ -27,12 +27,13 @@ def run(
     settings: SettingsByName,
     report_file: Path | None = None,
     metrics: tuple[str, int] | None = None,
+    health_file: Path | None = None,
 ) -> NoReturn:
     """`router` is a control socket or a clickfs folder. Raises SettingsError for a bad policy."""
     entries = (settings.default, *settings.by_prefix.values())
     policies = {file: policy.load(file) for file in {entry.policy for entry in entries}}
     mode_policies = {name: mode_policy.load(name) for name in {e.mode_policy for e in entries}}
-    exporter = _exporter(router, metrics) if metrics else None
+    exporter = _exporter(router, metrics, health_file) if metrics else None
     complaint = ""
     while True:
         try:
@@ -60,10 +61,10 @@ def run(
             time.sleep(RETRY)
 
 
-def _exporter(router: Path, address: tuple[str, int]) -> "Exporter":
+def _exporter(router: Path, address: tuple[str, int], health_file: Path | None) -> "Exporter":
     from ppm.metrics import Exporter  # only those who ask for metrics need their library
 
-    return Exporter(router, address)
+    return Exporter(router, address, health_file)
 
 
 def _choose_modes(governors: Governors, classes: dict[str, str], seconds: float) -> None:

@@ -1,5 +1,6 @@
 """A router's counters and the monitor's findings, for Prometheus. They reveal inner traffic."""
 
+import json
 import logging
 import threading
 import time
@@ -120,12 +121,36 @@ def _of_report(report: dict[str, dict[str, Any]]) -> Iterator[Metric]:
     yield verdicts
 
 
+def _of_health(file: Path | None) -> Iterator[Metric]:
+    """Nothing, if whoever writes the file has stopped doing so."""
+    try:
+        told = json.loads(file.read_text()) if file else None
+    except (OSError, ValueError):
+        return
+    if not told or told["until"] < time.monotonic():
+        return
+    health = _family("health", "0 if healthy, 1 if degraded, 2 if down")
+    health.add_metric([], told["health"])
+    yield health
+    warnings = _family("warning", "1 for each warning, and the health it allows", "code", "health")
+    for code, allowed in told["warnings"].items():
+        warnings.add_metric([code, allowed], 1)
+    yield warnings
+    for key, family in (
+        ("repairs", _family("repairs_total", "Changes to the host that were undone", "part")),
+        ("drops", _family("guard_drops_total", "Packets that nftables has dropped", "reason")),
+    ):
+        for label, count in told[key].items():
+            family.add_metric([label], count)
+        yield family
+
+
 class Exporter(Collector):
     """Scrapes have their own threads and connection, so they hold up no decision."""
 
-    def __init__(self, router: Path, address: tuple[str, int]) -> None:
+    def __init__(self, router: Path, address: tuple[str, int], health: Path | None = None) -> None:
         self.report: dict[str, dict[str, Any]] = {}  # for the monitor to replace
-        self._router, self._address = router, address
+        self._router, self._address, self._health = router, address, health
         self._lock = threading.Lock()
         self._found: list[Metric] = []
         self._fresh_until = self._retry_at = 0.0
@@ -157,4 +182,4 @@ class Exporter(Collector):
             found = [*_of_router(handlers), *_of_report(self.report)]
         up = _family("router_up", "1 if the router has answered")
         up.add_metric([], bool(found))
-        return [up, *found]
+        return [up, *found, *_of_health(self._health)]

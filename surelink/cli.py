@@ -1,4 +1,5 @@
-"""The command line."""
+"""The command line. The commands that work on the host import it late, since netlink is slow to
+load and the others are often run in a loop."""
 
 import argparse
 import os
@@ -13,7 +14,8 @@ from surelink import __version__, config, drivers, keys, ppm_commands, privilege
 from surelink.audit import command as audit
 from surelink.config import graph, summary
 from surelink.errors import ConfigError, SurelinkError
-from surelink.gateway import hop, run
+from surelink.gateway import hop, reload
+from surelink.host.prefixes import Prefix
 from surelink.predict import command as predict
 from surelink.selftest import command as selftest
 
@@ -54,6 +56,7 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
         ("graph", _graph),
         ("run", _run),
         ("status", _status),
+        ("reload", _reload),
         ("hop", _hop),
         ("block", _block),
         ("unblock", _unblock),
@@ -71,7 +74,10 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
             choices=drivers.NAMES,
             help="default: Click, if Surelink was built for it",
         )
-    made["status"].add_argument("name", metavar="NAME")
+    for name in ("status", "reload", "hop"):
+        made[name].add_argument("name", metavar="NAME")
+    made["unblock"].add_argument("name", nargs="?", metavar="NAME", help="default: all gateways")
+    made["unblock"].add_argument("prefix", nargs="?", metavar="PREFIX", help="default: all")
     made["status"].add_argument("--json", action="store_true", help="print JSON")
     made["status"].add_argument(
         "--watch",
@@ -81,7 +87,6 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
         metavar="SECONDS",
         help="show it again every second, or that often, until Ctrl-C",
     )
-    made["hop"].add_argument("name", metavar="NAME")
     made["hop"].add_argument("address", metavar="ADDRESS[:PORT]")
     made["hop"].add_argument("--path", type=int, metavar="N", help="only each peer's path N")
     predict.add_arguments(made["predict"])
@@ -126,6 +131,10 @@ def _check(arguments: argparse.Namespace) -> None:
         print(warning, file=sys.stderr)
     for doubt in summary.timing_doubts(loaded):
         print(f"{arguments.file}: warning: {doubt}", file=sys.stderr)
+    from surelink.host import causes
+
+    for finding in causes.foresee(loaded):
+        print(f"  on this host: {finding.message}")
 
 
 def _graph(arguments: argparse.Namespace) -> None:
@@ -137,29 +146,47 @@ def _graph(arguments: argparse.Namespace) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> None:
-    """run a gateway in the foreground; SIGHUP reloads its file"""
+    """run a gateway in the foreground"""
+    from surelink.gateway import run
+
     run.run(config.load(arguments.file), drivers.find(arguments.driver))
+
+
+def _name(arguments: argparse.Namespace) -> str:
+    return config.check_name(Path(arguments.name).name.removesuffix(".conf"))
+
+
+def _reload(arguments: argparse.Namespace) -> None:
+    """have a running gateway read its file again; exits 1 with the cause if it cannot"""
+    reload.reload(_name(arguments))
 
 
 def _hop(arguments: argparse.Namespace) -> int:
     """tell a gateway's peers of its next address, so that they can follow"""
-    name = config.check_name(Path(arguments.name).name.removesuffix(".conf"))
-    return hop.hop(name, arguments.address, arguments.path)
+    return hop.hop(_name(arguments), arguments.address, arguments.path)
 
 
 def _block(arguments: argparse.Namespace) -> None:
     """make a gateway's networks unreachable until it runs, as at boot"""
-    run.block(arguments.file)
+    from surelink.gateway import blocking
+
+    blocking.block(arguments.file)
 
 
-def _unblock(_: argparse.Namespace) -> None:
-    """remove the unreachable routes and the isolation that stopped gateways have left"""
-    run.unblock()
+def _unblock(arguments: argparse.Namespace) -> None:
+    """remove the guards that a stopped gateway has left, or those of one prefix"""
+    from surelink.gateway import blocking
+
+    try:
+        prefix = None if arguments.prefix is None else Prefix.of(arguments.prefix)
+    except ValueError:
+        raise SurelinkError("PREFIX should look like 10.2.0.0/24 or fd00:2::/64") from None
+    blocking.unblock(None if arguments.name is None else _name(arguments), prefix)
 
 
 def _status(arguments: argparse.Namespace) -> int:
     """show a gateway's state; exits 0 if healthy, 1 if degraded, 2 if down"""
-    name = config.check_name(Path(arguments.name).name.removesuffix(".conf"))
+    name = _name(arguments)
     if arguments.watch:
         status.watch(name, arguments.watch, arguments.json)
     found = status.query(name)

@@ -7,7 +7,7 @@ from pathlib import Path
 from ppm import cli
 from surelink import config, runtime
 from surelink.errors import SurelinkError
-from surelink.gateway import monitoring
+from surelink.status import monitor_report
 
 
 def _resolve(arguments: argparse.Namespace) -> Path | None:
@@ -28,9 +28,9 @@ def _resolve(arguments: argparse.Namespace) -> Path | None:
 
 def monitor(arguments: argparse.Namespace) -> None:
     if folder := _resolve(arguments):
-        if (folder / monitoring.SETTINGS).exists():
+        if (folder / monitor_report.SETTINGS).exists():
             raise SurelinkError("this gateway has a monitor; write Monitor = false to run your own")
-        arguments.report = arguments.report or folder / monitoring.REPORT
+        arguments.report = arguments.report or folder / monitor_report.REPORT
     cli.monitor(arguments)
 
 

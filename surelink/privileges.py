@@ -40,7 +40,7 @@ def keep_only(wanted: Iterable[int]) -> None:
 
 def needed(port: int, files: Iterable[Path]) -> set[int]:
     """Root's say over files is kept only if another user has one of these, or a folder above."""
-    low_port = {NET_BIND_SERVICE} if port < 1024 else set()
+    low_port = {NET_BIND_SERVICE} if 0 < port < 1024 else set()
     owners = set()
     for file in set(files):
         for path in (file.absolute(), Path(os.path.realpath(file))):

@@ -9,20 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from ppm import logs
-from surelink import privileges
+from surelink import privileges, sandbox
 
 _PR_SET_PDEATHSIG = 1
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
-def die_with_parent(without: Iterable[int] = ()) -> Callable[[], None]:
+def die_with_parent(without: Iterable[int] = (), rules: int | None = None) -> Callable[[], None]:
     """A `preexec_fn` for subprocess. It holds even if the parent gets SIGKILL. The child also loses
-    the capabilities in `without`."""
+    the capabilities in `without`, and then enters the sandbox that has those `rules`."""
     parent = os.getpid()
 
     def prepare() -> None:
         if without:
             privileges.keep_only(privileges.held() - set(without))
+        if rules is not None:
+            sandbox.enter(rules)
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         if os.getppid() != parent:
             os._exit(1)

@@ -7,12 +7,20 @@ from surelink.errors import SurelinkError
 
 
 def root() -> Path:
-    return Path(os.environ.get("SURELINK_RUN_DIR") or "/run/surelink")
+    return Path(os.environ.get("SURELINK_RUN_DIR") or _usable("/run", "XDG_RUNTIME_DIR"))
+
+
+def _usable(shared: str, own: str, otherwise: str = "") -> Path:
+    """A user who is not root, and has not been given our folder, uses one of their own."""
+    usual, personal = Path(shared, "surelink"), os.environ.get(own) or otherwise
+    given = os.geteuid() == 0 or os.access(usual, os.W_OK)
+    return usual if given or not personal else Path(personal, "surelink")
 
 
 def state_root() -> Path:
     """For what outlasts a boot."""
-    return Path(os.path.abspath(os.environ.get("SURELINK_STATE_DIR") or "/var/lib/surelink"))
+    usual = _usable("/var/lib", "XDG_STATE_HOME", os.path.expanduser("~/.local/state"))
+    return Path(os.path.abspath(os.environ.get("SURELINK_STATE_DIR") or usual))
 
 
 def folder(name: str) -> Path:

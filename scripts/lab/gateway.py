@@ -18,7 +18,7 @@ from lab.network import Network
 from lab.node import LabError, wait_for
 from ppm.handlers import ControlSocket, RouterError
 from surelink import drivers, keys, process
-from surelink.gateway import monitoring
+from surelink.status import monitor_report
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 SURELINK = (sys.executable, "-m", "surelink")
@@ -79,8 +79,8 @@ class Router:
 
     def report(self) -> dict[str, dict[str, Any]]:
         """The monitor's, by sampler."""
-        found = next(self.folder.rglob(monitoring.REPORT), None)
-        return monitoring.read_report(found.parent) if found else {}
+        found = next(self.folder.rglob(monitor_report.REPORT), None)
+        return monitor_report.read_report(found.parent) if found else {}
 
     def wait_until_up(self) -> None:
         wait_for(
@@ -115,7 +115,7 @@ class GraphGateway(Router):
             with (self.folder / "monitor.log").open("w") as log:
                 self._monitor = self.node.spawn(
                     *(*SURELINK, "monitor", self.folder / "control", *self.monitor_options),
-                    *("--report", self.folder / monitoring.REPORT),
+                    *("--report", self.folder / monitor_report.REPORT),
                     stdout=log,
                     stderr=log,
                 )

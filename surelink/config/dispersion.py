@@ -31,19 +31,19 @@ def read(fields: Fields, sections: Sequence[Fields], padding: bool) -> Dispersio
     least = fields.optional("MinPaths", units.integer(2, MAX_PATHS), 2)
     if scheme == "off" and (trusted or fields.has("MinPaths")):
         section, key = (sections[trusted[0]], "Trusted") if trusted else (fields, "MinPaths")
-        raise section.error(key, f"{key} needs Disperse = split; add that, or remove this")
+        section.refuse(key, f"{key} needs Disperse = split; add that, or remove this")
     if scheme == "off":
         return None
     if fields.optional("StandbyRate", units.rate, 0):
         problem = "StandbyRate would slow a path that every packet may still need; remove it"
-        raise fields.error("StandbyRate", problem)
+        fields.refuse("StandbyRate", problem)
     if not padding:
-        raise fields.error("Disperse", "Disperse needs Padding = on; remove one of the two")
+        fields.refuse("Disperse", "Disperse needs Padding = on; remove one of the two")
     if not 2 <= len(sections) <= MAX_PATHS:
         problem = f"Disperse needs 2 to {MAX_PATHS} paths, and this peer has {len(sections)}"
-        raise fields.error("Disperse", f"{problem}; give each a [Path]")
-    if least > len(sections):
-        raise fields.error("MinPaths", f"MinPaths is above the {len(sections)} paths; lower it")
+        fields.refuse("Disperse", f"{problem}; give each a [Path]")
+    elif least > len(sections):
+        fields.refuse("MinPaths", f"MinPaths is above the {len(sections)} paths; lower it")
     if scheme == "scramble" and not trusted:
-        raise fields.error("Disperse", "scramble needs Trusted = true in one [Path]; add it")
+        fields.refuse("Disperse", "scramble needs Trusted = true in one [Path]; add it")
     return Dispersion(scheme, least, tuple(trusted))

@@ -23,7 +23,7 @@ def secret(
     the .conf file goes into `inline`, to be written to `name` in the gateway's folder."""
     value = fields.optional(key, keys.decode, None)
     if value and fields.has(f"{key}File"):
-        raise fields.error(key, f"{key}File is set too; remove one of the two")
+        fields.refuse(key, f"{key}File is set too; remove one of the two")
     path = fields.path if value else key_file(fields, f"{key}File")
     if path:
         warn_if_readable(fields, key if value else f"{key}File", path)
@@ -44,19 +44,19 @@ def key_file(fields: Fields, key: str) -> Path | None:
     if path is None:
         return None
     if re.search(r"[A-Za-z0-9+/]{43}=", fields.optional(key, str, "")):
-        raise fields.error(key, f"{key} looks like a key; write {key[:-4]}, or name a file")
+        fields.refuse(key, f"{key} looks like a key; write {key[:-4]}, or name a file")
+        return None
     try:
-        if path.exists() and not path.is_file():
-            raise fields.error(key, f"{key}: {path} is not a regular file; name the key's file")
-        keys.read_file(path)
+        if not path.exists() or path.is_file():
+            keys.read_file(path)
+            return path
+        fields.refuse(key, f"{key}: {path} is not a regular file; name the key's file")
     except OSError as error:
         fix = "; create it with `surelink genkey`" if isinstance(error, FileNotFoundError) else ""
-        raise fields.error(key, f"{key}: cannot read {path}: {error.strerror}{fix}") from None
+        fields.refuse(key, f"{key}: cannot read {path}: {error.strerror}{fix}")
     except ValueError as error:
-        raise fields.error(
-            key, f"{key}: {path} {error}, as `surelink genkey` prints them"
-        ) from None
-    return path
+        fields.refuse(key, f"{key}: {path} {error}, as `surelink genkey` prints them")
+    return None
 
 
 def python_file(fields: Fields, key: str, function: str) -> Path | None:
@@ -65,11 +65,13 @@ def python_file(fields: Fields, key: str, function: str) -> Path | None:
     if path is None:
         return None
     if not os.path.isfile(path):
-        raise fields.error(key, f"{key} names no file; give one with Python code")
+        fields.refuse(key, f"{key} names no file; give one with Python code")
+        return None
     try:
         names = symtable.symtable(path.read_text(), path.name, "exec").get_identifiers()
     except (OSError, SyntaxError, ValueError) as error:
-        raise fields.error(key, f"{key}: {path}: {error}; name a Python file") from None
+        fields.refuse(key, f"{key}: {path}: {error}; name a Python file")
+        return None
     if function not in names:
-        raise fields.error(key, f"{key}: {path} has no function {function}; define it")
+        fields.refuse(key, f"{key}: {path} has no function {function}; define it")
     return path

@@ -13,7 +13,10 @@ from surelink.config.protection import firewall_mark
 from surelink.config.settings import Config
 
 
-def render(config: Config) -> str:
+def render(config: Config, bare_device: bool = False) -> str:
+    """With `bare_device`, the addresses and routes are left to whoever runs the graph."""
+    # A default route would take the cells too, unless it is in a table that they avoid.
+    routes = (n for n in config.networks if n.prefixlen > 0 and config.table != "off")
     lines = [
         f"// The gateway {config.name}. Its paths are defined in surelink.click.",
         "require(library surelink.click);",
@@ -21,9 +24,8 @@ def render(config: Config) -> str:
         _declare(
             "tun :: SurelinkTun",
             quote(config.name),
-            ADDRESSES=_list(config.addresses),
-            # A default route goes in a table of its own, so that cells can avoid it.
-            ROUTES=_list(network for network in config.networks if network.prefixlen > 0),
+            ADDRESSES=None if bare_device else _list(config.addresses),
+            ROUTES=None if bare_device else _list(routes),
             MTU=config.mtu,
             OFFLOAD=None if config.offload else "false",
         ),
@@ -151,7 +153,7 @@ def _relay(config: Config, peer: Peer) -> list[str]:
     name = _relay_name(peer.public_key)
     addresses = " ".join(str(address.ip) for address in config.addresses)
     return [
-        _declare(f"{name} :: SurelinkRelay", addresses, str(config.listen_port)),
+        _declare(f"{name} :: SurelinkRelay", addresses, str(config.listen_port or 4500)),
         _declare(f"{name}_keys :: SurelinkKeys", quote(config.private_key_file)),
         f"{name}[1] -> {name}_keys;",
     ]

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from surelink.config.mistakes import Mistakes
 from surelink.errors import ConfigError, SurelinkError
 
 MAX_FILE_SIZE, MAX_LINES = 4 << 20, 200_000
@@ -28,21 +29,27 @@ class Section:
     entries: list[Entry] = field(default_factory=list)
 
 
-def read(path: Path, forgiving: bool = False) -> list[Section]:
-    """If `forgiving`, lines that make no sense are passed over."""
-    lines = re.split(r"\r\n|\r|\n", _text(path), maxsplit=MAX_LINES)
-    if len(lines) > MAX_LINES:
-        raise ConfigError(path, MAX_LINES, f"the file has over {MAX_LINES} lines; join some lists")
+def read(path: Path, forgiving: bool = False, mistakes: Mistakes | None = None) -> list[Section]:
+    """Lines that make no sense are passed over if `forgiving`, or else go to `mistakes`."""
     sections: list[Section] = []
-    for number, raw in enumerate(lines, start=1):
+    for number, raw in enumerate(lines(path), start=1):
         try:
             code = _COMMENT.split(raw, maxsplit=1)[0]
             if line := code.strip():
                 _add(sections, line, number, raw[len(code) :])
         except ValueError as error:
-            if not forgiving:
+            if mistakes and sections:
+                mistakes.add(ConfigError(path, number, str(error)))
+            elif not forgiving:
                 raise ConfigError(path, number, str(error)) from None
     return sections
+
+
+def lines(path: Path) -> list[str]:
+    found = re.split(r"\r\n|\r|\n", _text(path), maxsplit=MAX_LINES)
+    if len(found) > MAX_LINES:
+        raise ConfigError(path, MAX_LINES, f"the file has over {MAX_LINES} lines; join some lists")
+    return found
 
 
 def _add(sections: list[Section], line: str, number: int, comment: str) -> None:

@@ -165,14 +165,14 @@ def _bytes(text: str) -> int:
 def _check_range(fields: Fields, key: str, rates: list[int], span: Span) -> None:
     if min(rates) < span.bottom:
         problem = f"goes below MinRate, {format_rate(span.bottom)}; lower MinRate, or raise this"
-        raise fields.error(key, f"{key} {problem}")
+        fields.refuse(key, f"{key} {problem}")
     if max(rates) > span.top:
-        raise fields.error(key, f"{key} goes above Rate, {format_rate(span.top)}; lower it")
+        fields.refuse(key, f"{key} goes above Rate, {format_rate(span.top)}; lower it")
 
 
 def _check_alone(fields: Fields, main: str, others: Sequence[str]) -> None:
     if key := next(filter(fields.has, others), None):
-        raise fields.error(key, f"{key} needs a {main}; add one, or remove this")
+        fields.refuse(key, f"{key} needs a {main}; add one, or remove this")
 
 
 def read_budget(fields: Fields, spans: Sequence[Span]) -> Budget | None:
@@ -190,11 +190,12 @@ def read_budget(fields: Fields, spans: Sequence[Span]) -> Budget | None:
     span = fastest(spans)
     if span.bottom == span.top:
         problem = f"LeakBudget has no room: set a MinRate below {format_rate(span.top)}"
-        raise fields.error("LeakBudget", problem)
+        fields.refuse("LeakBudget", problem)
+        return None
     _check_range(fields, "Modes", [mode.rate for mode in budget.ladder(span)], span)
     if (rule := budget.rule(span)).bound > bps:
         least = leak.instants_for(bps, rule.modes, rule.interval) * rule.interval
-        raise fields.error(
+        fields.refuse(
             "TokenInterval",
             f"TokenInterval would leak {rule.bound:.3g} bit/s; raise it to {least:.9g}s, or raise "
             "LeakBudget",
@@ -207,7 +208,8 @@ def read_policy(fields: Fields) -> str:
     if name in ("thrifty", "paper"):
         return name
     if not name.rstrip('"').endswith(".py"):
-        raise fields.error("ModePolicy", "ModePolicy must be thrifty, paper or a .py file")
+        fields.refuse("ModePolicy", "ModePolicy must be thrifty, paper or a .py file")
+        return "thrifty"
     return str(files.python_file(fields, "ModePolicy", "mode_policy"))
 
 
@@ -227,17 +229,18 @@ def read_cap(fields: Fields, spans: Sequence[Span]) -> Cap | None:
         _check_alone(fields, "DataCap", ("CapDay", "UsageFile"))
         return None
     if not spans:
-        raise fields.error("DataCap", "a path with Via costs nothing; cap the peer that relays it")
+        fields.refuse("DataCap", "a path with Via costs nothing; cap the peer that relays it")
+        return None
     least = sum(span.bottom for span in spans) * 2 * LONGEST_MONTH // 8
     if least > count:
         fits = count * 8 // (2 * LONGEST_MONTH * len(spans)) // 100 * 100
         lower = f", or lower MinRate to {format_rate(fits)}" if fits >= 1100 else ""
-        raise fields.error(
+        fields.refuse(
             "DataCap",
             f"MinRate alone takes {format_bytes(least)} a month, both ways, and cover traffic "
             f"never stops; raise DataCap{lower}",
         )
     file = files.file(fields, "UsageFile")
     if file and not os.path.isdir(file.parent):
-        raise fields.error("UsageFile", f"UsageFile: there is no folder {file.parent}; create it")
+        fields.refuse("UsageFile", f"UsageFile: there is no folder {file.parent}; create it")
     return Cap(count, fields.optional("CapDay", units.integer(1, 28), 1), file)

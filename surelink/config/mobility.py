@@ -44,7 +44,7 @@ def read_persist(fields: Fields) -> Persist | None:
     seconds = fields.optional("Persist", _limit, 0)
     if not seconds:
         if key := next(filter(fields.has, ("PersistBuffer", "PersistByRtt", "PersistFlows")), None):
-            raise fields.error(key, f"{key} needs a Persist; add one, or remove this")
+            fields.refuse(key, f"{key} needs a Persist; add one, or remove this")
         return None
     return Persist(
         seconds,

@@ -97,9 +97,10 @@ class Peer:
 def read_peer(
     fields: Fields, path_sections: list[Fields], own_key: bytes, inline_keys: dict[str, bytes]
 ) -> Peer:
-    public_key = fields.required("PublicKey", values.public_key, "<the other end's public key>")
+    example, unlike_any_other = "<the other end's public key>", fields.line.to_bytes(32, "big")
+    public_key = fields.required("PublicKey", values.public_key, example, unlike_any_other)
     if public_key in (own_key, keys.public_key(own_key)):
-        raise fields.error("PublicKey", "PublicKey is this end's own key; give the other end's")
+        fields.refuse("PublicKey", "PublicKey is this end's own key; give the other end's")
     padding = fields.optional("Padding", values.boolean, True)
     congestion = fields.optional("Congestion", values.choice(*CONTROLLERS, "off"), "delay")
 
@@ -115,7 +116,7 @@ def read_peer(
     if len(found) > MAX_PATHS:
         raise ConfigError(fields.path, found[MAX_PATHS][2], f"over {MAX_PATHS} paths; remove some")
     if fields.has("Fallback") and len(fields.each("Endpoint", str)) != 1:
-        raise fields.error("Fallback", "Fallback needs one Endpoint beside it; move it to a [Path]")
+        fields.refuse("Fallback", "Fallback needs one Endpoint beside it; move it to a [Path]")
     paths = tuple(_path(at, own, fields, padding) for at, own, _ in found or [(None, fields, 0)])
     plain = padding and congestion == "off" and len(paths) == 1
     pace = fields.optional("Pace", values.duration_or_off(2000, 2_000_000), 0)
@@ -125,9 +126,9 @@ def read_peer(
     tuned = pace or reorder_time != DEFAULT_REORDER_TIME
     for section in () if padding else (fields, *path_sections):
         if key := next(filter(section.has, CELL_KEYS), None):
-            raise section.error(key, f"{key} needs Padding = on; remove one of the two")
+            section.refuse(key, f"{key} needs Padding = on; remove one of the two")
     if not padding and fields.optional("LeakBudget", limits.budget_bps, 0.0):
-        raise fields.error("LeakBudget", "LeakBudget needs Padding = on; remove one of the two")
+        fields.refuse("LeakBudget", "LeakBudget needs Padding = on; remove one of the two")
     paths = tuple(path if path.section is fields else _with_limits(path) for path in paths)
     spans = [path.span for path in paths]
     budget = limits.read_budget(fields, spans)
@@ -162,7 +163,7 @@ def read_peer(
         cap=limits.read_cap(fields, [path.span for path in paths if not path.via]),
     )
     if peer.ecn and (congestion == "off" or not padding):
-        raise fields.error("ECN", "ECN needs congestion control to answer its marks; remove one")
+        fields.refuse("ECN", "ECN needs congestion control to answer its marks; remove one")
     _check_standby(peer, fields)
     return peer
 
@@ -176,12 +177,17 @@ def _with_limits(path: PathConfig) -> PathConfig:
 
 
 def _allowed_ips(fields: Fields) -> tuple[Network, ...]:
-    networks = [n for found, _ in fields.each("AllowedIPs", values.networks) for n in found]
-    if not networks:
-        raise fields.error(
+    entries = fields.listed("AllowedIPs", values.interfaces)
+    if host := next((e for e in entries if e.ip != e.network.network_address), None):
+        fields.warn(
+            "AllowedIPs",
+            f"{host} stands for the network {host.network}; for the one host, write {host.ip}",
+        )
+    if not entries:
+        fields.refuse(
             "AllowedIPs", "[Peer] needs AllowedIPs; add a line such as AllowedIPs = 10.2.0.0/24"
         )
-    return tuple(dict.fromkeys(networks))
+    return tuple(dict.fromkeys(entry.network for entry in entries))
 
 
 def _monitor(fields: Fields) -> Settings:
@@ -208,22 +214,22 @@ def _check_standby(peer: Peer, fields: Fields) -> None:
     if not peer.monitor.standby_rate:
         return
     if not peer.padding:
-        raise fields.error("StandbyRate", "StandbyRate needs Padding = on; remove one of the two")
+        fields.refuse("StandbyRate", "StandbyRate needs Padding = on; remove one of the two")
     if any(path.via for path in peer.paths):
-        raise fields.error(
+        fields.refuse(
             "StandbyRate",
             "StandbyRate would show on the WAN what inner traffic does to the path with Via; "
             "remove one of the two",
         )
     if peer.monitor.standby_rate > max(path.rate for path in peer.paths):
-        raise fields.error("StandbyRate", "StandbyRate is above Rate; lower it")
+        fields.refuse("StandbyRate", "StandbyRate is above Rate; lower it")
     for path in peer.paths:
         _check_gap(fields, "StandbyRate", peer.monitor.standby_rate, path.packet_size)
 
 
 def _check_gap(fields: Fields, key: str, rate: int, size: int) -> None:
     if size * 8 > rate * LONGEST_GAP:
-        raise fields.error(
+        fields.refuse(
             key,
             f"{key} leaves over {LONGEST_GAP} s between cells; raise it to "
             f"{format_rate(size * 8 // LONGEST_GAP)}, or lower PacketSize",
@@ -234,7 +240,7 @@ def _targets(first: Target | None, own: Fields) -> tuple[Target, ...]:
     own.limit("Fallback", 1000)
     fallbacks = [target for found, _ in own.each("Fallback", values.targets) for target in found]
     if fallbacks and (not first or len(fallbacks) > MAX_FALLBACKS):
-        raise own.error("Fallback", f"Fallback needs an Endpoint, and takes up to {MAX_FALLBACKS}")
+        own.refuse("Fallback", f"Fallback needs an Endpoint, and takes up to {MAX_FALLBACKS}")
     return (first, *fallbacks) if first else ()
 
 
@@ -250,18 +256,18 @@ def _path(target: Target | None, own: Fields, peer: Fields, padding: bool) -> Pa
     least = inherited("MinPacketSize", values.packet_size, 0)
     if least > size and where("MinPacketSize") is where("PacketSize"):
         problem = "MinPacketSize is above PacketSize; lower it"
-        raise where("MinPacketSize").error("MinPacketSize", problem)
+        where("MinPacketSize").refuse("MinPacketSize", problem)
     cap = inherited("MaxReceiveRate", units.rate, 0)
     rate = inherited("Rate", units.rate, 0 if padding else 10_000_000)
-    rate = rate or peer.required("Rate", units.rate, "10Mbps")
+    rate = rate or peer.required("Rate", units.rate, "10Mbps", 10_000_000)
     min_rate = inherited("MinRate", units.rate, DEFAULT_MIN_RATE)
     if min_rate > rate and where("MinRate").has("MinRate") and where("MinRate") is where("Rate"):
-        raise where("MinRate").error("MinRate", "MinRate is above Rate; lower it")
+        where("MinRate").refuse("MinRate", "MinRate is above Rate; lower it")
     if cap and not padding:
         problem = "MaxReceiveRate needs Padding = on; remove one of the two"
-        raise where("MaxReceiveRate").error("MaxReceiveRate", problem)
-    for key, value in (("Rate", rate), ("MinRate", min_rate), ("MaxReceiveRate", cap or rate)):
-        if padding:
+        where("MaxReceiveRate").refuse("MaxReceiveRate", problem)
+    for key, value in (("Rate", rate), ("MinRate", min_rate), ("MaxReceiveRate", cap)):
+        if padding and where(key).has(key):
             _check_gap(where(key), key, value, size)
     path = PathConfig(
         endpoint=endpoint,
@@ -277,13 +283,11 @@ def _path(target: Target | None, own: Fields, peer: Fields, padding: bool) -> Pa
         targets=_targets(target, own),
     )
     if path.via and (path.has_names or len(path.targets) > 1):
-        raise own.error("Via", "a path with Via takes one IP address; remove names and Fallback")
+        own.refuse("Via", "a path with Via takes one IP address; remove names and Fallback")
     if path.via and (path.device or path.local_address):
-        raise own.error(
+        own.refuse(
             "Via", "a path with Via leaves as that peer's do; remove Device and LocalAddress"
         )
     if endpoint and path.local_address and endpoint.address.version != path.local_address.version:
-        raise own.error(
-            "LocalAddress", "LocalAddress and Endpoint differ in IP version; change one"
-        )
+        own.refuse("LocalAddress", "LocalAddress and Endpoint differ in IP version; change one")
     return path

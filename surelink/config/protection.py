@@ -4,18 +4,21 @@ At boot, a mistake in the file must not leave the networks that it names open.
 """
 
 import ipaddress
-import zlib
+import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Literal, Protocol
 
 from ppm import units
 from surelink.config import ini, values
 from surelink.config.settings import check_name
 from surelink.config.values import Network
 
-MARKS = 0x53000000  # the top byte of every gateway's firewall mark
+# The usual mark of cells, and the usual table. The low 24 bits are clear, since firewalls, overlay
+# networks and other VPNs claim those.
+MARKS = 0x53000000
 
 
 class Protection(Protocol):
@@ -40,33 +43,46 @@ class Salvaged:
     isolate: bool = False
     listen_port: int = 4500
     lan_devices: list[str] = field(default_factory=list)
+    table: int | Literal["auto", "off"] = "auto"
+    fw_mark: int | None = None
+    bypass: Sequence[Network] = ()
+    protect: Sequence[Network] = ()
 
 
-def firewall_mark(config: Protection) -> int | None:
-    """Also the number of the routing table. Only a full or an isolated tunnel has one."""
-    if not config.isolate and all(network.prefixlen > 0 for network in config.networks):
-        return None
-    return routing_table(config.name)
-
-
-def routing_table(name: str) -> int:
-    return MARKS | zlib.crc32(name.encode()) & 0xFFFFFF
+def firewall_mark(config: Protection) -> int:
+    return getattr(config, "fw_mark", None) or MARKS
 
 
 def salvage(path: Path) -> Salvaged:
+    """Where a value is in doubt, it takes the one that shuts more."""
     found = Salvaged(check_name(path.name.removesuffix(".conf")))
-    networks: dict[Network, None] = {}
+    prefixes: dict[str, dict[Network, None]] = {"allowedips": {}, "protect": {}, "bypass": {}}
+    devices: list[str] = []
     for entry in (entry for section in ini.read(path, forgiving=True) for entry in section.entries):
         key = entry.key.lower()
         for word in entry.value.replace(",", " ").split():
             with suppress(ValueError):
-                if key == "allowedips" and "%" not in word:
-                    networks[ipaddress.ip_network(word, strict=False)] = None
-                elif key == "isolate":
-                    found.isolate |= values.boolean(word)
-                elif key == "listenport":
-                    found.listen_port = units.integer(1, 65535)(word)
+                if key in prefixes and "%" not in word:
+                    prefixes[key][ipaddress.ip_network(word, strict=False)] = None
                 elif key == "landevices":
-                    found.lan_devices += values.device_patterns(word)
-    found.networks = list(networks)
+                    devices += values.device_patterns(word)
+        with suppress(ValueError):
+            if key == "listenport":
+                found.listen_port = units.integer(0, 65535)(entry.value)
+            elif key == "table":
+                found.table = values.routing_table(entry.value)
+            elif key == "fwmark":
+                found.fw_mark = values.firewall_mark(entry.value)
+    found.networks, found.protect, found.bypass = map(list, prefixes.values())
+    found.lan_devices = devices
+    found.isolate = any(map(_may_isolate, ini.lines(path)))
     return found
+
+
+def _may_isolate(line: str) -> bool:
+    """Even a line such as `Isolate yes`, which is no entry."""
+    match = re.fullmatch(r"\s*isolate\b\s*=?([^#;]*).*", line, re.I | re.S)
+    try:
+        return match is not None and values.boolean(match[1].strip().strip('"'))
+    except ValueError:
+        return True

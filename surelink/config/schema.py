@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from surelink.config import ini, wg_quick
+from surelink.config.mistakes import Mistakes
 from surelink.errors import ConfigError, Note
 
 T = TypeVar("T")
@@ -16,6 +17,7 @@ KEYS = {
         *("PrivateKeyFile", "PrivateKey", "Address", "ListenPort", "MTU"),
         *("Timing", "SenderCpu", "KeepBusy", "Jitter", "Lead", "Offload", "KeyLogFile", "Monitor"),
         *("Isolate", "LanDevices", "Resolver", "Metrics"),
+        *("Table", "FwMark", "DNS", "Bypass", "Protect"),
     ),
     "Peer": (
         *("PublicKey", "PresharedKeyFile", "PresharedKey", "AllowedIPs", "Endpoint", "Fallback"),
@@ -42,10 +44,20 @@ _BY_LOWER_CASE = {name: {key.lower(): key for key in keys} for name, keys in KEY
 
 
 class Fields:
-    """The entries of one section, checked against the table above. Warnings go to `notes`."""
+    """The entries of one section, checked against the table above. Warnings go to `notes`.
+    Without `mistakes` to collect them, the first mistake is raised."""
 
-    def __init__(self, path: Path, section: ini.Section, notes: list[Note] | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        section: ini.Section,
+        notes: list[Note] | None = None,
+        mistakes: Mistakes | None = None,
+    ) -> None:
         self.path = path
+        self._mistakes = mistakes
+        self._unread: set[str] = set()  # the keys that have a stand-in for their value
+        self.parent: Fields | None = None  # of a [Path], its [Peer]
         self.line = section.line
         self.name = section.name.capitalize()
         self._notes = [] if notes is None else notes
@@ -65,8 +77,8 @@ class Fields:
                 self._notes.append(Note(entry.line, problem))
             if reason := wg_quick.why_ignored(entry):
                 self._notes.append(Note(entry.line, f"{entry.key} is ignored: {reason}"))
-            else:
-                self._entries.setdefault(self._recognise(entry), []).append(entry)
+            elif key := self._recognise(entry):
+                self._entries.setdefault(key, []).append(entry)
 
     def warn(self, key: str, problem: str) -> None:
         self._notes.append(Note(self.error(key, problem).line, problem))
@@ -75,6 +87,21 @@ class Fields:
         """An error at the key's line, or at the section's if the key is not there."""
         entries = self._entries.get(key)
         return ConfigError(self.path, entries[0].line if entries else self.line, problem)
+
+    def refuse(self, key: str, problem: str) -> None:
+        """Reports a mistake at the key's line. The caller goes on as well as it can. A mistake that
+        names a key with a stand-in for its value is left out, since it may be none."""
+        if not self._mistakes:
+            raise self.error(key, problem)
+        unread = self._unread | (self.parent._unread if self.parent else set())
+        if unread.isdisjoint((key, *re.findall(r"\w+", problem))):
+            self._mistakes.add(self.error(key, problem))
+
+    def _cannot_read(self, key: str, line: int, problem: str) -> None:
+        if not self._mistakes:
+            raise ConfigError(self.path, line, problem) from None
+        self._unread.add(key)
+        self._mistakes.add(ConfigError(self.path, line, problem))
 
     def has(self, key: str) -> bool:
         return key in self._entries
@@ -86,8 +113,12 @@ class Fields:
             try:
                 found.append((read(entry.value), entry.line))
             except ValueError as error:
-                raise ConfigError(self.path, entry.line, f"{key} {error}") from None
+                self._cannot_read(key, entry.line, f"{key} {error}")
         return found
+
+    def listed(self, key: str, read: Callable[[str], list[T]]) -> tuple[T, ...]:
+        """The items of a list that may go on over several entries, each once."""
+        return tuple(dict.fromkeys(item for items, _ in self.each(key, read) for item in items))
 
     def limit(self, key: str, most: int) -> int:
         """Counts the words of a list, before any time goes into reading them."""
@@ -101,35 +132,36 @@ class Fields:
         entries = self._entries.get(key, [])
         if other := next((entry for entry in entries if entry.value != entries[0].value), None):
             problem = f"{key} is already set on line {entries[0].line}; remove one of them"
-            raise ConfigError(self.path, other.line, problem)
+            self._cannot_read(key, other.line, problem)
         if entries and not entries[0].value and key in PROTECTIVE:
-            raise self.error(key, f"{key} is empty; give it a value, or remove the line")
-        return self.each(key, read)[0][0] if entries and entries[0].value else default
+            problem = f"{key} is empty; give it a value, or remove the line"
+            self._cannot_read(key, entries[0].line, problem)
+        found = self.each(key, read) if entries and entries[0].value else []
+        return found[0][0] if found else default
 
-    def required(self, key: str, read: Callable[[str], T], example: str) -> T:
+    def required(
+        self, key: str, read: Callable[[str], T], example: str, stand_in: T | None = None
+    ) -> T:
+        """`stand_in` lets the reading go on without it."""
         value: T | None = self.optional(key, read, None)
-        if value is None:
-            raise self.error(
-                key, f"[{self.name}] needs {key}; add a line such as {key} = {example}"
-            )
-        return value
+        if value is not None:
+            return value
+        problem = f"[{self.name}] needs {key}; add a line such as {key} = {example}"
+        if stand_in is None:
+            raise self.error(key, problem)
+        self.refuse(key, problem)
+        self._unread.add(key)
+        return stand_in
 
-    def _recognise(self, entry: ini.Entry) -> str:
-        own = _BY_LOWER_CASE[self.name]
-        key = own.get(entry.key.lower())
-        if key is None:
-            problem = (
-                f"[{self.name}] has no key {entry.key}; {self._advice(entry.key.lower(), own)}"
-            )
-            raise ConfigError(self.path, entry.line, problem)
-        return key
-
-    @staticmethod
-    def _advice(key: str, own: dict[str, str]) -> str:
-        if key in wg_quick.ADVICE:
-            return wg_quick.ADVICE[key]
-        for section, keys in KEYS.items():
-            if key in (known.lower() for known in keys):
-                return f"move it to [{section}]"
-        close = difflib.get_close_matches(key, own, n=1)
-        return f"did you mean {own[close[0]]}?" if close else "remove the line"
+    def _recognise(self, entry: ini.Entry) -> str | None:
+        own, word = _BY_LOWER_CASE[self.name], entry.key.lower()
+        if word in own:
+            return own[word]
+        home = next((section for section, keys in _BY_LOWER_CASE.items() if word in keys), None)
+        meant = next((own[close] for close in difflib.get_close_matches(word, own, n=1)), "")
+        if word in wg_quick.ADVICE or home:
+            meant, advice = "", wg_quick.ADVICE.get(word, f"move it to [{home}]")
+        else:
+            advice = f"did you mean {meant}?" if meant else "remove the line"
+        self._cannot_read(meant, entry.line, f"[{self.name}] has no key {entry.key}; {advice}")
+        return None

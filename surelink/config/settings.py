@@ -1,16 +1,18 @@
 """A gateway's configuration, and the rules that span more than one key."""
 
-import ipaddress
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 from ppm import units
+from surelink import keys
 from surelink.config import files, ini, timing, values
 from surelink.config.limits import Cap
+from surelink.config.mistakes import Mistakes
 from surelink.config.peers import PathConfig, Peer, read_peer
 from surelink.config.schema import Fields
 from surelink.config.values import Address, Endpoint, Interface, Network
@@ -31,7 +33,7 @@ class Config:
     name: str
     private_key_file: Path
     addresses: tuple[Interface, ...]
-    listen_port: int
+    listen_port: int  # zero for any that is free
     mtu: int
     timing: str
     sender_cpu: int | None
@@ -49,6 +51,11 @@ class Config:
     inline_keys: dict[str, bytes] = field(default_factory=dict, repr=False)  # by file name
     file: Path | None = field(default=None, compare=False)
     notes: tuple[Note, ...] = field(default=(), compare=False)
+    table: int | Literal["auto", "off"] = "auto"
+    fw_mark: int | None = None  # none for the usual one
+    bypass: tuple[Network, ...] = ()
+    protect: tuple[Network, ...] = ()
+    dns: tuple[Address | str, ...] = ()  # name servers, and domains to search
 
     @property
     def networks(self) -> list[Network]:
@@ -57,7 +64,7 @@ class Config:
 
     @property
     def routed(self) -> list[Network]:
-        """What the main table sends into the device: its subnets, and all but default routes."""
+        """The device's subnets, and all of the peers' networks but default routes."""
         subnets = (address.network for address in self.addresses)
         return [network for network in (*self.networks, *subnets) if network.prefixlen > 0]
 
@@ -76,16 +83,38 @@ def check_name(name: str) -> str:
 
 
 def load(path: Path) -> Config:
-    notes: list[Note] = []
-    inline_keys: dict[str, bytes] = {}
-    interface, peer_sections = _group(path, (Fields(path, s, notes) for s in ini.read(path)))
-    _check_sizes(interface, peer_sections)
-    if not (private := files.secret(interface, "PrivateKey", "inline-private.key", inline_keys)):
-        raise interface.error(
+    """Raises one ConfigError for all of the file's mistakes."""
+    mistakes, config = Mistakes(), None
+    with mistakes.collected():
+        config = _read(path, mistakes)
+    mistakes.raise_all()
+    assert config
+    return config
+
+
+def _sections(path: Path, notes: list[Note], mistakes: Mistakes) -> Iterator[Fields]:
+    for section in ini.read(path, mistakes=mistakes):
+        with mistakes.collected():
+            yield Fields(path, section, notes, mistakes)
+
+
+def _private_key(interface: Fields, inline_keys: dict[str, bytes]) -> tuple[Path, bytes]:
+    if private := files.secret(interface, "PrivateKey", "inline-private.key", inline_keys):
+        return private
+    if not any(interface.optional(key, str, "") for key in ("PrivateKey", "PrivateKeyFile")):
+        interface.refuse(
             "PrivateKeyFile",
             "[Interface] needs PrivateKeyFile; run `surelink genkey > a.key`, and name that file",
         )
-    private_key_file, own_key = private
+    return Path(), keys.generate()
+
+
+def _read(path: Path, mistakes: Mistakes) -> Config:
+    notes: list[Note] = []
+    inline_keys: dict[str, bytes] = {}
+    interface, peer_sections = _group(path, _sections(path, notes, mistakes))
+    _check_sizes(interface, peer_sections)
+    private_key_file, own_key = _private_key(interface, inline_keys)
     peers = tuple(read_peer(peer, paths, own_key, inline_keys) for peer, paths in peer_sections)
     mode = interface.optional("Timing", values.choice("strict", "relaxed"), "strict")
     jitter = interface.optional("Jitter", values.duration_or_off(1, 10_000), None)
@@ -100,12 +129,8 @@ def load(path: Path) -> Config:
     config = Config(
         name=check_name(path.name.removesuffix(".conf")),
         private_key_file=private_key_file,
-        addresses=tuple(
-            dict.fromkeys(
-                a for found, _ in interface.each("Address", values.interfaces) for a in found
-            )
-        ),
-        listen_port=interface.optional("ListenPort", units.integer(1, 65535), 4500),
+        addresses=interface.listed("Address", values.interfaces),
+        listen_port=interface.optional("ListenPort", units.integer(0, 65535), 4500),
         mtu=interface.optional("MTU", units.integer(576, 9000), min(1500, _largest_mtu(peers))),
         timing=mode,
         sender_cpu=interface.optional(
@@ -118,22 +143,24 @@ def load(path: Path) -> Config:
         key_log_file=files.file(interface, "KeyLogFile"),
         monitor=interface.optional("Monitor", values.boolean, True),
         isolate=interface.optional("Isolate", values.boolean, False),
-        lan_devices=tuple(
-            d for found, _ in interface.each("LanDevices", values.device_patterns) for d in found
-        ),
+        lan_devices=interface.listed("LanDevices", values.device_patterns),
         peers=peers,
-        resolvers=tuple(
-            a for found, _ in interface.each("Resolver", values.addresses) for a in found
-        ),
+        resolvers=interface.listed("Resolver", values.addresses),
         metrics=interface.optional("Metrics", values.metrics, None),
         inline_keys=inline_keys,
         file=path,
+        table=interface.optional("Table", values.routing_table, "auto"),
+        fw_mark=interface.optional("FwMark", values.firewall_mark, None),
+        bypass=interface.listed("Bypass", values.networks),
+        protect=interface.listed("Protect", values.networks),
+        dns=interface.listed("DNS", values.dns_entries),
     )
     _check_peers(config, peer_sections)
     _note_overlaps(config, [fields for fields, _ in peer_sections])
     _check_paths(config)
     _check_usage_files(config, [fields for fields, _ in peer_sections])
     _check_interface(config, interface)
+    _note_routing(config, interface)
     return replace(config, notes=tuple(sorted(notes)))
 
 
@@ -157,6 +184,7 @@ def _group(path: Path, found: Iterable[Fields]) -> tuple[Fields, list[tuple[Fiel
         elif section.name == "Path":
             if not peers:
                 raise ConfigError(path, section.line, "move this [Path] below its [Peer]")
+            section.parent = peers[-1][0]
             peers[-1][1].append(section)
     if not peers:
         raise ConfigError(path, sections[-1].line, "there is no [Peer] section; add one")
@@ -164,7 +192,7 @@ def _group(path: Path, found: Iterable[Fields]) -> tuple[Fields, list[tuple[Fiel
 
 
 def _check_sizes(interface: Fields, peers: list[tuple[Fields, list[Fields]]]) -> None:
-    for key in ("Address", "LanDevices", "Resolver"):
+    for key in ("Address", "LanDevices", "Resolver", "Bypass", "Protect", "DNS"):
         interface.limit(key, MAX_LISTED)
     prefixes = paths = 0
     for fields, path_sections in peers:
@@ -201,17 +229,15 @@ def _check_peers(config: Config, sections: list[tuple[Fields, list[Fields]]]) ->
     bytes_ahead = batches_ahead = 0
     for peer, (fields, _) in zip(config.peers, sections, strict=True):
         if (line := owners.setdefault(peer.public_key, fields.line)) != fields.line:
-            raise fields.error(
-                "PublicKey", f"the [Peer] on line {line} has this key; merge the two"
-            )
+            fields.refuse("PublicKey", f"the [Peer] on line {line} has this key; merge the two")
         if peer.monitor.standby_rate and any(other.budget for other in config.peers):
-            raise fields.error(
+            fields.refuse(
                 "StandbyRate",
                 "StandbyRate would let the monitor change rates outside LeakBudget; remove one",
             )
         for network in peer.allowed_ips:
             if (line := owners.setdefault(network, fields.line)) != fields.line:
-                raise fields.error(
+                fields.refuse(
                     "AllowedIPs", f"the [Peer] on line {line} has {network} too; keep it in one"
                 )
         for path in (path for path in peer.paths if peer.padding and not path.via):
@@ -225,7 +251,6 @@ def _check_peers(config: Config, sections: list[tuple[Fields, list[Fields]]]) ->
 
 
 def _check_paths(config: Config) -> None:
-    networks = set(config.networks)
     origins = set()
     for count, (peer, path) in enumerate((p, path) for p in config.peers for path in p.paths):
         if path.device or path.local_address:
@@ -237,13 +262,12 @@ def _check_paths(config: Config) -> None:
                 "over several files and ports",
             )
         if path.device == config.name:
-            raise path.section.error("Device", "Device is the tunnel itself; name a WAN device")
+            path.section.refuse("Device", "Device is the tunnel itself; name a WAN device")
         if path.via:
             _check_relayed(config, peer, path)
         else:
             for target in path.targets:
                 if isinstance(target, Endpoint):
-                    _check_no_loop(path, target, networks)
                     _check_outside(path, target, config.addresses)
 
 
@@ -253,28 +277,29 @@ def _check_usage_files(config: Config, sections: list[Fields]) -> None:
         for cap, fields in ((peer.cap, own), *((path.cap, path.section) for path in peer.paths)):
             if cap and cap.file:
                 if cap.file in taken:
-                    raise fields.error("UsageFile", "UsageFile is in use above; name another")
+                    fields.refuse("UsageFile", "UsageFile is in use above; name another")
                 taken.add(cap.file)
 
 
 def _check_relayed(config: Config, peer: Peer, path: PathConfig) -> None:
     relay = next((p for p in config.peers if p.public_key == path.via and p is not peer), None)
     if not relay:
-        raise path.section.error("Via", "Via must be the PublicKey of another [Peer] in this file")
+        path.section.refuse("Via", "Via must be the PublicKey of another [Peer] in this file")
+        return
     if relay.dispersion:
-        raise path.section.error("Via", "the peer in Via has Disperse, so it cannot relay")
+        path.section.refuse("Via", "the peer in Via has Disperse, so it cannot relay")
     if all(hop.via for hop in relay.paths):
-        raise path.section.error("Via", "the peer in Via has no path without Via; give it one")
+        path.section.refuse("Via", "the peer in Via has no path without Via; give it one")
     versions = [a.version for a in config.addresses]
     if not versions or (path.endpoint and path.endpoint.address.version not in versions):
-        raise path.section.error(
+        path.section.refuse(
             "Via", "Via needs an Address in [Interface], of the Endpoint's IP version; add one"
         )
     if path.endpoint and path.endpoint.address in (own.ip for own in config.addresses):
-        raise path.section.error("Endpoint", "Endpoint is this end's own Address; give the peer's")
+        path.section.refuse("Endpoint", "Endpoint is this end's own Address; give the peer's")
     if not relay.padding and path.packet_size > _largest_mtu([relay]):
         fits = _largest_mtu([relay]) // 4 * 4
-        raise path.section.error("Via", f"the peer in Via is unpadded; lower PacketSize to {fits}")
+        path.section.refuse("Via", f"the peer in Via is unpadded; lower PacketSize to {fits}")
 
 
 def _largest_mtu(peers: Iterable[Peer]) -> int:
@@ -283,23 +308,11 @@ def _largest_mtu(peers: Iterable[Peer]) -> int:
     return min(sizes) - UNPADDED_OVERHEAD if sizes else 9000
 
 
-def _check_no_loop(path: PathConfig, endpoint: Endpoint, networks: set[Network]) -> None:
-    host = ipaddress.ip_network(endpoint.address)
-    for length in range(1, host.prefixlen + 1):
-        if (network := host.supernet(new_prefix=length)) in networks:
-            raise path.section.error(
-                "Endpoint",
-                f"Endpoint {endpoint.address} is in AllowedIPs {network}, so the tunnel would run "
-                "through itself; narrow the prefix, use 0.0.0.0/0 or ::/0 for a full tunnel, or "
-                "name the peer that relays it with Via in a [Path]",
-            )
-
-
 def _check_outside(path: PathConfig, endpoint: Endpoint, addresses: Iterable[Interface]) -> None:
     if own := next(
         (a for a in addresses if endpoint.address in a.network and not path.device), None
     ):
-        raise path.section.error(
+        path.section.refuse(
             "Endpoint",
             f"Endpoint {endpoint.address} is in the subnet of Address {own}, so the tunnel would "
             "run through itself; give the peer's address on the WAN",
@@ -311,37 +324,44 @@ def _check_interface(config: Config, fields: Fields) -> None:
     needed = max(config.mtu, 1280 if uses_ipv6 else 576)
     if needed > _largest_mtu(config.peers):
         size = (needed + UNPADDED_OVERHEAD + 3) // 4 * 4
-        raise fields.error(
+        fields.refuse(
             "MTU",
             f"with Padding = off, an MTU of {needed} needs a PacketSize of {size}; raise that"
             + (", or remove MTU" if fields.has("MTU") else ""),
         )
     if uses_ipv6 and config.mtu < 1280:
-        raise fields.error("MTU", "MTU is too small for IPv6; raise it to 1280")
+        fields.refuse("MTU", "MTU is too small for IPv6; raise it to 1280")
     if config.sender_cpu is not None and config.timing != "strict":
-        raise fields.error("SenderCpu", "SenderCpu needs Timing = strict; remove one of the two")
+        fields.refuse("SenderCpu", "SenderCpu needs Timing = strict; remove one of the two")
     if config.keep_busy and fields.has("KeepBusy") and config.timing != "strict":
-        raise fields.error("KeepBusy", "KeepBusy needs Timing = strict; remove one of the two")
+        fields.refuse("KeepBusy", "KeepBusy needs Timing = strict; remove one of the two")
     if any(address.ip.is_multicast or address.ip.is_unspecified for address in config.addresses):
-        raise fields.error("Address", "Address must be a host's, such as 10.9.0.1/24")
+        fields.refuse("Address", "Address must be a host's, such as 10.9.0.1/24")
     if config.metrics and not config.monitor:
-        raise fields.error("Metrics", "Metrics come from the monitor; remove Monitor = false")
-    if config.lan_devices and not config.isolate:
-        raise fields.error(
-            "LanDevices", "LanDevices needs Isolate = true; add that, or remove this"
-        )
+        fields.refuse("Metrics", "Metrics come from the monitor; remove Monitor = false")
     shortest_slot = min(peer.slot for peer in config.peers)
     if config.jitter and config.jitter * 8 > shortest_slot:
         most = units.format_duration(shortest_slot // 8)
-        raise fields.error("Jitter", f"Jitter may be an eighth of Slot; lower it to {most}")
+        fields.refuse("Jitter", f"Jitter may be an eighth of Slot; lower it to {most}")
     if log := config.key_log_file:
         secrets = (config.private_key_file, *(peer.preshared_key_file for peer in config.peers))
         taken = [os.path.realpath(path) for path in (fields.path, *secrets) if path]
         if os.path.realpath(log) in taken:
-            raise fields.error("KeyLogFile", f"KeyLogFile would damage {log}; name another file")
+            fields.refuse("KeyLogFile", f"KeyLogFile would damage {log}; name another file")
         if os.path.isfile(log):
             files.warn_if_readable(fields, "KeyLogFile", log)
         if not os.path.isdir(log.parent):
-            raise fields.error(
-                "KeyLogFile", f"KeyLogFile: there is no folder {log.parent}; create it"
-            )
+            fields.refuse("KeyLogFile", f"KeyLogFile: there is no folder {log.parent}; create it")
+
+
+def _note_routing(config: Config, fields: Fields) -> None:
+    if config.table == "off" and not config.protect:
+        fields.warn("Table", "with Table = off, nothing is guarded; list the prefixes in Protect")
+    if isinstance(config.table, int):
+        fields.warn(
+            "Table",
+            "unlike wg-quick, Surelink adds a rule that sends all traffic through this table; "
+            "for rules of your own, write Table = off",
+        )
+    if config.bypass and config.isolate:
+        fields.warn("Bypass", "Bypass opens no way to the WAN while Isolate is on")

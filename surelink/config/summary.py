@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ppm.units import format_rate
 from surelink import keys
-from surelink.config import limits, timing
+from surelink.config import limits, timing, values
 from surelink.config.limits import format_bytes
 from surelink.config.peers import PathConfig, Peer
 from surelink.config.settings import Config
@@ -51,7 +51,7 @@ def located_warnings(config: Config) -> Iterator[str]:
 def warnings(config: Config) -> Iterator[str]:
     if config.metrics and not ipaddress.ip_address(config.metrics[0]).is_loopback:
         yield "Metrics reveal inner traffic to whoever can reach that address; never let the WAN"
-    everything = {network.version for network in config.networks if network.prefixlen == 0}
+    everything = values.whole_versions(config.networks)
     for covered, missing, prefix in ((4, 6, "::/0"), (6, 4, "0.0.0.0/0")):
         if everything == {covered}:
             yield (

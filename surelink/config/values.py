@@ -6,8 +6,10 @@ only after it has passed for something other than a key, since secrets get paste
 
 import ipaddress
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from ppm.units import duration, integer, listener
 from surelink import keys
@@ -108,14 +110,54 @@ def interfaces(text: str) -> list[Interface]:
 
 
 def networks(text: str) -> list[Network]:
-    found = interfaces(text)
-    for entry in found:
-        if entry.ip != entry.network.network_address:
+    """As WireGuard does, it takes 10.0.0.1/24 for 10.0.0.0/24."""
+    return [entry.network for entry in interfaces(text)]
+
+
+def whole_versions(prefixes: Iterable[Network]) -> set[int]:
+    """The IP versions of which they cover all addresses, in one piece or in two halves."""
+    shares: Counter[int] = Counter()
+    for prefix in {prefix for prefix in prefixes if prefix.prefixlen <= 1}:
+        shares[prefix.version] += 2 - prefix.prefixlen
+    return {version for version, halves in shares.items() if halves >= 2}
+
+
+def routing_table(text: str) -> int | Literal["auto", "off"]:
+    """The main table cannot guard anything, so it stands for one of our own."""
+    if text.lower() == "off":
+        return "off"
+    if text.lower() in ("auto", "main", "254"):
+        return "auto"
+    if not re.fullmatch("[0-9]{1,10}", text) or int(text) in (0, 253, 255) or int(text) >> 32:
+        raise ValueError("must be auto, off, or a table's number other than 0, 253 and 255")
+    return int(text)
+
+
+def firewall_mark(text: str) -> int | None:
+    """Cells always have one, so `off` stands for the usual."""
+    if text.lower() == "off":
+        return None
+    if not re.fullmatch("[0-9]{1,10}|0x[0-9a-f]{1,8}", text.lower()) or _number(text) >> 32:
+        raise ValueError("must be off, or a number of up to 32 bits, such as 51820 or 0xca6c")
+    return _number(text) or None
+
+
+def _number(text: str) -> int:
+    return int(text, 16 if "x" in text.lower() else 10)
+
+
+def dns_entries(text: str) -> list[Address | str]:
+    """Name servers, and domains to search."""
+    found: list[Address | str] = []
+    for position, word in enumerate(text.replace(",", " ").split(), start=1):
+        try:
+            is_domain = re.fullmatch(r"(?=.*[a-z])[\w~][\w.-]{0,252}|~\.", word.lower(), re.ASCII)
+            found.append(word if is_domain else ipaddress.ip_address(word.partition("%")[0]))
+        except ValueError:
             raise ValueError(
-                f"has {entry}, which could mean the network or the host; "
-                f"write {entry.network} or {entry.ip}/{entry.max_prefixlen}"
-            )
-    return [entry.network for entry in found]
+                f"entry {position} should be a name server's address, or a domain to search"
+            ) from None
+    return found
 
 
 def endpoint(text: str) -> Endpoint:

@@ -3,19 +3,26 @@
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from surelink import privileges, process
+from surelink import privileges, process, sandbox
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 30.0  # seconds before a restart
 
 
 class Helper:
     def __init__(
-        self, title: str, command: list[str] | None, folder: Path, marks: bool = False
+        self,
+        title: str,
+        command: list[str] | None,
+        folder: Path,
+        marks: bool = False,
+        hidden: Callable[[], Iterable[Path]] = tuple,
     ) -> None:
         """`command` is a module and its arguments; without one, nothing is started. It has no
-        power over the network, unless it `marks` its packets."""
+        power over the network, unless it `marks` its packets. It cannot read the `hidden` files."""
+        self.is_wanted, self._hidden = command is not None, hidden
         self._without = privileges.OF_GATEWAY - ({privileges.NET_ADMIN} if marks else set())
         self._title, self._command, self._folder = title, command, folder
         self._child: subprocess.Popen[bytes] | None = None
@@ -45,14 +52,15 @@ class Helper:
         return LONGEST_PAUSE
 
     def _spawn(self, command: list[str]) -> "subprocess.Popen[bytes]":
-        return subprocess.Popen(
-            [sys.executable, "-m", *command],
-            cwd=self._folder,
-            env=process.python_environment(),
-            stdin=subprocess.DEVNULL,
-            start_new_session=True,
-            preexec_fn=process.die_with_parent(self._without),
-        )
+        with sandbox.hiding(self._hidden()) as rules:
+            return subprocess.Popen(
+                [sys.executable, "-m", *command],
+                cwd=self._folder,
+                env=process.python_environment(),
+                stdin=subprocess.DEVNULL,
+                start_new_session=True,
+                preexec_fn=process.die_with_parent(self._without, rules),
+            )
 
     def stop(self) -> None:
         if self._child:

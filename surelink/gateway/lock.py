@@ -10,7 +10,7 @@ from pathlib import Path
 
 from surelink import runtime
 from surelink.errors import SurelinkError
-from surelink.host import isolation
+from surelink.status import host_state
 
 PREDECESSOR_TIMEOUT = 1.0  # for a killed gateway's lock and device to go
 
@@ -54,9 +54,10 @@ def hold(name: str) -> Iterator[Path]:
         if not wait_for_predecessor(try_lock):
             raise SurelinkError(f"{name} is already running; see `surelink status {name}`")
     except OSError as error:
-        raise SurelinkError(f"cannot use {folder}: {error.strerror}; run this as root") from None
+        fix = "run this as root, or name a folder of your own in SURELINK_RUN_DIR"
+        raise SurelinkError(f"cannot use {folder}: {error.strerror}; {fix}") from None
     try:
-        for stale in (folder / "control", folder / isolation.LISTING, *folder.glob("*.endpoints")):
+        for stale in (folder / "control", folder / host_state.SOCKET, *folder.glob("*.endpoints")):
             stale.unlink(missing_ok=True)
         yield folder
     finally:

@@ -1,16 +1,16 @@
-"""The monitor that `surelink run` keeps going beside a gateway, and its reports."""
+"""The monitor that `surelink run` keeps going beside a gateway."""
 
 import json
-import time
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from surelink.config import Config, graph
+from surelink.gateway import health
 from surelink.gateway.helper import Helper
+from surelink.status.monitor_report import REPORT, SETTINGS
 
-SETTINGS, REPORT = "settings.json", "report.json"  # in the gateway's folder
-STALE_AFTER = 5.0
+_BESIDE_KEYS = ("*.key", "*.psk", "*.conf")  # probably other gateways'
 
 
 class Supervisor(Helper):
@@ -23,7 +23,14 @@ class Supervisor(Helper):
         if config.metrics:
             host, port = config.metrics
             command += ["--metrics", f"[{host}]:{port}" if ":" in host else f"{host}:{port}"]
-        super().__init__("the monitor", command if wanted or config.metrics else None, folder)
+            command += ["--health", str(health.FILE)]
+            (folder / health.FILE).parent.mkdir(exist_ok=True)
+        super().__init__(
+            "the monitor",
+            command if wanted or config.metrics else None,
+            folder,
+            hidden=lambda: _secrets(config, folder),
+        )
         for name in (SETTINGS, REPORT):
             (folder / name).unlink(missing_ok=True)
         if wanted:
@@ -31,19 +38,12 @@ class Supervisor(Helper):
             (folder / SETTINGS).write_text(json.dumps(settings, indent=1))
 
 
-def read_report(folder: Path) -> dict[str, dict[str, Any]]:
-    """By sampler; empty unless a monitor is at work."""
-    try:
-        fresh = abs(time.time() - (folder / REPORT).stat().st_mtime) < STALE_AFTER
-        return dict(json.loads((folder / REPORT).read_text())) if fresh else {}
-    except (OSError, ValueError):
-        return {}
-
-
-def is_overdue(folder: Path) -> bool:
-    """Whether `surelink run` has had time to start a monitor, and there is no report."""
-    try:
-        age = time.time() - (folder / SETTINGS).stat().st_mtime
-    except OSError:
-        return False
-    return age > STALE_AFTER and not read_report(folder)
+def _secrets(config: Config, folder: Path) -> Iterator[Path]:
+    shared = (peer.preshared_key_file for peer in config.peers)
+    named = {folder / f for f in (config.private_key_file, config.key_log_file, *shared) if f}
+    named |= {config.file.absolute()} if config.file else set()
+    yield from named
+    for place in {file.parent for file in named}:
+        yield from (file for pattern in _BESIDE_KEYS for file in place.glob(pattern))
+    yield folder / "inline-private.key"  # which a reload may bring
+    yield from (other for other in folder.parent.iterdir() if other != folder)

@@ -10,7 +10,7 @@ import socket
 import sys
 import time
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import dns.exception
@@ -20,12 +20,11 @@ import dns.resolver
 from surelink import process
 from surelink.config import values
 from surelink.config.values import Address, Endpoint, Network
+from surelink.host.resolver import RECORDS, SERVER_FILES, servers_in
 
 EVERY, UNTIL_KNOWN, PATIENCE = 60, 2, 1.5  # seconds
 MAX_ENDPOINTS = 8
 HOSTS = Path("/etc/hosts")
-# Behind systemd's stub, the first has the real servers.
-SERVER_FILES = (Path("/run/systemd/resolve/resolv.conf"), Path("/etc/resolv.conf"))
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,9 @@ class Job:
     files: dict[str, list[str]]  # to write, each with the endpoints that go in it
     servers: list[str]
     mark: int | None
-    tunnelled: list[Network]
+    tunnelled: list[Network]  # no endpoint can be in these
+    tunnel_servers: list[str] = field(default_factory=list)  # which DNS has made the host's
+    servers_before: list[str] = field(default_factory=list)
 
 
 def _from_hosts(name: str) -> list[Address]:
@@ -46,11 +47,20 @@ def _from_hosts(name: str) -> list[Address]:
     return found
 
 
+def _beside_tunnel(job: Job, file: Path) -> list[str]:
+    """Those that the host would have without the tunnel. Its own are the last resort."""
+    for found in (servers_in([file, *sorted(RECORDS.glob("*/*"))]), job.servers_before):
+        if others := [server for server in found if server not in job.tunnel_servers]:
+            return others
+    return job.tunnel_servers
+
+
 def _resolver(job: Job) -> dns.resolver.Resolver:
     """Made afresh each time, since a new network brings new servers."""
     file = next(filter(Path.exists, SERVER_FILES), SERVER_FILES[-1])
-    resolver = dns.resolver.Resolver(str(file), configure=not job.servers)
-    resolver.nameservers = job.servers or resolver.nameservers
+    servers = job.servers or (_beside_tunnel(job, file) if job.tunnel_servers else [])
+    resolver = dns.resolver.Resolver(str(file), configure=not servers)
+    resolver.nameservers = servers or resolver.nameservers
     resolver.timeout, resolver.lifetime = PATIENCE / 3, PATIENCE
     return resolver
 

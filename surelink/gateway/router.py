@@ -21,7 +21,9 @@ def _allows_swaps(config: Config) -> bool:
 
 
 class Router:
-    def __init__(self, driver: Driver, folder: Path) -> None:
+    def __init__(self, driver: Driver, folder: Path, bare_device: bool = False) -> None:
+        """With `bare_device`, the device's addresses and routes are the caller's job."""
+        self._bare_device = bare_device
         self.process: subprocess.Popen[bytes] | None = None
         self.loads = 0  # how often a graph has taken another's place, if only to fail
         self._driver, self._folder = driver, folder
@@ -78,7 +80,8 @@ class Router:
             (self._folder / "control").unlink(missing_ok=True)
 
     def _write(self, config: Config, name: str, more: str = "") -> None:
-        (self._folder / name).write_bytes(os.fsencode(graph.render(config) + more))
+        text = graph.render(config, self._bare_device) + more
+        (self._folder / name).write_bytes(os.fsencode(text))
         for old in self._folder.glob("inline-*.key"):
             old.unlink()
         for file, key in config.inline_keys.items():

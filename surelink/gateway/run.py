@@ -2,159 +2,225 @@
 
 import json
 import os
+import select
 import signal
 import socket
 import sys
+import time
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from surelink import config as configuration
-from surelink import host, privileges, process, runtime
+from surelink import host, privileges, process, runtime, sandbox
 from surelink.config import Config, graph, protection, summary
 from surelink.drivers import Driver
 from surelink.errors import SurelinkError
-from surelink.gateway import lock, monitoring
+from surelink.findings import Finding, Health
+from surelink.gateway import health, lock, monitoring, ports
+from surelink.gateway.blocking import raise_refusal
 from surelink.gateway.helper import Helper
 from surelink.gateway.router import Router
-from surelink.host import isolation, routing
+from surelink.gateway.upkeep import Upkeep
+from surelink.gateway.waiting import STOP_SIGNALS, Callers, Signals
+from surelink.host import devices, resolver
+from surelink.host.wanted import describe
+from surelink.status import host_state
 
-STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
-_SIGNALS = {*STOP_SIGNALS, signal.SIGHUP, signal.SIGCHLD}
+BETWEEN_RESTARTS = 1.0  # seconds, at least
+_TOLERATED = ("firewall", "dns")  # the gateway runs without these, degraded
+_UNCONFINED = Finding(
+    "monitor_unconfined", "This kernel has no Landlock, so the monitor can read the key files."
+)
 
 
 def run(config: Config, driver: Driver) -> None:
     """Returns when a signal has stopped the gateway."""
-    # Signals are collected where we wait, so none can cut a step, or its undoing, in half.
-    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     manager = os.environ.pop("NOTIFY_SOCKET", "")
-    privileges.keep_only(privileges.needed(config.listen_port, _files(config, driver)))
-    with lock.hold(config.name) as folder:
-        if not lock.wait_for_predecessor(lambda: not _device_exists(config.name)):
-            raise SurelinkError(
-                f"a device named {config.name} exists; delete it, or rename the file"
-            )
-        gateway = _Gateway(config, Router(driver, folder), folder)
+    with closing(Signals()) as signals, closing(_Gateway(config, driver)) as gateway:
         try:
-            gateway.change_to(config)
-            process.say(
-                f"{config.name} is running on UDP port {config.listen_port} ({driver.name} driver)"
-            )
+            gateway.start()
             _tell_ready(manager)
-            gateway.supervise()
-        finally:
-            gateway.stop()
-
-
-def block(file: Path) -> None:
-    """Puts in place what a stopped gateway would have left."""
-    wanted = protection.salvage(file)
-    if not wanted.networks:
-        raise SurelinkError(f"{file} has no AllowedIPs that can be read; see `surelink check`")
-    if not lock.is_held(runtime.folder(wanted.name)):
-        try:
-            routing.Guards(wanted).install_what_can_be()
-        finally:
-            isolation.Isolation(wanted).install(wanted.lan_devices)
-
-
-def unblock() -> None:
-    """Removes what stopped gateways have left in place."""
-    if running := [folder for folder in runtime.folders_here() if lock.is_held(folder)]:
-        name = running[0].name.rpartition("@")[0]
-        raise SurelinkError(f"{name} is running, and would be left unguarded; stop it first")
-    routing.remove_all()
-    isolation.remove(isolation.tables())
+            gateway.supervise(signals)
+        except SurelinkError as error:
+            if gateway.has_name:
+                host_state.record_failure(config.name, str(error))
+            raise
 
 
 class _Gateway:
-    def __init__(self, config: Config, router: Router, folder: Path) -> None:
-        self.router = router
-        self._config, self._folder = config, folder
+    def __init__(self, config: Config, driver: Driver) -> None:
+        privileges.keep_only(privileges.needed(config.listen_port, _files(config, driver)))
+        self.has_name = False
+        self._config, self._driver, self._folder = config, driver, runtime.folder(config.name)
+        self._held = ExitStack()  # the folder
+        self._router = Router(driver, self._folder, bare_device=True)
+        self._upkeep = Upkeep(config.name)
+        self._watcher = health.Watcher(config.name, self._folder)
+        self._callers: Callers | None = None
         self._helpers: list[Helper] = []  # none until it has started
         self._found_lan: list[str] | None = None
+        self._servers_before = resolver.servers()
+        self._reloads, self._reload_error = 0, ""
+        self._restarted = 0.0
 
-    def change_to(self, config: Config) -> None:
+    def start(self) -> None:
+        name = self._config.name
+        self._held.enter_context(lock.hold(name))
+        self.has_name = True
+        if not lock.wait_for_predecessor(lambda: not _device_exists(name)):
+            raise SurelinkError(f"a device named {name} exists; delete it, or rename the file")
+        self._change_to(ports.with_free_port(self._config))
+        self._listen()
+        host_state.record_failure(name, None)
+        port = self._config.listen_port
+        process.say(f"{name} is running on UDP port {port} ({self._driver.name} driver)")
+        self._watcher.start()
+
+    def _listen(self) -> None:
+        self._callers = Callers(self._folder / host_state.SOCKET)
+        self._held.callback(self._callers.close)
+
+    def _change_to(self, config: Config) -> None:
         """The guards go up before the graph is loaded. If anything fails, the graph before comes
         back, and only then do the new guards go."""
-        guards, isolated = routing.Guards(config), isolation.Isolation(config)
-        loads, lan = self.router.loads, isolation.lan_of(config)
+        upkeep, wanted, loads = self._upkeep, describe(config), self._router.loads
+        lan = devices.isolated_lan(config, wanted, upkeep.keeper.kernel.view())
         if self._found_lan is not None and not config.lan_devices:
             lan = [device for device in lan if device in self._found_lan]  # an uplink may be down
+        old, saved = (upkeep.wanted, upkeep.isolated_lan), upkeep.keeper.save(wanted)
         try:
-            guards.install()
-            isolated.install(lan)
-            self.router.load(config)
-            guards.open_default_routes()
-            guards.remove_outdated()
-            isolated.confirm(self._folder)
+            raise_refusal(upkeep.aim_at(wanted, lan, preparing=True), _TOLERATED)
+            self._router.load(config)
+            raise_refusal(upkeep.aim_at(wanted, lan), _TOLERATED)
         except BaseException:
             if not self._helpers:
-                self.router.stop()
-            elif self.router.loads != loads:
+                self._router.stop()
+            elif self._router.loads != loads:
                 self._go_back()
-            guards.undo()
-            isolated.undo()
+            upkeep.keeper.restore(wanted, saved)
+            if self._helpers:
+                upkeep.aim_at(*old)
             raise
         self._found_lan = lan if config.isolate and not config.lan_devices else None
         self._config = config
-        for helper in self._helpers:
-            helper.stop()
-        self._helpers = [
-            _name_finder(config, self._folder),
-            monitoring.Supervisor(config, self._folder),
-        ]
+        self._renew_helpers()
         for warning in host.warnings(config):
             process.say(f"warning: {warning}")
         for warning in summary.located_warnings(config):
             process.say(warning)
 
-    def supervise(self) -> None:
-        while self.router.process and self.router.process.poll() is None:
-            caught = signal.sigtimedwait(_SIGNALS, min(helper.tend() for helper in self._helpers))
-            if caught and caught.si_signo in STOP_SIGNALS:
-                return
-            if caught and caught.si_signo == signal.SIGHUP:
-                self._reload()
-        assert self.router.process
-        if not STOP_SIGNALS & signal.sigpending():  # or a service manager has signalled both of us
-            raise SurelinkError(f"the driver {process.fate(self.router.process)}")
-
     def _go_back(self) -> None:
         """If this fails too, the gateway stops, with all guards in place."""
         try:
-            guards = routing.Guards(self._config)
-            guards.install()
-            self.router.load(self._config)
-            guards.open_default_routes()
+            self._router.load(self._config)
         except BaseException:
-            self.router.stop()
+            self._router.stop()
             raise
+
+    def _renew_helpers(self) -> None:
+        for helper in self._helpers:
+            helper.stop()
+        self._helpers = [
+            _name_finder(self._config, self._folder, self._servers_before),
+            monitoring.Supervisor(self._config, self._folder),
+        ]
+
+    def _stop_children(self) -> None:
+        for helper in self._helpers:
+            helper.stop()
+        self._router.stop()
+
+    def supervise(self, signals: Signals) -> None:
+        while True:
+            assert self._callers
+            news, pause = self._upkeep.waits_for()
+            pause = min(pause, *(helper.tend() for helper in self._helpers))
+            watched = [signals.fileno(), self._callers.fileno(), *(n.fileno() for n in news)]
+            select.select(watched, [], [], pause)
+            # Callers are taken first, so that a signal that they have sent is seen in this turn.
+            with self._callers.waiting(self._report) as called:
+                caught = signals.take()
+                if caught & STOP_SIGNALS:
+                    return
+                if self._upkeep.tend(urgently=called):
+                    self._watcher.look_soon()
+                self._keep_driver()
+                if signal.SIGHUP in caught:
+                    with self._watcher.looking_away():
+                        self._reload()
+
+    def _keep_driver(self) -> None:
+        """Only a new driver can make its device, or its socket in the folder, again. It ends in
+        good order when the device is deleted."""
+        driver = self._router.process
+        assert driver
+        if driver.poll() and not STOP_SIGNALS & signal.sigpending():
+            raise SurelinkError(f"the driver {process.fate(driver)}")
+        if driver.poll() is not None or not self._upkeep.has_device():
+            part = "device"
+        elif not all((self._folder / name).exists() for name in ("control", host_state.SOCKET)):
+            part = "folder"
+        else:
+            return
+        if time.monotonic() < self._restarted + BETWEEN_RESTARTS:
+            return
+        with self._watcher.looking_away():
+            self._stop_children()
+            if part == "folder":
+                self._held.close()
+                self._held.enter_context(lock.hold(self._config.name))
+                self._listen()
+            self._router.start(self._config)
+            self._upkeep.aim_at(self._upkeep.wanted, self._upkeep.isolated_lan)
+            self._renew_helpers()
+        self._restarted = time.monotonic()
+        self._upkeep.count_repair(part)
 
     def _reload(self) -> None:
         old = self._config
-        assert old.file and self.router.process
+        assert old.file
+        self._reloads += 1
         try:
-            new = configuration.load(old.file)
-            how = (
-                ""
-                if self.router.can_swap_to(new)
-                else "; with a LeakBudget, that restarts all paths"
-            )
-            self.change_to(new)
+            new = ports.with_free_port(configuration.load(old.file), old.listen_port)
+            swaps = self._router.can_swap_to(new)
+            how = "" if swaps else "; with a LeakBudget, that restarts all paths"
+            self._change_to(new)
+            self._reload_error = ""
             process.say(f"{new.name} has reloaded {new.file}{how}")
         except (SurelinkError, OSError) as error:
-            if self.router.process.poll() is not None:
+            if not self._router.process or self._router.process.poll():
                 raise SurelinkError(f"neither configuration runs: {error}") from None
+            self._reload_error = str(error)
             process.say(f"{error}\nsurelink: {old.name} goes on with the old configuration")
 
-    def stop(self) -> None:
-        for helper in self._helpers:
-            helper.stop()
-        self.router.stop()
+    def _report(self) -> bytes:
+        findings = self._upkeep.findings()
+        if self._reload_error:
+            message = (
+                "The last reload failed, so the file is not in force, and peers that it no longer "
+                f"has stay connected. Mend this, and reload: {self._reload_error.splitlines()[0]}"
+            )
+            findings.insert(0, Finding("reload_failed", message, Health.DEGRADED))
+        if self._helpers[-1].is_wanted and not sandbox.is_possible():
+            findings.append(_UNCONFINED)
+        return host_state.RunReport(
+            self._upkeep.state(),
+            findings,
+            self._config.isolate,
+            self._upkeep.isolation(),
+            self._reloads,
+            self._reload_error,
+        ).encode()
+
+    def close(self) -> None:
+        with self._held, closing(self._upkeep):
+            self._watcher.stop()
+            self._stop_children()
+            self._upkeep.keeper.resolver.release()
         if self._helpers:
             shut = "unreachable" + (", and the LAN isolated," if self._config.isolate else "")
-            fate = f"Its networks stay {shut} until: {routing.REMOVAL}"
+            fate = f"Its networks stay {shut} until: surelink unblock {self._config.name}"
             process.say(f"{self._config.name} has stopped. {fate}")
 
 
@@ -177,7 +243,7 @@ def _tell_ready(manager: str) -> None:
             channel.sendto(b"READY=1", "\0" + manager[1:] if manager[0] == "@" else manager)
 
 
-def _name_finder(config: Config, folder: Path) -> Helper:
+def _name_finder(config: Config, folder: Path, servers_before: list[str]) -> Helper:
     files = {
         graph.endpoint_file(f"{graph.peer_name(peer)}_{number}"): list(map(str, path.targets))
         for peer in config.peers
@@ -188,7 +254,9 @@ def _name_finder(config: Config, folder: Path) -> Helper:
         "files": files,
         "servers": list(map(str, config.resolvers)),
         "mark": protection.firewall_mark(config),
-        "tunnelled": [str(network) for network in config.routed],
+        "tunnelled": [str(address.network) for address in config.addresses],
+        "tunnel_servers": [str(entry) for entry in config.dns if not isinstance(entry, str)],
+        "servers_before": servers_before,
     }
     if files:
         (folder / "names.json").write_text(json.dumps(job))

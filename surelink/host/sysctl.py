@@ -1,13 +1,14 @@
-"""The kernel's settings that keep a gateway from working."""
+"""The kernel's settings that can keep a gateway from working."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from surelink.config import Config
 
 _NET = Path("/proc/sys/net")
 _FORWARDING = {4: "ipv4/ip_forward", 6: "ipv6/conf/all/forwarding"}
-_STRICT, _LOOSE = 1, 2
+_STRICT = 1
 
 
 def _read(setting: str) -> int | None:
@@ -17,27 +18,44 @@ def _read(setting: str) -> int | None:
         return None
 
 
-def _fix(setting: str, value: int) -> str:
-    return f"run: sysctl -w net.{setting.replace('/', '.')}={value}"
+def has_ipv6() -> bool:
+    return (_NET / "ipv6").exists()
+
+
+def carries_ipv6(device: str) -> bool:
+    return _read(f"ipv6/conf/{device}/disable_ipv6") == 0
+
+
+def forwards(version: int) -> bool:
+    return _read(_FORWARDING[version]) != 0
+
+
+def forwarding_fix(version: int) -> str:
+    return f"sysctl -w net.{_FORWARDING[version].replace('/', '.')}=1"
+
+
+def strictly_filtered(devices: Iterable[str]) -> list[str]:
+    """By reverse path. The kernel takes the greater of the device's setting and the one for all."""
+    common = _read("ipv4/conf/all/rp_filter") or 0
+    own = {device: _read(f"ipv4/conf/{device}/rp_filter") for device in sorted(devices)}
+    return [d for d, value in own.items() if value is not None and max(common, value) == _STRICT]
+
+
+def heeds_marks(device: str) -> bool:
+    """Whether its reverse-path filter seeks the way back with the packet's mark."""
+    return any(_read(f"ipv4/conf/{name}/src_valid_mark") for name in ("all", device))
+
+
+def heed_marks(device: str) -> None:
+    with suppress(OSError):
+        (_NET / f"ipv4/conf/{device}/src_valid_mark").write_text("1")
 
 
 def warnings(config: Config) -> Iterator[str]:
+    """What can be said from the settings alone."""
     for version in sorted({network.version for network in config.networks}):
-        if _read(_FORWARDING[version]) == 0:
+        if not forwards(version):
             yield (
                 f"IPv{version} forwarding is off, so only this host can use the tunnel; for a LAN, "
-                + _fix(_FORWARDING[version], 1)
+                f"run: {forwarding_fix(version)}"
             )
-    # The kernel takes the greater of the device's setting and the one for all.
-    common = _read("ipv4/conf/all/rp_filter") or 0
-    strict = [
-        device
-        for device in sorted(folder.name for folder in _NET.glob("ipv4/conf/*"))
-        if device not in ("all", "default", "lo", config.name)
-        and max(common, _read(f"ipv4/conf/{device}/rp_filter") or 0) == _STRICT
-    ]
-    if strict:
-        yield (
-            f"reverse-path filtering is strict on {', '.join(strict[:8])}, which drops the cells "
-            "of a second uplink or a full tunnel; " + _fix("ipv4/conf/all/rp_filter", _LOOSE)
-        )

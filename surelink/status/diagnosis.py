@@ -4,33 +4,19 @@ import errno
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from enum import IntEnum
+from dataclasses import replace
 from pathlib import Path
 
 from ppm.units import format_rate
 from surelink.config import timing
-from surelink.host import cpus, isolation
+from surelink.findings import Finding, Health
+from surelink.host import cpus
 from surelink.status import limit_states
+from surelink.status.host_state import IsolationState
 from surelink.status.snapshot import Drops, PathState, PeerState, Snapshot
 
 RECENT = 10.0  # seconds for which a drop counts as going on
 MISSED_SHARE = 0.05  # of slots, from which a path is degraded
-
-
-class Health(IntEnum):
-    """Also the exit status."""
-
-    HEALTHY = 0
-    DEGRADED = 1
-    DOWN = 2
-
-
-@dataclass(frozen=True)
-class Finding:
-    code: str
-    message: str
-    health: Health = Health.HEALTHY
 
 
 NO_MONITOR = Finding(
@@ -78,16 +64,7 @@ def examine(snapshot: Snapshot) -> list[Finding]:
     return findings + list(_gateway_warnings(snapshot))
 
 
-def examine_routes(unrouted: list[str]) -> list[Finding]:
-    if not unrouted:
-        return []
-    message = (
-        f"The route to {unrouted[0]} is gone, as when the device was down. Restart the gateway."
-    )
-    return [Finding("route_missing", message, Health.DEGRADED)]
-
-
-def examine_isolation(wanted: bool, state: isolation.State | None) -> list[Finding]:
+def examine_isolation(wanted: bool, state: IsolationState | None) -> list[Finding]:
     if state and state.misplaced:
         message = (
             f"{state.misplaced[0]} counts as LAN, but has a default route now, so the LAN is not "
@@ -97,7 +74,7 @@ def examine_isolation(wanted: bool, state: isolation.State | None) -> list[Findi
     if state:
         return []
     if wanted:
-        message = "Isolate is on, but its rules are gone or changed, as by a firewall. Restart."
+        message = "Isolate is on, but its rules are not in force."
         return [Finding("isolation_missing", message, Health.DEGRADED)]
     message = (
         "The rule is not enforced outside the tunnel: without Isolate, only your firewall keeps "
@@ -176,8 +153,8 @@ def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
         )
     if happening("unknown_peer"):
         return "unknown_peer", (
-            f"Someone calls with the key {snapshot.last_stranger}, which is no "
-            "PublicKey in this file. If that is the peer, correct PublicKey here."
+            f"Someone calls with a key that starts with {snapshot.last_stranger}, which is no "
+            "PublicKey in this file. If that is the peer, get its key from its operator."
         )
     if happening("bad_mac"):
         return "wrong_key_at_peer", (
@@ -376,7 +353,7 @@ def _gateway_warnings(snapshot: Snapshot) -> Iterator[Finding]:
     if several and not all_up and _recent(snapshot.drops, "unknown_peer"):
         yield Finding(
             "unknown_peer",
-            f"Someone calls with the key {snapshot.last_stranger}, which no peer has.",
+            f"Someone calls with a key that no peer has; it starts with {snapshot.last_stranger}.",
         )
     if several and _recent(snapshot.drops, "unknown_path"):
         yield Finding(

@@ -6,17 +6,19 @@ import sys
 import textwrap
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NoReturn
 
 from ppm.handlers import ControlSocket, HandlerError, RouterError
 from ppm.units import format_rate
 from surelink import runtime
 from surelink.errors import SurelinkError
-from surelink.gateway import monitoring
-from surelink.host import isolation, routing
-from surelink.status import diagnosis, limit_states, snapshot
-from surelink.status.diagnosis import Finding, Health
+from surelink.findings import Finding, Health
+from surelink.status import diagnosis, host_state, limit_states, monitor_report, snapshot
+from surelink.status.host_state import HostState, IsolationState, RunReport
 from surelink.status.snapshot import Drops, PathState, PeerState, Report, Snapshot
+
+RUN_PATIENCE = 10.0  # seconds
 
 
 @dataclass(frozen=True)
@@ -24,43 +26,61 @@ class Status:
     name: str
     snapshot: Snapshot | None  # none if the gateway cannot be asked
     findings: list[Finding]
-    isolated: isolation.State | None = None
+    isolated: IsolationState | None = None
+    host: HostState | None = None
 
     @property
     def health(self) -> Health:
         return diagnosis.health(self.findings)
 
 
-def query(name: str) -> Status:
-    not_running = f"{name} is not running. Start it with `surelink run {name}.conf`."
+def query(name: str, with_prefixes: bool = True) -> Status:
     try:
         control = runtime.control_socket(name)
         if control is None:
-            return Status(name, None, [Finding("not_running", not_running, Health.DOWN)])
+            return _not_running(name)
+        told, local = _ask_run(control.parent)
         with ControlSocket(control) as handlers:
-            state = snapshot.take(handlers, monitoring.read_report(control.parent))
+            state = snapshot.take(
+                handlers, monitor_report.read_report(control.parent), with_prefixes
+            )
             driver = handlers.server_pid()
     except (RouterError, HandlerError, SurelinkError) as error:
         if isinstance(error.__cause__, ConnectionRefusedError):
-            return Status(name, None, [Finding("not_running", not_running, Health.DOWN)])
+            return _not_running(name)
         return Status(
             name, None, [Finding("no_answer", f"Cannot ask {name}: {error}.", Health.DOWN)]
         )
-    findings = diagnosis.examine(state) + diagnosis.examine_cpu(state.socket.sender_cpu)
-    findings += diagnosis.examine_timing(state)
+    findings = [finding for finding in local if finding.health] + diagnosis.examine(state)
+    findings += [finding for finding in local if not finding.health]
+    findings += diagnosis.examine_cpu(state.socket.sender_cpu) + diagnosis.examine_timing(state)
     if state.socket.keeps_busy:
         findings += diagnosis.examine_busy_thread(driver)
-    if monitoring.is_overdue(control.parent):
+    if monitor_report.is_overdue(control.parent):
         findings.insert(0, diagnosis.NO_MONITOR)
-    isolated, wanted = None, (control.parent / isolation.LISTING).exists()
-    if control.parent == runtime.folder(name):
-        isolated = isolation.state(name, control.parent)
-        findings += diagnosis.examine_isolation(wanted, isolated)
-        prefixes = [prefix for peer in state.peers for prefix in peer.allowed_ips]
-        findings = diagnosis.examine_routes(routing.unrouted(name, prefixes)) + findings
-    elif not wanted:  # another namespace's kernel state is out of sight
-        findings += diagnosis.examine_isolation(wanted, None)
-    return Status(name, state, findings, isolated)
+    status = Status(name, state, findings)
+    return dataclasses.replace(status, isolated=told.isolation, host=told.host) if told else status
+
+
+def _not_running(name: str) -> Status:
+    message = f"{name} is not running. Start it with `surelink run {name}.conf`."
+    findings = [Finding("not_running", message, Health.DOWN)]
+    if cause := host_state.last_failure(name):
+        findings.append(Finding("last_failure", f"When it last ran: {cause}.", Health.DOWN))
+    return Status(name, None, findings)
+
+
+def _ask_run(folder: Path) -> tuple[RunReport | None, list[Finding]]:
+    """It compares the host with what is wanted before it answers."""
+    try:
+        told, _ = host_state.ask(folder, RUN_PATIENCE)
+    except SurelinkError as error:
+        message = (
+            f"Nothing vouches for the guards, since {error}. If the gateway is not just starting "
+            "or reloading, restart it."
+        )
+        return None, [Finding("host_unchecked", message, Health.DEGRADED)]
+    return told, told.findings + diagnosis.examine_isolation(told.isolate, told.isolation)
 
 
 def watch(name: str, seconds: float, in_json: bool) -> NoReturn:
@@ -100,6 +120,7 @@ def as_json(status: Status, indent: int | None = 2) -> str:
         "health": status.health.name.lower(),
         **(dataclasses.asdict(status.snapshot) if status.snapshot else {}),
         "isolation": status.isolated and dataclasses.asdict(status.isolated),
+        "host": status.host and dataclasses.asdict(status.host),
         "leak_bound_bps": None if _is_unpadded(status.snapshot) else bound,
         "warnings": [{"code": f.code, "message": f.message} for f in status.findings],
     }
@@ -122,6 +143,7 @@ def as_text(status: Status) -> str:
             ("last send error", socket.last_send_error or "none"),
             ("last rejection", state.last_rejection or "none"),
             ("drops", _drops(state.drops)),
+            *(_guards(status.host) if status.host else ()),
             *(_isolation(status.isolated) if status.isolated else ()),
             ("leak bound", _leak_bound(state)),
         )
@@ -154,7 +176,23 @@ def _stages(peer: PeerState) -> list[tuple[str, str]]:
     return rows
 
 
-def _isolation(state: isolation.State) -> list[tuple[str, str]]:
+def _counts(counts: dict[str, int]) -> str:
+    return ", ".join(f"{name} {count}" for name, count in counts.items() if count) or "none"
+
+
+def _guards(host: HostState) -> list[tuple[str, str]]:
+    uplinks, lan = (", ".join(names) or "none" for names in (host.uplinks, host.lan))
+    firewall = (
+        f"and nftables, which has dropped {_counts(host.drops)}" if host.firewall else "alone"
+    )
+    return [
+        ("devices", f"uplinks {uplinks}; LAN {lan}"),
+        ("guards", f"routes {firewall}"),
+        ("repairs", _counts(host.repairs)),
+    ]
+
+
+def _isolation(state: IsolationState) -> list[tuple[str, str]]:
     drops = ", ".join(f"{reason} {count}" for reason, count in state.drops.items())
     return [("isolated", f"{', '.join(state.inside)}; dropped {drops}")]
 

@@ -20,6 +20,7 @@ class DropCount:
 Drops = dict[str, DropCount]
 Report = dict[str, Any]  # the monitor's, on one path
 _EXPANDS = 128  # the option bit that came with FlowExpand
+STRANGER_SHOWN = 8  # characters: enough to know a key by, and too few to paste into a file
 PARTS = ("queue", "pad", "scheduler", "feedback", "sampler", "esp", "pace", "unpad", "expand")
 
 
@@ -181,8 +182,9 @@ class _Element:
         return {reason: DropCount(int(count), float(age)) for reason, count, age in rows}
 
 
-def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
-    """Works on any graph with one socket, route and device, and the compounds of surelink.click."""
+def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = True) -> Snapshot:
+    """Works on any graph with one socket, route and device, and the compounds of surelink.click.
+    Listing very many prefixes holds the graph up."""
     classes = handlers.elements()
 
     def each(kind: str, least: int = 0, most: int = len(classes)) -> list[_Element]:
@@ -211,7 +213,7 @@ def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
         for r, d in _merge(*from_wan).items()
         if r not in ("send_error", "no_key", "no_device", "dummy")
     }
-    prefixes = route.text("prefixes").splitlines()
+    prefixes = route.text("prefixes").splitlines() if with_prefixes else [""] * len(paths)
     return Snapshot(
         public_key=keys[0].text("public_key"),
         socket=SocketState(
@@ -242,7 +244,9 @@ def take(handlers: Handlers, reports: dict[str, Report]) -> Snapshot:
         ],
         drops=own_drops,
         last_rejection=min(rejections, key=lambda reason: rejections[reason].age, default=None),
-        last_stranger=next(filter(None, (k.text("last_stranger") for k in keys)), None),
+        last_stranger=next(
+            filter(None, (k.text("last_stranger")[:STRANGER_SHOWN] for k in keys)), None
+        ),
         last_no_route=route.text("last_no_route") or None,
         last_bad_source=route.text("last_bad_source") or None,
     )

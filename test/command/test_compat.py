@@ -17,7 +17,7 @@ def python(*arguments):
 def test_an_old_module_is_its_successor(old):
     module = import_module(old)
     assert module is import_module(MOVED[old]) and module.__spec__.name == MOVED[old]
-    assert all(callable(getattr(module, name)) for name in RENAMED.get(old, {}))
+    assert all(hasattr(module, name) for name in RENAMED.get(old, {}))
 
 
 @pytest.mark.parametrize(

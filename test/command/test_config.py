@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from support.graphs import PRIVATE, PUBLIC, ROOT, simulate, write_keys
 from surelink import config, keys
-from surelink.config import graph, ini, protection
+from surelink.config import graph, ini, protection, schema
 from surelink.errors import ConfigError, SurelinkError
 
 GOOD = f"""[Interface]
@@ -86,6 +87,8 @@ def test_check_gives_file_line_cause_and_fix(load, tmp_path):
         GOOD.replace("Rate = ", "\trate\t=\t").replace("[Peer]", "[ peer ] ; the other site"),
         GOOD.replace("10Mbps", "10 Mbit/s  # all the time"),
         GOOD.replace("10Mbps", "0.01gbit"),
+        GOOD.replace("10.2.0.0/24", "10.2.0.1/24"),
+        GOOD.replace("[Peer]", "Table = auto\nFwMark = off\nDNS =\n[Peer]"),
         re.sub("= (.*)", r'= "\1"', GOOD),
         GOOD.replace("/32, ", "\nAllowedIPs = "),
         GOOD.replace("Endpoint", "Rate = 1Mbps\n[Path]\nEndpoint"),
@@ -112,7 +115,6 @@ def test_other_spellings_mean_the_same(load, text):
         ("10Mbps", "10Mbps\nPacketSize = 1401", 11, "use 1400"),
         ("10Mbps", "10Mbps\nMTU = 1400", 11, "move it to [Interface]"),
         ("10Mbps", "10Mbps" + "\n[Path]" * 128, 138, "over 128 paths"),
-        ("10Mbps", "10Mbps\n[Path]\nEndpoint = 10.2.0.7:1", 12, "with Via in a [Path]"),
         ("10Mbps", "10Mbps\n[Path]\nDevice = sl0", 12, "the tunnel itself"),
         ("10Mbps", "10Mbps\n[Path]\nDevice = a')", 12, "a device's name"),
         ("10Mbps", "10Mbps\n[Path]\nLocalAddress = eth0", 12, "this host's addresses"),
@@ -134,19 +136,17 @@ def test_other_spellings_mean_the_same(load, text):
         ("10Mbps", "10Mbps\nLossWindow = 48", 11, "a power of two"),
         ("10Mbps", "10Mbps\nMinPacketSize = 1500", 11, "above PacketSize"),
         ("Port = 4500", "Port = 4500\nJitter = 1ms", 5, "lower it to 125us"),
-        ("Port = 4500", "Port = 4500\nLanDevices = eth1", 5, "needs Isolate"),
+        ("Port = 4500", "Port = 4500\nFwMark = 0x100000000", 5, "up to 32 bits"),
+        ("Port = 4500", "Port = 4500\nDNS = 10.9.0.256", 5, "a name server's address"),
         ("Port = 4500", 'Port = 4500\nLanDevices = a"}', 5, "a device's name"),
         ("10Mbps", "10Mbps\nMinRate = 11Mbps", 11, "above Rate"),
         ("10Mbps", "10Mbps\nCongestion = bbr", 11, "delay, loss or off"),
         ("10Mbps", "10Mbps\nCongestion = off\nECN = true", 12, "needs congestion control"),
         ("10Mbps", second_peer(PUBLIC["b"], "10.3.0.0/24"), 12, "on line 6 has this key"),
         ("10Mbps", second_peer(OTHER, "10.2.0.0/24"), 13, "on line 6 has 10.2.0.0/24 too"),
-        ("10Mbps", second_peer(OTHER, "198.51.100.0/24"), 9, "through itself"),
         ("10Mbps", "10Mbps\n[Tunnel]", 11, "unknown section"),
         ("198.51.100.2:4500", "198.51.100.2", 9, "an address and a port"),
         ("198.51.100.2", "198.51.100.256", 9, "or a DNS name"),
-        ("198.51.100.2", "10.2.0.7", 9, "through itself"),
-        ("10.2.0.0/24", "10.2.0.1/24", 8, "write 10.2.0.0/24 or 10.2.0.1/32"),
         ("10.2.0.0/24", "10.2.0.0/24); Discard", 8, "entry 2 should look like"),
         (PUBLIC["b"], PUBLIC["a"], 7, "own key"),
         (PUBLIC["b"], "A" * 43 + "=", 7, "not a usable key"),
@@ -165,12 +165,12 @@ def test_other_spellings_mean_the_same(load, text):
         ("a.key", f'"{SECRET}"', 2, "looks like a key"),
         ("198.51.100.2", "10.9.0.7", 9, "in the subnet of Address"),
         ("10.9.0.1/24", "ff02::1/64", 3, "must be a host's"),
-        ("ListenPort = 4500", "Table = off", 4, "routes go in the main table"),
+        ("ListenPort = 4500", "Table = 255", 4, "must be auto, off, or"),
         ("ListenPort = 4500", "Metrics = 80", 4, "a port from 1024 up"),
         ("ListenPort = 4500", "Metrics = ::1:9474", 4, "a port from 1024 up"),
         ("ListenPort = 4500", "Metrics = on\nMonitor = off", 4, "remove Monitor = false"),
         ("ListenPort = 4500", SECRET, 4, "expected Key = value"),
-        ("ListenPort = 4500", "ListenPort = 65536", 4, "from 1 to 65535"),
+        ("ListenPort = 4500", "ListenPort = 65536", 4, "from 0 to 65535"),
         ("ListenPort = 4500", "KeyLogFile = a.key", 4, "would damage"),
         ("24\nListenPort = 4500", "24, fd00::1/64\nMTU = 1000", 4, "raise it to 1280"),
         ("[Interface]\n", "", 1, "in no section"),
@@ -180,8 +180,49 @@ def test_mistakes(load, old, new, line, message):
     with pytest.raises(ConfigError) as caught:
         load(GOOD.replace(old, new))
     assert caught.value.line == line
-    assert message in str(caught.value)
+    assert message in str(caught.value).partition("\n")[0]
     assert SECRET[:20] not in str(caught.value)
+
+
+def test_every_mistake_is_reported_at_once_and_none_that_only_follows_from_another(load):
+    text = GOOD.replace("a.key", "absent.key\nMTU = 7\nnonsense\nTiming = relaxed\nSenderCpu = 0")
+    text = text.replace("10Mbps", "100\nMinRate = 50Mbps\nECN = on\nCongestion = off\n[Tunnel]")
+    text += "[Peer]\nPublicKey = x\nAllowedIPs = 10.2.0.0/24\nRaet = 1Mbps\nCapDay = 3\n[Peer]\n"
+    with pytest.raises(ConfigError) as caught:
+        load(text)
+    assert re.findall(r"conf:(\d+): (\S+ \S+ \S+)", str(caught.value)) == [
+        ("2", "PrivateKeyFile: cannot read"),
+        ("3", "MTU must be"),
+        ("4", "expected Key ="),
+        ("6", "SenderCpu needs Timing"),
+        ("14", "Rate needs a"),
+        ("16", "ECN needs congestion"),
+        ("18", "unknown section [Tunnel];"),
+        ("20", "PublicKey is not"),
+        ("21", "the [Peer] on"),
+        ("22", "[Peer] has no"),
+        ("23", "CapDay needs a"),
+        ("24", "[Peer] needs PublicKey;"),
+        ("24", "[Peer] needs Rate;"),
+        ("24", "[Peer] needs AllowedIPs;"),
+    ]
+
+
+VALUES = ("", "0", "1", "on", "off", "x", "1Mbps", "1kbps", "1ms", "1h", "9TB", "split", OTHER)
+ENTRIES = st.tuples(
+    st.sampled_from(sorted({*sum(schema.KEYS.values(), ())})), st.sampled_from(VALUES)
+)
+
+
+@settings(max_examples=500)
+@given(
+    st.lists(ENTRIES.map(" = ".join) | st.sampled_from(["[Path]", "[Peer]"]), max_size=8),
+    st.integers(1, 10),
+)
+def test_reading_on_after_any_mistakes_never_crashes(load, lines, at):
+    good = GOOD.splitlines()
+    with suppress(ConfigError):
+        assert "SurelinkSocket" in graph.render(load("\n".join(good[:at] + lines + good[at:])))
 
 
 @settings(max_examples=300)
@@ -237,7 +278,7 @@ def test_a_wg_quick_file_needs_only_a_rate(load, tmp_path):
     loaded = load(WG_QUICK + "Rate = 1Mbps")
     assert list(loaded.inline_keys.values()) == [PRIVATE["a"], keys.decode(OTHER)]
     assert [(line, text.split()[0]) for line, text in loaded.notes] == [
-        *((3, "others"), (4, "DNS"), (5, "Table"), (9, "others"), (12, "PersistentKeepalive"))
+        *((3, "others"), (9, "others"), (12, "PersistentKeepalive"))
     ]
     said = [surelink(command, tmp_path / "sl0.conf") for command in ("check", "graph")]
     assert [done.returncode for done in said] == [0, 0]
@@ -292,3 +333,10 @@ def test_what_must_be_shut_off_is_found_in_a_broken_file(tmp_path):
     (tmp_path / "sl0.conf").write_text(text.replace("ListenPort", "isolate = yes\nListenPort"))
     found = protection.salvage(tmp_path / "sl0.conf")
     assert (list(map(str, found.networks)), found.isolate) == (["10.3.0.0/16", "10.2.0.0/24"], True)
+
+
+@pytest.mark.parametrize("line", ["Isolate = ture", "Isolate =", "isolate yes", "Isolate = no yes"])
+def test_an_isolate_that_cannot_be_read_is_taken_as_true(tmp_path, line):
+    for text, expected in ((line, True), (f"Isolate = off # {line}", False), (f"#{line}", False)):
+        (tmp_path / "sl0.conf").write_text(GOOD.replace("[Peer]", f"{text}\n[Peer]"))
+        assert protection.salvage(tmp_path / "sl0.conf").isolate == expected

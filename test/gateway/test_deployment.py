@@ -78,6 +78,8 @@ class Site:
         for piece in filter(str.strip, re.split(r"^(systemctl .*)$", block, flags=re.M)):
             if piece == "systemctl enable --now surelink@sl0":
                 self.guard()
+                (before,) = self._commands("surelink", "ExecStartPre")
+                self.node.run(*before.lstrip("-").split(), env=self._environment)
                 (start,) = self._commands("surelink", "ExecStart")
                 self.service = self.node.spawn(
                     *start.split(), env=self._environment, stderr=subprocess.PIPE
@@ -85,7 +87,6 @@ class Site:
                 self.await_line("is running")
             elif piece == "systemctl reload surelink@sl0":
                 for command in self._commands("surelink", "ExecReload"):
-                    command = command.replace("$MAINPID", str(self.service.pid))
                     self.node.run(*command.split(), env=self._environment)
                 self.await_line("has reloaded")
             else:

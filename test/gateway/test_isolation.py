@@ -12,6 +12,7 @@ from lab.gateway import SURELINK, site_pair, start_all
 from lab.node import wait_for
 from lab.topologies import two_sites
 from lab.traffic import family_of
+from support.guards import await_repair
 from support.lans import HOST_B, udp_crosses
 
 pytestmark = pytest.mark.slow
@@ -135,8 +136,11 @@ def test_the_far_lan_cannot_reach_the_wan_nor_a_lan_the_port(network, sites):
 
     a.node.ip("route add default via 10.1.0.2 metric 500")
     assert "wan_inside" in codes(a)
-    a.node.run("nft", "insert rule inet surelink_sl0 pass accept")
-    assert "isolation_missing" in codes(a) and a.status()["health"] == "degraded"
+    a.node.ip("route del default via 10.1.0.2 metric 500")
+    for count, damage in enumerate(("insert rule inet surelink_sl0 pass accept", "flush ruleset")):
+        a.node.run("nft", damage)
+        await_repair(a, "firewall", 1 + count)
+        assert leaks(network) == set() and a.status()["health"] == "healthy"
 
 
 def test_two_isolated_gateways_share_a_host(network, sites):
@@ -161,7 +165,7 @@ def test_a_failed_start_keeps_the_old_rules_and_a_good_one_follows_the_file(netw
         a.start()
         wait_for(lambda: "is running" in a.log or a.process.poll() is not None, "the start")
         a.stop()
-        return a.node.run("nft", "-s", "list", "ruleset").stdout
+        return sorted(a.node.run("nft", "-s", "list", "ruleset").stdout.split("table "))
 
     a.interface |= {"Isolate": "true", "LanDevices": "host*"}
     rules = start_and_stop()
@@ -169,8 +173,7 @@ def test_a_failed_start_keeps_the_old_rules_and_a_good_one_follows_the_file(netw
     a.interface["LanDevices"] = "rout*"
     assert start_and_stop() == rules and "router is in LanDevices" in a.log
     a.interface["LanDevices"] = "other"
-    with a.node.socket(socket.AF_INET, socket.SOCK_DGRAM) as squatter:
-        squatter.bind(("0.0.0.0", 4500))
-        assert start_and_stop() == rules
-    a.interface |= {"Isolate": None, "LanDevices": None}
-    assert start_and_stop() == ""
+    a.interface["KeyLogFile"] = "."  # which only the driver finds to be no file
+    assert start_and_stop() == rules
+    a.interface |= {"Isolate": None, "LanDevices": None, "KeyLogFile": None}
+    assert "surelink_sl0" not in str(start_and_stop())

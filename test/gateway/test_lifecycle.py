@@ -14,7 +14,6 @@ from support.decoders import logged_keys
 from support.graphs import ROOT, drop_counts
 from support.lans import HOST_B, assert_tcp_crosses, udp_crosses
 from support.processes import is_gone
-from surelink.host import routing
 
 pytestmark = pytest.mark.slow
 BOTH_VERSIONS = tuple(HOST_B.values())
@@ -28,7 +27,8 @@ def host_state(node):
         "rule",
         "-6 rule",
     )
-    return [node.run("ip", *show.split()).stdout for show in shows]
+    tables = node.run("nft", "list", "ruleset").stdout
+    return [tables, *(node.run("ip", *show.split()).stdout for show in shows)]
 
 
 def assert_nothing_leaks(network, addresses=BOTH_VERSIONS):
@@ -127,7 +127,7 @@ def test_sigterm_stops_cleanly_and_fails_closed(network, sites, full_tunnel):
     start_all(a, b)
     assert udp_crosses(network)
     a.stop()
-    assert routing.REMOVAL in a.log
+    assert "surelink unblock sl0" in a.log
     assert a.command("unblock").returncode == 0
     assert host_state(a.node) == before
 
@@ -136,11 +136,10 @@ def test_a_start_that_fails_halfway_is_undone(network, sites):
     a, _ = sites()
     a.peers[0]["AllowedIPs"] = "10.2.0.0/24, fd00:2::/64, 0.0.0.0/0"
     before = host_state(a.node)
-    with a.node.socket(socket.AF_INET, socket.SOCK_DGRAM) as squatter:
-        squatter.bind(("0.0.0.0", 4500))
-        a.start()
-        assert a.process.wait() == 1
-    assert "cannot listen on UDP port 4500: Address already in use" in a.log
+    a.interface["KeyLogFile"] = "."  # which only the driver finds to be no file
+    a.start()
+    assert a.process.wait() == 1
+    assert "the graph did not start" in a.log
     assert host_state(a.node) == before
     assert list((a.folder / "run").iterdir()) == []
 
@@ -148,12 +147,11 @@ def test_a_start_that_fails_halfway_is_undone(network, sites):
 def test_a_failed_start_leaves_an_earlier_runs_guards(network, sites):
     a, _ = sites()
     a.start()
-    a.handlers().close()
+    a.wait_until_running()
     a.stop()
-    with a.node.socket(socket.AF_INET, socket.SOCK_DGRAM) as squatter:
-        squatter.bind(("0.0.0.0", 4500))
-        a.start()
-        assert a.process.wait() == 1
+    a.interface["KeyLogFile"] = "."
+    a.start()
+    assert a.process.wait() == 1
     assert_nothing_leaks(network)
 
 
@@ -168,31 +166,13 @@ def test_allowed_ips_may_widen_and_narrow_between_runs(network, sites):
         assert_nothing_leaks(network, [HOST_B[4]])
 
 
-def test_a_hot_swap_may_change_the_address_and_restores_lost_routes(network, sites):
+def test_a_hot_swap_may_bring_an_address_and_routes_of_its_own(network, sites):
     a, b = sites()
     start_all(a, b)
-    a.node.ip("link set sl0 down", "link set sl0 up")
-    assert a.status()["warnings"][0]["code"] == "route_missing"
     graph = a.command("graph", a.conf).stdout
-    with a.handlers() as handlers:
-        handlers.write("hotconfig", graph.replace("10.9.0.1/24", "10.9.0.3/24"))
-    assert all(udp_crosses(network, address) for address in HOST_B.values())
+    for address in ("10.9.0.3/24", "10.9.0.4/24"):
+        with a.handlers() as handlers:
+            handlers.write("hotconfig", graph.replace("10.9.0.1/24", address))
+        assert all(udp_crosses(network, address) for address in HOST_B.values())
     addresses = a.node.run("ip", "-4", "address", "show", "sl0").stdout
-    assert ("10.9.0.3/24" in addresses, "10.9.0.1/24" in addresses) == (True, False)
-
-
-def test_a_route_that_would_win_over_the_tunnel_is_refused(network, sites):
-    a, _ = sites()
-    a.node.ip("route add 10.2.0.0/24 via 192.0.2.1")
-    result = a.command("run", a.write_conf())
-    assert result.returncode == 1
-    assert "10.2.0.0/24 is in AllowedIPs, but this host already has a route" in result.stderr
-
-
-def test_deleting_the_device_ends_the_gateway(network, sites):
-    a, _ = sites()
-    a.start()
-    a.handlers().close()
-    a.node.ip("link del sl0")
-    assert a.process.wait() == 1
-    assert "has been deleted" in a.log
+    assert [f"10.9.0.{n}/24" in addresses for n in (1, 3, 4)] == [True, False, True]

@@ -67,7 +67,7 @@ def test_a_reload_changes_peers_paths_and_rates_and_leaves_the_others_alone(netw
         a.peers[1]["Rate"] = "10"
         assert re.search(r"sl0.conf:\d+: Rate needs a number and a unit", a.reload())
         a.peers[1]["Rate"] = "2Mbps"
-        a.interface["ListenPort"] = 4600  # which only the driver can find to be taken
+        a.interface["ListenPort"] = 4600
         with a.node.socket(socket.AF_INET, socket.SOCK_DGRAM) as squatter:
             squatter.bind(("", 4600))
             assert "Address already in use" in a.reload()
@@ -78,7 +78,7 @@ def test_a_reload_changes_peers_paths_and_rates_and_leaves_the_others_alone(netw
         wait_for(lambda: len(answered_in(log.read_text())) >= enough, "the pings to go on")
         assert answered_in(log.read_text())[:enough] == list(range(1, enough + 1))
     assert (a.driver_pid, a.read("SurelinkESP", "spi_out")) == (pid, spi)
-    assert "unreachable" in a.node.run("ip", "route", "show", "10.3.0.1").stdout
+    assert "unreachable" in a.node.run("ip", "route", "show", "table", "all", "10.3.0.1").stdout
     cells = [f.udp_payload for f in wan.udp(outgoing=True) if any(f.udp_payload[:4])]
     assert len({cell[:4] + cell[8:16] for cell in cells}) == len(cells) > 300
 
@@ -103,10 +103,8 @@ def test_a_reload_may_bring_inline_keys_isolation_and_a_budget(network, pair):
     assert "restarts all paths" in a.reload()
     status = a.status()
     assert udp_crosses(network) and status["leak_bound_bps"] > 0 and not status["isolation"]
-    a.interface["ListenPort"] = 4600
-    with a.node.socket(socket.AF_INET, socket.SOCK_DGRAM) as squatter:
-        squatter.bind(("", 4600))
-        assert "old configuration" in a.reload()
+    a.interface["KeyLogFile"] = "."  # which only the driver finds to be no file
+    assert "old configuration" in a.reload()
     assert udp_crosses(network)
 
 
@@ -115,22 +113,25 @@ def test_what_the_kernel_refuses_after_the_swap_is_taken_back(network, sites):
     a, b = sites(interface=RELAXED | {"Address": None, "Metrics": "on"})
     a.peers[0]["AllowedIPs"] = "10.2.0.0/24"
     start_all(a, b)
-    a.node.sysctl("net.ipv6.conf.sl0.disable_ipv6", 1)
-    a.interface["Address"] = "fd00:9::1/64"
+    a.interface["Address"] = "::1/128"
     a.peers[0]["AllowedIPs"] = "10.3.0.0/24"
     assert "old configuration" in a.reload()
-    assert udp_crosses(network) and not a.node.run("ip", "route", "show", "10.3.0.0/24").stdout
+    assert udp_crosses(network)
+    assert (
+        "10.3.0.0" not in a.node.run("sh", "-c", "ip route show table all; nft list ruleset").stdout
+    )
     assert wait_for(lambda: fetch_metrics(a.node), "metrics, though no peer is probed")
 
 
 @pytest.mark.slow
 def test_at_boot_a_failure_leaves_the_rest_shut(network, pair):
     a, _ = pair
-    a.peers[0]["AllowedIPs"] = "10.1.0.0/24, 10.2.0.0/24, ::/0"  # the first is its own LAN
-    a.node.run("ip", "-6", "rule", "add", "table", "7", "priority", "32001")
+    a.interface["Isolate"] = "ture"
+    a.environment["PATH"] = f"{a.folder}:{a.environment['PATH']}"
+    (a.folder / "nft").symlink_to("/bin/false")
     done = a.command("block", a.write_conf())
-    assert (done.returncode, "another full tunnel" in done.stderr) == (1, True)
-    assert "unreachable" in a.node.run("ip", "route", "show", "10.2.0.0/24").stdout
+    assert (done.returncode, "nft refuses" in done.stderr) == (1, True)
+    assert a.node.run("ip", "route", "get", "10.2.0.1", check=False).returncode
 
 
 def capabilities(pid):
@@ -164,13 +165,8 @@ def test_privileges_warnings_metrics_and_watching(network, pair):
     a.peers[0] |= {"LeakBudget": "0.01bps", "DataCap": "9TB", "Timetable": "00:00 10Mbps"}
     a.peers[0] |= {"Persist": "1h", "Compress": True}
     a.node.sysctl("net.ipv6.conf.all.forwarding", 0)
-    a.node.sysctl("net.ipv4.conf.all.rp_filter", 0)
-    a.node.sysctl("net.ipv4.conf.router.rp_filter", 1)
-    b.node.sysctl("net.ipv4.conf.all.rp_filter", 2)
     start_all(a, b)
-    assert re.findall(r"run: sysctl -w (.*)", a.log) == [
-        *("net.ipv6.conf.all.forwarding=1", "net.ipv4.conf.all.rp_filter=2")
-    ]
+    assert re.findall(r"warning: .* sysctl -w (.*)", a.log) == ["net.ipv6.conf.all.forwarding=1"]
     assert "warning" not in b.log
     needed = {privileges.NET_ADMIN, privileges.SYS_NICE} & privileges.held()
     assert list(map(capabilities, (a.process.pid, a.driver_pid))) == [needed, needed]
@@ -184,12 +180,15 @@ def test_privileges_warnings_metrics_and_watching(network, pair):
     def judged():
         families = fetch_metrics(a.node) or []
         good = [s.value for f in families for s in f.samples if s.labels.get("verdict") == "good"]
-        return good == [1] and families
+        return good == [1] and "surelink_health" in [f.name for f in families] and families
 
     families = wait_for(judged, "a verdict in the metrics")
     values = {sample.name: sample.value for family in families for sample in family.samples}
     assert values["surelink_path_sent_data_bytes_total"] > 300_000
     assert (values["surelink_path_up"], values["surelink_cap_bytes"]) == (1, 9e12)
+    labels = [s.labels for f in families if f.name == "surelink_warning" for s in f.samples]
+    assert values["surelink_health"] == 1
+    assert {"code": "forwarding_off", "health": "degraded"} in labels
     assert fetch_metrics(a.node, "10.1.0.1") is None
 
     page = (ROOT / "docs/metrics.md").read_text()

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 
+from lab.churn import Churn
 from lab.gateway import site_pair, start_all
 from lab.node import LabError, wait_for
 from lab.topologies import two_sites
 from release import gateways, history
+from support.guards import FULL, in_the_clear, lure
 from support.lans import assert_tcp_crosses
 
 VARIANTS = {
@@ -107,3 +109,47 @@ def test_the_releases_example_experiment_runs(source, namespaces, either_driver,
     )
     figures = json.loads((tmp_path / "experiment.json").read_text())["cases"]["delay"]["figures"]
     assert figures["delivered, Mbit/s"]["median"] > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("allowed", ["10.2.0.0/24, fd00:2::/64, 10.3.0.0/24", FULL])
+def test_the_releases_guards_are_taken_over_with_no_gap(source, network, monkeypatch, allowed):
+    monkeypatch.chdir(network.folder)
+    churn = Churn(network, None, full=False, seed=0)
+    a, settings = churn.a, dict(churn.a.peers[0])
+    a.peers[0]["AllowedIPs"] = allowed
+    old = history.environment(a.environment)
+    a.node.run(sys.executable, "-m", "surelink", "block", a.write_conf(), env=old)
+    assert a.node.run("ip", "route", "get", "10.2.0.2", check=False).returncode
+    a.peers[0] = settings
+    with churn:
+        assert churn.clear_packets == 0
+    left = a.node.run("sh", "-c", "ip route show proto 83; ip rule; ip -6 rule").stdout
+    assert "unreachable" not in left and "3200" not in left
+    assert a.status()["host"]["retired"] == ([] if allowed == FULL else ["10.3.0.0/24"])
+
+
+@pytest.mark.slow
+def test_the_releases_classes_for_the_host_still_guard_it(network):
+    two_sites.build(network)
+    lure(network)
+    a, _ = site_pair(network, interface={"Isolate": "true"})
+    script = """if True:
+        import pathlib, sys
+        from surelink import config, isolation, routing
+        loaded, folder = config.load(pathlib.Path(sys.argv[1])), pathlib.Path(sys.argv[1]).parent
+        guards, isolated = routing.Guards(loaded), isolation.Isolation(loaded)
+        guards.install()
+        isolated.install(isolation.lan_of(loaded))
+        isolated.confirm(folder)
+        inside = isolation.state("sl0", folder).inside
+        print(routing.wan_devices(loaded), isolation.tables(), inside)
+        if sys.argv[2:]:
+            routing.remove_all()
+            isolation.remove(isolation.tables())
+    """
+    said = a.node.run(sys.executable, "-c", script, a.write_conf()).stdout
+    assert said == "{'router'} ['surelink_sl0'] ['host_a', 'lo', 'sl0']\n"
+    assert in_the_clear(network) == 0
+    a.node.run(sys.executable, "-c", script, a.conf, "and remove")
+    assert in_the_clear(network) == 4
