@@ -10,6 +10,7 @@ import os
 import random
 import signal
 import socket
+import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -43,7 +44,7 @@ HOST_CHANGES = (
     "ip link set sl0 mtu 1000",
     "ip address flush dev sl0",
     "ip link del sl0",
-    f"ip route add default {_VIA[0]} table 7; ip rule add lookup 7 priority 1000",
+    f"ip route add default {_VIA[0]} table 7; ip rule add to 10.2.0.0/24 lookup 7 priority 1000",
 )
 GUARD_CHANGES = {
     "routes": (
@@ -52,6 +53,7 @@ GUARD_CHANGES = {
         "ip rule del priority 100; ip rule del priority 102",
         f"ip route flush table {MARKS}; ip -6 route flush table {MARKS}",
         f"ip route add 10.2.0.0/26 {_VIA[0]} table {MARKS}",
+        f"ip route add default {_VIA[0]} table 7; ip rule add lookup 7 priority 1001",
         "ip rule add lookup main priority 50; ip -6 rule add lookup main priority 50",
     ),
     "firewall": (
@@ -64,6 +66,7 @@ GUARD_CHANGES = {
 }
 _MEND = """
 ip rule del priority 50; ip -6 rule del priority 50; ip rule del priority 1000
+ip rule del priority 1001
 ip rule add lookup main priority 32766; ip -6 rule add lookup main priority 32766
 ip link set router up; ip link set host_a up
 ip address add 192.0.2.2/24 dev router; ip address add 2001:db8:1::2/64 dev router
@@ -136,9 +139,11 @@ class Churn:
 
     def _kill(self, which: Callable[[], int]) -> None:
         assert self.a.process
-        if self.a.process.poll() is None:
-            os.kill(which(), signal.SIGKILL)
-            self.a.process.wait(30)
+        # A driver whose device has just been deleted is ending anyway, and is started again.
+        with suppress(LookupError, OSError, subprocess.TimeoutExpired):
+            if self.a.process.poll() is None:
+                os.kill(which(), signal.SIGKILL)
+                self.a.process.wait(1)
 
     def round(self) -> float:
         """Returns the seconds from its last change until traffic flows both ways."""

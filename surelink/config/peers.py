@@ -267,7 +267,7 @@ def _path(target: Target | None, own: Fields, peer: Fields, padding: bool) -> Pa
         problem = "MaxReceiveRate needs Padding = on; remove one of the two"
         where("MaxReceiveRate").refuse("MaxReceiveRate", problem)
     for key, value in (("Rate", rate), ("MinRate", min_rate), ("MaxReceiveRate", cap)):
-        if padding and where(key).has(key):
+        if padding and value and where(key).has(key):
             _check_gap(where(key), key, value, size)
     path = PathConfig(
         endpoint=endpoint,

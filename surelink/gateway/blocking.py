@@ -29,7 +29,8 @@ def block(file: Path) -> None:
     wanted = describe(salvaged := protection.salvage(file))
     if not lock.is_held(runtime.folder(wanted.name)):
         with closing(Keeper(wanted.name)) as keeper:
-            raise_refusal(keeper.keep(wanted, wanted.lan_devices, preparing=True))
+            lan = wanted.lan_devices or keeper.last_isolated_lan(wanted.name)
+            raise_refusal(keeper.keep(wanted, lan, preparing=True))
     if not salvaged.networks:
         raise SurelinkError(f"{file} has no AllowedIPs that can be read; see `surelink check`")
 
@@ -45,8 +46,10 @@ def unblock(name: str | None = None, prefix: Prefix | None = None) -> None:
         if name is None:
             raise_refusal(keeper.lift_all())
             keeper.remove_tables(keeper.ruleset.tables())
+        elif prefix and name in running:
+            _ask_to_free(name, prefix)
         elif prefix:
-            _unblock_prefix(keeper, Wanted(name), prefix, name in running)
+            _unblock_prefix(keeper, Wanted(name), prefix)
         elif name in running:
             raise SurelinkError(f"{name} is running, and would be left unguarded; stop it first")
         else:
@@ -62,22 +65,31 @@ def _unblock_gateway(keeper: Keeper, wanted: Wanted) -> None:
     resolver.remove(wanted.name)  # which one that was killed has left
 
 
-def _unblock_prefix(keeper: Keeper, wanted: Wanted, prefix: Prefix, running: bool) -> None:
+def _ask_to_free(name: str, prefix: Prefix) -> None:
+    folder = runtime.folder(name)
+    if str(prefix) not in host_state.ask(folder, PATIENCE)[0].host.retired:
+        raise SurelinkError(
+            f"{name} is running, and {prefix} is none of the prefixes that it has left behind; "
+            "take it out of the file, and reload"
+        )
+    try:
+        (folder / host_state.FREED).write_text(str(prefix))
+    except OSError as error:
+        raise SurelinkError(f"cannot write in {folder}: {error.strerror}") from None
+    if str(prefix) in host_state.ask(folder, PATIENCE)[0].host.retired:
+        raise SurelinkError(f"{name} has not freed {prefix}; try again")
+
+
+def _unblock_prefix(keeper: Keeper, wanted: Wanted, prefix: Prefix) -> None:
     own = routes.own_routes(wanted, keeper.kernel.view())
-    guards = {r.prefix for r in own if routes.purpose(r) in (Purpose.GUARD, Purpose.RELEASE)}
-    if prefix not in guards:
+    homes = {route for route in own if routes.purpose(route) == Purpose.HOME}
+    guards = routes.guarded_by(own)
+    if prefix not in guards | {route.prefix for route in homes}:
         wider = PrefixMap(dict.fromkeys(guards, True)).around(prefix)
         hint = f", only all of {wider}; for an exception, use Bypass" if wider else ""
         raise SurelinkError(f"{wanted.name} does not block {prefix} by itself{hint}")
-    folder = runtime.folder(wanted.name)
-    if running and str(prefix) not in host_state.ask(folder, PATIENCE)[0].host.retired:
-        raise SurelinkError(
-            f"{wanted.name} is running, and protects {prefix}; take it out of the file, and reload"
-        )
     staying = PrefixMap(dict.fromkeys(guards - {prefix}, True))
-    leaving = {route for route in own if route.prefix == prefix or not staying.get(route.prefix)}
+    needless = {route for route in own - homes if not staying.get(route.prefix)}
+    leaving = needless | {route for route in own if route.prefix == prefix or not staying.values}
     raise_refusal(keeper.lift(wanted, leaving, keeps_mark=True))
-    if running:
-        host_state.ask(folder, PATIENCE)  # it has followed the routes when it answers
-    else:
-        keeper.follow_routes(wanted)
+    keeper.follow_routes(wanted)

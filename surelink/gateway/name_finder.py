@@ -25,6 +25,7 @@ from surelink.host.resolver import RECORDS, SERVER_FILES, servers_in
 EVERY, UNTIL_KNOWN, PATIENCE = 60, 2, 1.5  # seconds
 MAX_ENDPOINTS = 8
 HOSTS = Path("/etc/hosts")
+BEHIND_STUB = Path("/run/NetworkManager/no-stub-resolv.conf")
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,9 @@ def _resolver(job: Job) -> dns.resolver.Resolver:
     servers = job.servers or (_beside_tunnel(job, file) if job.tunnel_servers else [])
     resolver = dns.resolver.Resolver(str(file), configure=not servers)
     resolver.nameservers = servers or resolver.nameservers
+    if not job.servers and all(str(s).startswith(("127.", "::1")) for s in resolver.nameservers):
+        # A stub's own queries have no mark, so a full tunnel would shut them out.
+        resolver.nameservers = servers_in([BEHIND_STUB]) or resolver.nameservers
     resolver.timeout, resolver.lifetime = PATIENCE / 3, PATIENCE
     return resolver
 

@@ -5,6 +5,7 @@ import os
 import select
 import signal
 import socket
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
@@ -24,10 +25,12 @@ from surelink.gateway.router import Router
 from surelink.gateway.upkeep import Upkeep
 from surelink.gateway.waiting import STOP_SIGNALS, Callers, Signals
 from surelink.host import devices, resolver
+from surelink.host.prefixes import Prefix
 from surelink.host.wanted import describe
 from surelink.status import host_state
 
 BETWEEN_RESTARTS = 1.0  # seconds, at least
+DRIVER_PATIENCE = 0.5
 _TOLERATED = ("firewall", "dns")  # the gateway runs without these, degraded
 _UNCONFINED = Finding(
     "monitor_unconfined", "This kernel has no Landlock, so the monitor can read the key files."
@@ -143,6 +146,8 @@ class _Gateway:
                 caught = signals.take()
                 if caught & STOP_SIGNALS:
                     return
+                if called:
+                    self._free_prefix()
                 if self._upkeep.tend(urgently=called):
                     self._watcher.look_soon()
                 self._keep_driver()
@@ -150,11 +155,21 @@ class _Gateway:
                     with self._watcher.looking_away():
                         self._reload()
 
+    def _free_prefix(self) -> None:
+        request = self._folder / host_state.FREED
+        with suppress(OSError, ValueError):
+            text = request.read_text()
+            request.unlink()
+            self._upkeep.free(Prefix.of(text))
+
     def _keep_driver(self) -> None:
         """Only a new driver can make its device, or its socket in the folder, again. It ends in
         good order when the device is deleted."""
         driver = self._router.process
         assert driver
+        if not self._upkeep.has_device():
+            with suppress(subprocess.TimeoutExpired):  # a killed driver's device goes before it
+                driver.wait(DRIVER_PATIENCE)
         if driver.poll() and not STOP_SIGNALS & signal.sigpending():
             raise SurelinkError(f"the driver {process.fate(driver)}")
         if driver.poll() is not None or not self._upkeep.has_device():

@@ -8,6 +8,7 @@ from surelink import process
 from surelink.findings import Finding
 from surelink.host import causes, devices, firewall, kernel, netlink, nft
 from surelink.host.keeper import PARTS, Changes, Keeper
+from surelink.host.prefixes import Prefix
 from surelink.host.wanted import Wanted
 from surelink.status.host_state import HostState, IsolationState
 
@@ -40,6 +41,10 @@ class Upkeep:
         self.wanted, self.isolated_lan = wanted, isolated_lan
         self.keeper.tables.in_doubt = True
         return self._pass(preparing)
+
+    def free(self, prefix: Prefix) -> None:
+        self.keeper.forget(prefix)
+        self._pass()
 
     def _pass(self, preparing: bool = False) -> Changes:
         began = time.monotonic()
@@ -102,7 +107,7 @@ class Upkeep:
             firewall=self._holds(table),
             uplinks=sorted(now.uplinks),
             lan=now.lan,
-            retired=list(map(str, now.plan.retired)),
+            retired=list(map(str, (*now.plan.retired, *now.lost_homes))),
             drops={reason: counts[reason] for reason in firewall.GUARD_DROPS},
             repairs=dict(self.repairs),
         )

@@ -9,7 +9,7 @@ from surelink.findings import Finding, Health
 from surelink.host import devices, firewall, nft, routes, sysctl
 from surelink.host.keeper import Keeper, Situation, strict_uplinks
 from surelink.host.kernel import LOCAL
-from surelink.host.prefixes import Prefix
+from surelink.host.prefixes import Prefix, PrefixMap
 from surelink.host.routes import Purpose
 from surelink.host.wanted import PROTOCOL, Wanted, describe
 
@@ -65,6 +65,7 @@ def of_guards(wanted: Wanted, now: Situation) -> Iterator[Finding]:
             f"The guards override this host's route to {_some(ways)}. To use it, in the clear, add "
             f"this line to [Interface]: Bypass = {', '.join(prefixes)}",
         )
+    yield from _misplaced(wanted, now)
     if retired := now.plan.retired:
         yield Finding(
             "prefix_retired",
@@ -73,9 +74,52 @@ def of_guards(wanted: Wanted, now: Situation) -> Iterator[Finding]:
         )
 
 
+def _misplaced(wanted: Wanted, now: Situation) -> Iterator[Finding]:
+    """Where the file and the host disagree on what lies where."""
+    trusted = [d for d in sorted(devices.uplinks(wanted, now.view)) if devices.matches(d, now.lan)]
+    if trusted and not wanted.isolate:  # which has its own word on that
+        yield Finding(
+            "wan_inside",
+            f"{trusted[0]} is in LanDevices, but it is an uplink, so neither guard covers it. Take "
+            "it out, and list in Bypass what is local on it.",
+            Health.DEGRADED,
+        )
+    thrown = (r.prefix for r in now.plan.routes if routes.purpose(r) == Purpose.LAN)
+    if same := sorted(wanted.tunnelled.intersection(thrown)):
+        yield Finding(
+            "lan_overlaps",
+            f"{_some(same)} is in AllowedIPs, and is also a LAN of this host, which wins. Renumber "
+            "one of the two, or name the real LANs in LanDevices.",
+            Health.DEGRADED,
+        )
+    foreign = (r for r in now.view.routes if r.protocol == PROTOCOL and r not in now.plan.routes)
+    others = routes.guarded_by(route for route in foreign if not routes.is_own(route, wanted))
+    theirs = PrefixMap({prefix: not prefix.is_default for prefix in others})
+    if within := sorted(str(a) for a in wanted.endpoints if theirs.get(Prefix.of(a))):
+        yield Finding(
+            "endpoint_beside",
+            f"The endpoint {_some(within)} is in another gateway's AllowedIPs, but cells never "
+            "enter a tunnel, so they leave beside it. To go through another peer, use Via.",
+        )
+    if bridges := list(filter(sysctl.filters_bridged, sorted(now.uplinks))):
+        yield Finding(
+            "bridge_guarded",
+            f"Frames that {bridges[0]} bridges pass the firewall, so the guards drop those to and "
+            "from protected addresses. To stop that, run: "
+            "sysctl -w net.bridge.bridge-nf-call-iptables=0",
+        )
+
+
 def of_routing(wanted: Wanted, now: Situation, has_firewall: bool) -> Iterator[Finding]:
     yield from _rules_ahead(wanted, now, has_firewall)
     yield from _shadows(wanted, now)
+    if lost := now.lost_homes:
+        yield Finding(
+            "lan_missing",
+            f"The LAN {_some(lost)} has lost its route, and is unreachable so that its packets do "
+            f"not go to the WAN. If it has gone for good, run: "
+            f"surelink unblock {wanted.name} {lost[0]}",
+        )
     yield from _ipv6(wanted)
     yield from _reverse_paths(wanted, now, has_firewall)
     for version in () if "none" in wanted.lan_devices else wanted.versions:

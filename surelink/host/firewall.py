@@ -9,7 +9,7 @@ from string import Template
 from typing import NamedTuple
 
 from surelink.config.protection import MARKS
-from surelink.host.prefixes import PrefixMap, address_of
+from surelink.host.prefixes import Prefix, PrefixMap, address_of
 from surelink.host.wanted import TUNNEL_GROUP, Wanted
 
 NAME_START = "surelink"
@@ -53,6 +53,8 @@ _NEIGHBOURS = "nd-neighbor-solicit, nd-neighbor-advert"
 _GUARD = """
     set guarded4 { type ipv4_addr; flags interval; $guarded4 }
     set guarded6 { type ipv6_addr; flags interval; $guarded6 }
+    set home4 { type ipv4_addr; flags interval; $home4 }
+    set home6 { type ipv6_addr; flags interval; $home6 }
     set inside { type ifname; flags interval; auto-merge; $inside }
     set uplinks { type ifname; $uplinks }
     chain arrive {
@@ -72,8 +74,13 @@ _GUARD = """
     }
     chain offer {
         type filter hook forward priority -5; policy accept;
+        iifname "$device" oifgroup != $group oifname != @inside jump astray
         iifname "$device" counter name offered
         oifname "$device" counter name offered
+    }
+    chain astray {
+        ip daddr @home4 counter name clear_out drop
+        ip6 daddr @home6 counter name clear_out drop
     }
     chain passed {
         type filter hook forward priority 1000; policy accept;
@@ -89,6 +96,10 @@ _GUARD = """
         ip daddr @guarded4 goto clear
         ip6 daddr @guarded6 goto clear
     }
+    chain query {
+        $named_servers
+        counter name dns_beside drop
+    }
     chain cells {
         oifgroup $group counter name looped_cells drop
         $own_addresses
@@ -101,7 +112,8 @@ _GUARD = """
 """
 _OWN_SOCKET = "meta l4proto {{ udp, tcp }} socket mark {0} meta mark set {0} accept"
 _OWN_ADDRESS = 'oifname != "lo" {} saddr {{ {} }} counter name looped_cells drop'
-_DNS = "meta l4proto { udp, tcp } th dport { 53, 853 } counter name dns_beside drop"
+_DNS = "meta l4proto { udp, tcp } th dport { 53, 853 } jump query"
+_NAMED_SERVER = "{} daddr {} return"
 
 # A strict reverse-path filter applies to ARP too.
 _ARP = """
@@ -198,6 +210,7 @@ def refill(table: Table, guarded: PrefixMap[bool]) -> str:
 def guard(
     wanted: Wanted,
     guarded: PrefixMap[bool],
+    homes: Iterable[Prefix],
     lan: Iterable[str],
     uplinks: Iterable[str],
     marks: set[int],
@@ -206,7 +219,10 @@ def guard(
         word: ", ".join(str(address.ip) for address in wanted.addresses if address.version == v)
         for word, v in (("ip", 4), ("ip6", 6))
     }
+    home = PrefixMap(dict.fromkeys(homes, True) | dict.fromkeys(wanted.bypass, False))
     return Template(_GUARD).substitute(
+        home4=_elements(_ranges(home, 4)),
+        home6=_elements(_ranges(home, 6)),
         guarded4=_elements(_ranges(guarded, 4)),
         guarded6=_elements(_ranges(guarded, 6)),
         inside=_devices(("lo", wanted.name, *lan)),
@@ -217,6 +233,11 @@ def guard(
         marks=", ".join(map(str, sorted(marks))),
         own_sockets="; ".join(map(_OWN_SOCKET.format, sorted(marks))),
         own_addresses="; ".join(_OWN_ADDRESS.format(*pair) for pair in own.items() if pair[1]),
+        named_servers="; ".join(
+            _NAMED_SERVER.format("ip" if server.version == 4 else "ip6", server)
+            for server in wanted.dns
+            if not isinstance(server, str)
+        ),
         dns=_DNS if wanted.confines_dns else "",
         neighbours=_NEIGHBOURS,
     )

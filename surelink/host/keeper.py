@@ -6,14 +6,14 @@ It adds before it removes, and guards before it routes, so no step opens a gap.
 import errno
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from surelink.config.protection import MARKS
 from surelink.config.values import Interface
-from surelink.host import devices, firewall, kernel, nft, routes, sysctl
+from surelink.host import devices, firewall, homes, kernel, nft, routes, sysctl
 from surelink.host.firewall import Table
 from surelink.host.kernel import Kernel, Route, Rule, View
-from surelink.host.prefixes import PrefixMap
+from surelink.host.prefixes import Prefix, PrefixMap
 from surelink.host.resolver import Resolver
 from surelink.host.routes import Plan, Purpose
 from surelink.host.tables import Tables
@@ -39,6 +39,7 @@ class Saved:
     routes: set[Route]
     rules: list[Rule]
     tables: dict[Table, str]
+    guarded: set[Prefix] | None
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class Situation:
     uplinks: set[str]
     lan: list[str]
     plan: Plan
+    homes: dict[Prefix, str]  # the site's own prefixes, with their devices
+    lost_homes: list[Prefix]  # those that have no route now
 
 
 class Keeper:
@@ -64,6 +67,9 @@ class Keeper:
             self._uplinks = nft.names_in(table, "uplinks")
         self._addresses: tuple[Interface, ...] = ()  # that this has put on the device
         self._rules: list[Rule] = []
+        # These two are read from the kernel only at first, since anybody may remove its routes.
+        self._guarded: set[Prefix] | None = None
+        self._homes: dict[Prefix, str] = {}
         self._settled: object = None  # all that went into the last pass, if it had nothing to do
         self._guard: tuple[object, str] = (None, "")  # what went into that table's text, and it
 
@@ -79,11 +85,33 @@ class Keeper:
         lan, link = devices.lan(wanted, view, uplinks), view.link(wanted.name)
         usable = link and link.up and wanted.mtu and not preparing
         tunnel = dict.fromkeys(_versions(wanted.name), link.number) if link and usable else {}
-        own = routes.own_routes(wanted, view)
-        return Situation(view, uplinks, lan, routes.plan(wanted, view, own, lan, tunnel, preparing))
+        if self._guarded is None:
+            own = routes.own_routes(wanted, view)
+            self._guarded = routes.guarded_by(own)
+            left = (route.prefix for route in own if routes.purpose(route) == Purpose.HOME)
+            self._homes = dict.fromkeys(left, homes.UNKNOWN_DEVICE)
+        routed = homes.routed(wanted, view, lan) if wanted.mtu else {}
+        self._homes = homes.remembered(wanted, self._homes, routed, uplinks)
+        plan = routes.plan(wanted, view, self._guarded, lan, tunnel, preparing)
+        self._guarded = {*wanted.protected, *plan.retired}
+        plan.routes.update(routes.behind_homes(wanted, self._homes))
+        return Situation(view, uplinks, lan, plan, self._homes, sorted(self._homes.keys() - routed))
+
+    def forget(self, prefix: Prefix) -> None:
+        """The next pass frees it, unless it is wanted."""
+        self._guarded = (self._guarded or set()) - {prefix}
+        self._homes = {other: device for other, device in self._homes.items() if other != prefix}
+        self._settled = None
+
+    def last_isolated_lan(self, name: str) -> list[str]:
+        """As an earlier run has left it."""
+        table = firewall.isolation_table(name)
+        names = nft.names_in(table, "inside") if table in self.ruleset.tables() else []
+        return [each for each in names if devices.is_plain(each.removesuffix("*"))]
 
     def keep(self, wanted: Wanted, isolated_lan: Iterable[str], preparing: bool = False) -> Changes:
-        """While `preparing` for a graph that may yet fail, it only adds guards."""
+        """While `preparing` for a graph that may yet fail, it removes no guard, and routes nothing
+        into the tunnel."""
         changes, view = Changes(), self.kernel.view()
         if wanted.mtu and not preparing and self._keep_device(wanted, view, changes):
             view = self.kernel.view()
@@ -180,17 +208,24 @@ class Keeper:
     ) -> None:
         marks = {rule.mark for rule in self._rules if rule.mark} | {wanted.mark}
         marks |= routes.marks(now.view) if preparing else set()
-        inputs = (wanted, now.plan.guarded.values, now.lan, now.uplinks, marks)
+        link = now.view.link(wanted.name)
+        others = {a.interface.ip for a in now.view.addresses if not link or a.device != link.number}
+        if shared := {address for address in wanted.addresses if address.ip in others}:
+            own = tuple(address for address in wanted.addresses if address not in shared)
+            wanted = replace(wanted, addresses=own)  # cells may have an uplink's address
+        inputs = (wanted, now.plan.guarded.values, now.homes, now.lan, now.uplinks, marks)
         if self._guard[0] != inputs:
             self._guard = (
                 inputs,
-                firewall.guard(wanted, now.plan.guarded, now.lan, now.uplinks, marks),
+                firewall.guard(wanted, now.plan.guarded, now.homes, now.lan, now.uplinks, marks),
             )
         bodies = {firewall.guard_table(wanted.name): self._guard[1]}
         if wanted.isolate:
             table = firewall.isolation_table(wanted.name)
             bodies[table] = firewall.isolation(wanted, isolated_lan, marks)
-        if strict := strict_uplinks(wanted, now):
+        # A loose filter minds only a way back that is refused, as that to a guarded router may be.
+        loose = sysctl.filtered(now.uplinks) if now.plan.overridden else []
+        if filtered := sorted({*strict_uplinks(wanted, now), *loose}):
             bodies[firewall.arp_table(wanted.name)] = firewall.arp(wanted)
         if not nft.program() and not wanted.isolate:
             bodies = {}
@@ -199,7 +234,7 @@ class Keeper:
         for table, reason in self.tables.refused.items():
             isolation = table == firewall.isolation_table(wanted.name)
             changes.refused["isolation" if isolation else "firewall"] = reason
-        for device in strict if bodies else ():
+        for device in filtered if bodies else ():
             if not sysctl.heeds_marks(device):
                 sysctl.heed_marks(device)
 
@@ -209,6 +244,7 @@ class Keeper:
             routes.own_routes(wanted, view),
             [rule for rule in view.rules if rule.protocol == PROTOCOL],
             {table: nft.listing(table) for table in self.tables.present()},
+            self._guarded,
         )
 
     def restore(self, wanted: Wanted, saved: Saved) -> None:
@@ -218,6 +254,7 @@ class Keeper:
         lost = [r for r in saved.routes - own if routes.purpose(r) != Purpose.TUNNEL]
         self._shift(wanted, view, own - saved.routes, lost, saved.rules)
         self.tables.restore(saved.tables)
+        self._guarded = saved.guarded
         self.situation = None
 
     def lift(self, wanted: Wanted, leaving: set[Route], keeps_mark: bool) -> Changes:
@@ -269,4 +306,4 @@ def _versions(device: str) -> tuple[int, ...]:
 
 def strict_uplinks(wanted: Wanted, now: Situation) -> list[str]:
     """Those whose reverse-path filter would refuse a cell from a guarded address."""
-    return sysctl.strictly_filtered(now.uplinks) if 4 in wanted.versions else []
+    return sysctl.filtered(now.uplinks, (sysctl.STRICT,)) if 4 in wanted.versions else []

@@ -46,6 +46,7 @@ class Purpose(IntEnum):
     TUNNEL = 3
     HOLE = 4  # within a prefix that is thrown back, where the main table must not be followed
     GUARD = 5
+    HOME = 6  # in the main table, behind the route to one of the site's own prefixes
 
 
 def purpose(route: Route) -> int:
@@ -65,6 +66,10 @@ def own_routes(wanted: Wanted, view: View) -> set[Route]:
     return {route for route in view.routes if is_own(route, wanted)}
 
 
+def guarded_by(own: Iterable[Route]) -> set[Prefix]:
+    return {route.prefix for route in own if purpose(route) in (Purpose.GUARD, Purpose.RELEASE)}
+
+
 @dataclass(frozen=True)
 class Plan:
     routes: set[Route]
@@ -76,17 +81,17 @@ class Plan:
 def plan(
     wanted: Wanted,
     view: View,
-    own: Iterable[Route],
+    earlier: set[Prefix],
     lan: list[str],
     tunnel: dict[int, int],
     keeps_all: bool = False,
 ) -> Plan:
     """`tunnel` has the device's number for each IP version that it can carry now.
 
-    A prefix that the file no longer covers stays guarded, and a default route too if `keeps_all`.
+    An `earlier` prefix that the file no longer covers stays guarded; a default route only if
+    `keeps_all`.
     """
     current = PrefixMap(dict.fromkeys(wanted.protected | wanted.bypass, True))
-    earlier = {r.prefix for r in own if purpose(r) in (Purpose.GUARD, Purpose.RELEASE)}
     retired = sorted(
         prefix
         for prefix in earlier - wanted.protected
@@ -107,7 +112,7 @@ def plan(
         local = (route.prefix for route in view.routes if route.table == LOCAL)
         chosen[Purpose.LAN].update(p for p in local if not p.is_default and guarded.get(p))
     made = {route for why in chosen for route in _routes(wanted, why, chosen[why], tunnel)}
-    return Plan(made, guarded, retired, overridden)
+    return Plan(made, guarded, retired, sorted(overridden))
 
 
 def _routes(
@@ -151,10 +156,11 @@ def _follow_main(
     thrown = PrefixMap(dict.fromkeys(chosen[Purpose.LAN], True))
     chosen[Purpose.HOLE].update(route.prefix for route in overridden if thrown.get(route.prefix))
     if wanted.follows_main:
-        table = PrefixMap(main)
-        into = (
-            prefix for prefix in wanted.protected if leaves_by(table.get(prefix), {wanted.name})
-        )
+        others = (r for r in view.routes if r.protocol != PROTOCOL and r.table != MAIN)
+        inward = {route.prefix: route for route in others if leaves_by(route, {wanted.name})}
+        chosen[Purpose.TUNNEL].update(prefix for prefix in inward if guarded.get(prefix))
+        tables = PrefixMap(main), PrefixMap(inward)
+        into = (p for p in wanted.protected for t in tables if leaves_by(t.get(p), {wanted.name}))
         chosen[Purpose.TUNNEL].update(into)
     return overridden + [
         route
@@ -163,6 +169,11 @@ def _follow_main(
         if route.kind == UNICAST and not route.prefix.is_default and guarded.get(route.prefix)
         if not leaves_by(route, tunnels)
     ]
+
+
+def behind_homes(wanted: Wanted, homes: Iterable[Prefix]) -> set[Route]:
+    metric = Purpose.HOME << 24 | wanted.owner
+    return {Route(prefix, MAIN, UNREACHABLE, metric, PROTOCOL) for prefix in homes}
 
 
 def first_priority(rules: Iterable[Rule], version: int) -> int:
@@ -179,7 +190,7 @@ def rules(mark: int | None, owner: int, view: View, all_routes: Iterable[Route])
     Those of `owner` give way to one for `mark`.
     """
     ours = (r for r in all_routes if r.protocol == PROTOCOL and purpose(r) != Purpose.RELEASE)
-    tables = {(route.prefix.version, route.table) for route in ours}
+    tables = {(route.prefix.version, route.table) for route in ours if route.table != MAIN}
     passed = {(tag, other) for tag, other in _marks(view.rules) if tag != MARKS | owner}
     passed |= {(MARKS | owner, mark)} if mark else set()
     made = []

@@ -8,7 +8,7 @@ from surelink.config import Config
 
 _NET = Path("/proc/sys/net")
 _FORWARDING = {4: "ipv4/ip_forward", 6: "ipv6/conf/all/forwarding"}
-_STRICT = 1
+STRICT, LOOSE = 1, 2
 
 
 def _read(setting: str) -> int | None:
@@ -34,11 +34,17 @@ def forwarding_fix(version: int) -> str:
     return f"sysctl -w net.{_FORWARDING[version].replace('/', '.')}=1"
 
 
-def strictly_filtered(devices: Iterable[str]) -> list[str]:
+def filtered(devices: Iterable[str], modes: tuple[int, ...] = (STRICT, LOOSE)) -> list[str]:
     """By reverse path. The kernel takes the greater of the device's setting and the one for all."""
     common = _read("ipv4/conf/all/rp_filter") or 0
     own = {device: _read(f"ipv4/conf/{device}/rp_filter") for device in sorted(devices)}
-    return [d for d, value in own.items() if value is not None and max(common, value) == _STRICT]
+    return [d for d, value in own.items() if value is not None and max(common, value) in modes]
+
+
+def filters_bridged(device: str) -> bool:
+    """Whether it is a bridge whose frames pass the IP firewall, as with br_netfilter."""
+    is_bridge = Path("/sys/class/net", device, "bridge").exists()
+    return is_bridge and bool(_read("bridge/bridge-nf-call-iptables"))
 
 
 def heeds_marks(device: str) -> bool:

@@ -15,6 +15,7 @@ from surelink.errors import SurelinkError
 from surelink.findings import Finding, Health
 
 SOCKET = "report"  # in the gateway's folder
+FREED = "freed"  # there too: a prefix that `unblock` asks the gateway to let go of
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class HostState:
     firewall: bool  # whether the second guard is in force
     uplinks: list[str]
     lan: list[str]
-    retired: list[str]
+    retired: list[str]  # unreachable until `unblock`, though the file does not ask for that
     drops: dict[str, int]
     repairs: dict[str, int]
 

@@ -56,7 +56,7 @@ def test_each_guard_is_enough_and_comes_back(network, pair, allowed):
     a.peers[0]["AllowedIPs"] = allowed or a.peers[0]["AllowedIPs"]
     start_all(a, b)
     a.node.ip(*HOSTILE)
-    assert "Bypass = 10.2.0.0/2" in warnings(a)["route_overridden"]
+    assert "Bypass = 10.2.0.0/24, 10.2.0.0/25" in warnings(a)["route_overridden"]
     for guard, part in (("routes", "rules"), ("firewall", "firewall")):
         with frozen(a):
             a.node.run("sh", "-c", REMOVALS[guard])
@@ -68,6 +68,29 @@ def test_each_guard_is_enough_and_comes_back(network, pair, allowed):
     with frozen(a):
         a.node.run("sh", "-c", "; ".join(REMOVALS.values()))
         assert in_the_clear(network) > 0
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("removal", ["nft flush ruleset", "ip route flush table main proto 83"])
+def test_what_comes_out_of_the_tunnel_for_a_lan_that_is_down_stays_off_the_wan(
+    network, pair, removal
+):
+    a, b = pair
+    start_all(a, b)
+    a.node.ip("link set host_a down")
+    assert "10.1.0.0/24, fd00:1::/64" in warnings(a)["lan_missing"]
+    with frozen(a), Capture(network.port("router", "gateway_a")) as wan:
+        a.node.run(*removal.split())
+        for address in ("10.1.0.2", "fd00:1::2"):
+            send(network["host_b"], address)
+        assert answered_in(pings(network["host_b"], "10.9.0.1"))  # so they have arrived
+    assert not any(SECRET in frame.data for frame in wan.frames)
+    a.node.ip(
+        "address flush dev host_a", "address add 10.7.0.1/24 dev host_a", "link set host_a up"
+    )
+    assert "surelink unblock sl0 fd00:1::/64" in warnings(a)["lan_missing"]
+    assert a.command("unblock", "sl0", "fd00:1::/64").returncode == 0
+    assert "fd00:1:" not in a.node.run("ip", "-6", "route").stdout
 
 
 @pytest.mark.parametrize("name", ["sl0", "wg0"])
@@ -86,7 +109,7 @@ def test_block_holds_against_any_route_until_unblocked(network, pair, name):
     assert a.command("unblock", name, "10.2.0.0/24").returncode == 0
     assert [bool(in_the_clear(network, [host])) for host in HOST_B.values()] == [True, False]
     assert a.command("unblock", name).returncode == 0
-    assert a.node.run("sh", "-c", "nft list ruleset; ip rule show protocol 83").stdout == ""
+    assert a.node.run("sh", "-c", "nft list ruleset; ip rule | sed -n /proto.83/p").stdout == ""
 
 
 def test_a_clear_packet_with_the_far_sites_source_is_dropped_and_counted(network, pair):
@@ -244,10 +267,13 @@ def test_gateways_share_a_host_and_one_is_unblocked_while_the_other_runs(network
     a.reload()
     assert a.command("unblock", "wide").returncode == 0
     assert (in_the_clear(network, ["203.0.113.1"]), in_the_clear(network, ["10.3.0.1"])) == (2, 0)
+    assert not any(a.status()["host"]["repairs"].values())
+    a.node.ip(f"route flush table {MARKS}")
+    await_repair(a, "routes")
     assert "surelink unblock sl0 10.3.0.0/24" in warnings(a)["prefix_retired"]
     assert a.command("unblock", "sl0", "10.3.0.0/24").returncode == 0
     assert in_the_clear(network, ["10.3.0.1"]) == 2
-    assert both_cross(network) and not any(a.status()["host"]["repairs"].values())
+    assert both_cross(network) and "prefix_retired" not in warnings(a)
 
 
 @pytest.mark.slow

@@ -183,3 +183,26 @@ def test_everything_runs_with_only_cap_net_admin(network, pair):
     wait_for(lambda: surelink("status", "sl0").returncode == 0, "health")
     assert a.stop() == 0 and surelink("unblock", "sl0").returncode == 0
     assert "restarts in" not in a.log
+
+
+@pytest.mark.slow
+def test_an_uplink_in_lan_devices_and_a_lan_with_a_peers_prefix_are_named(network, pair):
+    a, b = pair
+    a.interface["LanDevices"] = "host_a, rout*"
+    start_all(a, b)
+    assert health_and(a, "wan_inside") == ("degraded", True)
+    a.interface["LanDevices"] = None
+    a.reload()
+    a.node.ip("address add 10.2.0.200/24 dev host_a")
+    assert health_and(a, "lan_overlaps") == ("degraded", True) and "wan_inside" not in warnings(a)
+
+
+@pytest.mark.slow
+def test_block_before_a_restart_keeps_the_lan_that_isolate_had_found(network, pair):
+    a, _ = pair
+    a.interface["Isolate"] = "true"
+    a.start()
+    a.wait_until_running()
+    a.stop()
+    assert a.command("block", a.conf).returncode == 0
+    assert network["host_a"].run("ping", "-c1", "-W2", "10.1.0.1", check=False).returncode == 0

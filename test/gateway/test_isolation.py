@@ -98,6 +98,7 @@ def test_nothing_but_cells_passes_until_unblocked(network, sites, allowed):
     assert leaks(network) == everything
     a.interface["Isolate"] = "true"
     a.peers[0]["AllowedIPs"] = allowed or a.peers[0]["AllowedIPs"]
+    a.interface["Bypass"] = "192.0.2.0/24, 2001:db8:1::/64"  # which leaves the work to Isolate
     a.start()
     wait_for(lambda: "is running" in a.log, "the start")
     assert leaks(network) == set()  # not yet keyed

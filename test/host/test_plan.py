@@ -35,7 +35,7 @@ def wanting(*allowed, bypass=(), protect=(), **more):
 
 def planned(wanted, view, own=(), known=(), tunnel=True):
     lan = devices.lan(wanted, view, devices.uplinks(wanted, view) | set(known))
-    return routes.plan(wanted, view, own, lan, {4: 3} if tunnel else {})
+    return routes.plan(wanted, view, routes.guarded_by(own), lan, {4: 3} if tunnel else {})
 
 
 def fate(plan, address):

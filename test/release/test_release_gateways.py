@@ -125,7 +125,7 @@ def test_the_releases_guards_are_taken_over_with_no_gap(source, network, monkeyp
     with churn:
         assert churn.clear_packets == 0
     left = a.node.run("sh", "-c", "ip route show proto 83; ip rule; ip -6 rule").stdout
-    assert "unreachable" not in left and "3200" not in left
+    assert "10.2.0.0" not in left and "10.3.0.0" not in left and "3200" not in left
     assert a.status()["host"]["retired"] == ([] if allowed == FULL else ["10.3.0.0/24"])
 
 
