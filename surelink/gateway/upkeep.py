@@ -29,7 +29,7 @@ class Upkeep:
             self._firewall_news = netlink.News(netlink.NETFILTER, [nft.NEWS_GROUP])
         self._forwarding = causes.ForwardWatch(name, self.keeper.ruleset)
         self._refused: dict[str, str] = {}
-        self._findings: list[Finding] | None = None  # of the last pass
+        self._findings: list[Finding] | None = None  # of the last pass that had a reason
         self._due = self._rested = 0.0
 
     def close(self) -> None:
@@ -46,11 +46,13 @@ class Upkeep:
         self.keeper.forget(prefix)
         self._pass()
 
-    def _pass(self, preparing: bool = False) -> Changes:
-        began = time.monotonic()
+    def _pass(self, preparing: bool = False, routine: bool = False) -> Changes:
+        began, before = time.monotonic(), self.keeper.situation
         changes = self.keeper.keep(self.wanted, self.isolated_lan, preparing)
         now = time.monotonic()
-        self._refused, self._findings = changes.refused, None
+        self._refused = changes.refused
+        if not routine or self.keeper.situation is not before or changes != Changes():
+            self._findings = None
         self._rested = now + min(max(2 * (now - began), SHORTEST_REST), LONGEST_REST)
         unfinished = changes.refused or self.keeper.tables.in_doubt
         self._due = now + (RETRY_EVERY if unfinished else FULL_CHECK_EVERY)
@@ -67,10 +69,11 @@ class Upkeep:
         now = time.monotonic()
         if now < self._rested and not urgently:
             return False
-        news = self._routing_news.take()
-        if (self._firewall_news and self._firewall_news.take(b"surelink")) or now >= self._due:
-            news = self.keeper.tables.in_doubt = True
-        mended = self._pass().mended if news or self.keeper.resolver.is_disturbed() else set()
+        news = self._routing_news.take() or bool(self._refused and now >= self._due)
+        doubt = bool(self._firewall_news and self._firewall_news.take(b"surelink"))
+        self.keeper.tables.in_doubt |= doubt or now >= self._due
+        news = news or doubt or self.keeper.resolver.is_disturbed()
+        mended = self._pass(routine=not news).mended if news or now >= self._due else set()
         self._forwarding.note_changes()
         for part in sorted(mended):
             self.count_repair(part)

@@ -219,10 +219,11 @@ class Keeper:
                 inputs,
                 firewall.guard(wanted, now.plan.guarded, now.homes, now.lan, now.uplinks, marks),
             )
-        bodies = {firewall.guard_table(wanted.name): self._guard[1]}
-        if wanted.isolate:
+        bodies = {}
+        if wanted.isolate:  # first, since nothing stands behind it
             table = firewall.isolation_table(wanted.name)
             bodies[table] = firewall.isolation(wanted, isolated_lan, marks)
+        bodies[firewall.guard_table(wanted.name)] = self._guard[1]
         # A loose filter minds only a way back that is refused, as that to a guarded router may be.
         loose = sysctl.filtered(now.uplinks) if now.plan.overridden else []
         if filtered := sorted({*strict_uplinks(wanted, now), *loose}):

@@ -1,6 +1,7 @@
 """How a gateway fares on a host that changes under it, and what watching the host costs."""
 
 import random
+import signal
 import statistics
 import time
 from functools import partial
@@ -12,11 +13,10 @@ from lab.capture import Capture
 from lab.churn import Churn
 from lab.gateway import site_pair, start_all
 from lab.network import Network
-from lab.node import wait_for
 from lab.topologies import two_sites
 from lab.trial import BaseTrial, Case, Figures, Traces
 
-ROUNDS, PREFIXES, REST = 40, 40_000, 120
+ROUNDS, PREFIXES, REST, PATIENCE = 40, 40_000, 120, 60
 
 
 class HostTrial(BaseTrial):
@@ -53,6 +53,7 @@ def many_prefixes(trial: HostTrial) -> Figures:
     a.peers[0]["AllowedIPs"] += ", " + ", ".join(spread)
     start_all(a, b)
     assert a.process
+    cpu_seconds = partial(meters.cpu_seconds, [a.process.pid])
     time.sleep(10)
 
     def missed() -> int:
@@ -61,21 +62,32 @@ def many_prefixes(trial: HostTrial) -> Figures:
     def repairs(part: str) -> int:
         return a.log.count(f"its {part}; repaired")
 
-    before, stolen, seconds = missed(), meters.stolen_seconds(), trial.seconds(REST)
-    with Capture(trial.network.port("router", "gateway_a"), snap=64) as wan:
-        (share,) = meters.per_second(seconds, partial(meters.cpu_seconds, [a.process.pid]))
-    times = [frame.time for frame in wan.udp(outgoing=False)]
-    found = {
-        "at rest, % of a core": 100 * share,
-        "slots missed at rest": missed() - before,
-        "longest gap between cells, ms": 1000 * max(y - x for x, y in pairwise(times)),
-        STOLEN: 100 * (meters.stolen_seconds() - stolen) / seconds,
-    }
+    def at_rest(suffix: str) -> Figures:
+        before = missed()
+        with Capture(trial.network.port("router", "gateway_a"), snap=64) as wan:
+            time.sleep(seconds)
+        times = [frame.time for frame in wan.udp(outgoing=False)]
+        return {
+            f"slots missed{suffix}": missed() - before,
+            f"longest gap{suffix}, ms": 1000 * max(y - x for x, y in pairwise(times)),
+        }
+
+    stolen, used, seconds = meters.stolen_seconds(), cpu_seconds(), trial.seconds(REST)
+    found = at_rest(" at rest")
+    found["at rest, % of a core"] = 100 * (cpu_seconds() - used) / seconds
+    found[STOLEN] = 100 * (meters.stolen_seconds() - stolen) / seconds
+    a.process.send_signal(signal.SIGSTOP)
+    try:
+        found |= at_rest(" with the loop stopped")
+    finally:
+        a.process.send_signal(signal.SIGCONT)
+    time.sleep(3)
     before = missed()
     for part, change in (("rules", "ip rule flush protocol 83"), ("firewall", "nft flush ruleset")):
-        began = time.monotonic()
         a.node.run(*change.split())
-        wait_for(partial(repairs, part), f"the {part}")
+        began = time.monotonic()
+        while not repairs(part) and time.monotonic() < began + PATIENCE:
+            time.sleep(0.05)
         found[f"{part} repaired after, s"] = time.monotonic() - began
         time.sleep(3)
     return found | {"slots missed in repairs": missed() - before}
