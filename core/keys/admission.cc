@@ -3,9 +3,14 @@
 namespace surelink {
 namespace {
 
-constexpr size_t kRememberedEphemerals = 16384; // three weeks of one path's rekeys
 constexpr size_t kMaxCookieRequests = 16;
 constexpr Duration kCookiePeriod = 120s;
+
+PublicKey ephemeral_of(ByteView initiation) {
+    PublicKey ephemeral{};
+    copy_bytes(noise_part(initiation).first(ephemeral.size()), ephemeral.data());
+    return ephemeral;
+}
 
 } // namespace
 
@@ -55,13 +60,17 @@ Rejection Admission::handle_message(ByteView message, const Endpoint& source, Ti
 }
 
 Rejection Admission::handle_initiation(ByteView message, const Endpoint& source, Time arrival) {
-    PublicKey ephemeral{};
-    copy_bytes(noise_part(message).first(ephemeral.size()), ephemeral.data());
-    if (seen_.count(ephemeral))
+    if (accepted_.all.count(ephemeral_of(message)) || refused_.all.count(mac1_of(message)))
         return Drop::replayed_handshake;
     if (!admit(message, source, arrival))
         return Drop::under_load;
+    const Rejection rejection = open_initiation(message, source, arrival);
+    if (!accepted_.all.count(ephemeral_of(message)))
+        refused_.add(mac1_of(message));
+    return rejection;
+}
 
+Rejection Admission::open_initiation(ByteView message, const Endpoint& source, Time arrival) {
     Bytes payload;
     const auto state =
         noise::Responder::accept(prologue(), identity_, noise_part(message), payload);
@@ -80,8 +89,7 @@ Rejection Admission::handle_initiation(ByteView message, const Endpoint& source,
         return Drop::wrong_version;
     if (hello->spi != initiator_spi(message) || hello->spi < kFirstSpi)
         return Drop::bad_handshake;
-    // Only now, or a stranger could push the peer's ephemerals out, or claim one ahead of it.
-    remember(ephemeral);
+    accepted_.add(ephemeral_of(message));
     for (Client* client : clients_)
         if (of_peer(client) && client->path.settings.path == hello->path)
             return client->handle_initiation({*state, *hello, source, message.size()}, arrival);
@@ -91,16 +99,14 @@ Rejection Admission::handle_initiation(ByteView message, const Endpoint& source,
 bool Admission::admit(ByteView message, const Endpoint& source, Time arrival) {
     if (valid_mac2(message, cookie_for(source, arrival)) ||
         valid_mac2(message, cookie_for(source, arrival - kCookiePeriod))) {
-        // One host may have all of an IPv6 /64.
-        const ByteView host = ByteView(source.address.bytes).first(source.address.is_v4() ? 16 : 8);
-        if (by_source_[short_mac(cookie_secret_, host)[0]].take(arrival) &&
-            with_cookie_.take(arrival))
+        if (by_source_[place_of(source)].take(arrival) && with_cookie_.take(arrival))
             return true;
         return without_cookie_.take(arrival);
     }
     if (without_cookie_.take(arrival))
         return true;
-    if (cookie_requests_.size() < kMaxCookieRequests && cookie_replies_.take(arrival))
+    if (cookie_requests_.size() < kMaxCookieRequests &&
+        replies_by_source_[place_of(source)].take(arrival) && cookie_replies_.take(arrival))
         cookie_requests_.push_back(
             {arrival, source, initiator_spi(message), mac1_of(message), message.size()});
     return false;
@@ -125,13 +131,10 @@ std::optional<Message> Admission::poll_cookie(Time cutoff, size_t packet_size) {
                    request.source};
 }
 
-void Admission::remember(const PublicKey& ephemeral) {
-    seen_.insert(ephemeral);
-    seen_order_.push_back(ephemeral);
-    if (seen_order_.size() > kRememberedEphemerals) {
-        seen_.erase(seen_order_.front());
-        seen_order_.pop_front();
-    }
+// One host may have all of an IPv6 /64.
+size_t Admission::place_of(const Endpoint& source) const {
+    const ByteView host = ByteView(source.address.bytes).first(source.address.is_v4() ? 16 : 8);
+    return short_mac(cookie_secret_, host)[0];
 }
 
 } // namespace surelink

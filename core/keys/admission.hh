@@ -54,6 +54,20 @@ class Admission {
     const std::optional<PublicKey>& last_stranger() const { return last_stranger_; }
 
   private:
+    template <class T>
+    struct Recent {
+        static constexpr size_t kMost = 16384; // three weeks of one path's rekeys
+
+        void add(const T& item) {
+            all.insert(order.emplace_back(item));
+            if (order.size() > kMost) {
+                all.erase(order.front());
+                order.pop_front();
+            }
+        }
+        std::set<T> all;
+        std::deque<T> order;
+    };
     struct CookieRequest {
         Time arrival;
         Endpoint source;
@@ -63,9 +77,10 @@ class Admission {
     };
 
     Rejection handle_initiation(ByteView message, const Endpoint& source, Time arrival);
+    Rejection open_initiation(ByteView message, const Endpoint& source, Time arrival);
     bool admit(ByteView message, const Endpoint& source, Time arrival);
     Mac cookie_for(const Endpoint& source, Time time) const;
-    void remember(const PublicKey& ephemeral);
+    size_t place_of(const Endpoint& source) const;
 
     KeyPair identity_;
     Random random_;
@@ -74,14 +89,17 @@ class Admission {
     using Spis = std::unordered_map<uint32_t, Client*>;
     std::shared_ptr<Spis> spis_ = std::make_shared<Spis>(); // a lease may outlive this object
 
-    std::set<PublicKey> seen_;
-    std::deque<PublicKey> seen_order_;
+    // Apart, or a stranger could push the peer's out. A refused one is known by its mac1, which
+    // covers all of it, or a stranger could claim the peer's ephemeral key ahead of it.
+    Recent<PublicKey> accepted_;
+    Recent<Mac> refused_;
 
     // An initiation costs about 0.1 ms, so these caps hold that work to 2% of a core.
     TokenBucket without_cookie_{50ms, 32};
     TokenBucket with_cookie_{5ms, 32};
     std::vector<TokenBucket> by_source_{256, TokenBucket(50ms, 8)};
     TokenBucket cookie_replies_{20ms, 16};
+    std::vector<TokenBucket> replies_by_source_{256, TokenBucket(100ms, 8)};
     std::deque<CookieRequest> cookie_requests_;
 
     std::optional<PublicKey> last_stranger_;

@@ -7,8 +7,8 @@ namespace surelink {
 
 class InstalledKeys : public KeyExchange {
   public:
-    // Keys that are not `lasting` stay behind in a hot swap.
-    InstalledKeys(KeyedPath& path, bool lasting) : sessions_(path.sessions), lasting_(lasting) {}
+    // In a hot swap, keys that are not `given`, but the owner's own, replace only their like.
+    InstalledKeys(KeyedPath& path, bool given) : sessions_(path.sessions), given_(given) {}
 
     // It refuses an SPI that is in use: starting it afresh would reset its sequence numbers.
     // The IVs start at random, since nothing here knows whether the key has been used before.
@@ -35,14 +35,14 @@ class InstalledKeys : public KeyExchange {
     }
     bool can_replace(const KeyExchange& fresh) const override {
         const auto* other = dynamic_cast<const InstalledKeys*>(&fresh);
-        return other && lasting_ && other->lasting_;
+        return other && given_ == other->given_;
     }
 
   private:
     static constexpr size_t kMaxInbound = 4;
 
     Sessions& sessions_;
-    bool lasting_;
+    bool given_;
     uint32_t spi_out_ = 0;
 };
 

@@ -13,16 +13,19 @@ unsigned reserve_for(Duration gap) {
 
 } // namespace
 
-void KeyedPath::note_use(const SessionPointer& session, Time arrival) {
-    if (session->used)
-        return;
+bool KeyedPath::note_use(const SessionPointer& found, Time arrival) {
+    if (found->used)
+        return found.get() == sessions.newest_used();
+    const SessionPointer session = found; // NOLINT(performance-unnecessary-*): the table changes
+    if (!sessions.note_first_use(session, arrival))
+        return false;
     const auto confirm = [this, first = std::weak_ptr(session), arrival] {
         proof_of_life = arrival;
         if (const SessionPointer confirmed = first.lock())
             exchange->handle_first_use(confirmed, arrival);
     };
     inbox.post(arrival, confirm, Inbox::kForSignsOfLife);
-    sessions.note_first_use(SessionPointer(session)); // a copy, since the table changes
+    return true;
 }
 
 void KeyedPath::adopt(const SessionPointer& session, Time arrival) {
@@ -32,6 +35,8 @@ void KeyedPath::adopt(const SessionPointer& session, Time arrival) {
     sessions.send_under(session, unhurried ? cells_of_notice() : 0);
     if (!unhurried)
         handle_contact(session->proved);
+    strayed |= !(last_remote && last_remote->address == session->remote.address);
+    strayed &= learned(session->remote);
     last_remote = session->remote;
     proof_of_life = arrival;
     rekey_wanted = session->edition != edition;

@@ -43,6 +43,7 @@ struct KeyingStatistics {
     uint64_t handshakes = 0, moves = 0;
     std::optional<Time> last_handshake, last_initiation, last_cell;
     std::optional<Duration> round_trip; // of a handshake, so with the far end's wait for a slot
+    Endpoint rival; // from where a second machine with the peer's key last called
 };
 
 class KeyedPath {
@@ -64,8 +65,9 @@ class KeyedPath {
     // Takes a message that is authenticated by a session, and so is not the key exchange's.
     virtual Rejection handle_message(ByteView message, const Endpoint& source, Time arrival) = 0;
 
-    // Something authentic has come under a session, perhaps for the first time.
-    void note_use(const SessionPointer& session, Time arrival);
+    // Something authentic has come under a session, perhaps for the first time. Returns whether
+    // that is the peer's newest. Otherwise it is no sign of life, as the stream does not flow by it.
+    bool note_use(const SessionPointer& found, Time arrival);
     // In a turn: the peer is known to have this session, so cells are to go under it.
     void adopt(const SessionPointer& session, Time arrival);
 
@@ -104,11 +106,20 @@ class KeyedPath {
     std::unique_ptr<KeyExchange> exchange;
     KeyingStatistics statistics;
 
+    // A NAT may have a broken entry for the usual source port, which our own retries keep alive. So
+    // calls also try a spare one. Between slots, the owner opens a new one whenever that is wanted,
+    // and gives its name as an Endpoint::local. The name is taken for as long as the pointer lives.
+    bool new_port_wanted = false;
+    std::shared_ptr<const uint8_t> spare_port;
+
     // These change only in turns.
     Time now, cutoff;
     size_t cell_size;
     Time proof_of_life, moved_at;
+    Time cell_heard;   // messages alone keep a path live, but do not show that it carries cells
+    Time peer_deaf_at; // when it last called to say that it hears nothing
     std::optional<Endpoint> last_remote;
+    bool strayed = false; // the peer has left the configured endpoint, without saying so beforehand
 
   private:
     virtual void handle_contact(size_t proved) = 0; // a handshake has ended a silence

@@ -6,8 +6,11 @@ namespace {
 constexpr Duration kTrickleInterval = 1s, kGiveUpAfter = 180s; // for a doubtful address
 constexpr Duration kTimeForWork = 10ms; // between two initiations, so that load cannot delay one
 constexpr size_t kMaxAttempts = 8;      // allows a round trip of 4 s
-constexpr size_t kMaxCalls = 4;
-constexpr unsigned kTurnsPerReply = 4; // so that strangers cannot take a working path's cells
+constexpr size_t kMaxCalls = 4, kMaxDisplacedRuns = 8;
+constexpr int kRetriesPerHomeCall = 4;
+constexpr unsigned kRandomRunBits = 20; // below the milliseconds of its start
+constexpr unsigned kTriesPerTarget = 2; // so that each sees both sizes
+constexpr unsigned kTurnsPerReply = 4;  // so that strangers cannot take a working path's cells
 
 } // namespace
 
@@ -45,7 +48,7 @@ bool NoiseExchange::can_replace(const KeyExchange& fresh) const {
 PathState NoiseExchange::state() const {
     const std::optional<Time>& heard = path.statistics.last_cell;
     if (!path.sessions.sending())
-        return initiation_target() ? PathState::connecting : PathState::listening;
+        return initiation_target(0) ? PathState::connecting : PathState::listening;
     if (!heard)
         return PathState::connecting;
     return path.cutoff - *heard <= path.silence_limit() ? PathState::up : PathState::silent;
@@ -56,19 +59,36 @@ PathState NoiseExchange::state() const {
 Rejection NoiseExchange::handle_initiation(Initiation initiation, Time arrival) {
     ++path.statistics.initiations_received;
     path.statistics.last_initiation = initiation.arrival = arrival;
-    if (!responses_.take(arrival))
+    const std::pair stamp(initiation.hello.run, initiation.hello.serial);
+    const bool is_newest = stamp >= newest_stamp_;
+    newest_stamp_ = std::max(newest_stamp_, stamp);
+    if (!(is_newest ? responses_ : responses_to_old_).take(arrival))
         return Drop::under_load;
     const auto response =
         initiation.state.prepare(KeyPair::generate(admission_->random()), path.settings.psk);
     if (!response)
         return Drop::bad_handshake;
-    return path.inbox.post(arrival, [this, call = Call{std::move(initiation), *response}] {
-        if (calls_.size() == kMaxCalls) {
-            calls_.pop_front();
-            path.observer->on_rejection(Drop::under_load);
-        }
-        calls_.push_back(call);
+    return path.inbox.post(arrival, [=, call = Call{std::move(initiation), *response}] {
+        queue_call(call, is_newest);
     });
+}
+
+void NoiseExchange::queue_call(const Call& call, bool is_newest) {
+    const uint64_t run = call.initiation.hello.run;
+    if (path.live() && std::count(displaced_runs_.begin(), displaced_runs_.end(), run)) {
+        path.statistics.rival = call.initiation.source;
+        return path.observer->on_rejection(Drop::key_in_use);
+    }
+    // A call that the WAN has kept back is not the newest, so only a real silence comes to this.
+    if (is_newest && run != 0 && !call.initiation.hello.live)
+        path.peer_deaf_at = call.initiation.arrival;
+    if (calls_.size() == kMaxCalls) {
+        path.observer->on_rejection(Drop::under_load);
+        if (!is_newest)
+            return;
+        calls_.pop_front();
+    }
+    calls_.push_back(call);
 }
 
 NoiseExchange::Attempt* NoiseExchange::attempt_of(uint32_t spi) {
@@ -93,9 +113,9 @@ Rejection NoiseExchange::handle_answer(ByteView message, Time arrival) {
     else if (message_type(message) == MessageType::response)
         rejection = handle_response(*attempt, message, arrival);
     else if (const auto cookie = open_cookie(message, path.settings.peer, attempt->mac1))
-        rejection = post_answer(initiator_spi(message), arrival, [this, cookie] {
+        rejection = post_answer(initiator_spi(message), arrival, [=, number = attempt->number] {
             cookie_ = cookie;
-            unanswered_ = 0;
+            unanswered_ = number - number % kTriesPerTarget; // it is good only for the same way
         });
     if (rejection)
         path.observer->on_rejection(*rejection);
@@ -114,8 +134,12 @@ Rejection NoiseExchange::handle_response(Attempt& attempt, ByteView response, Ti
         return Drop::wrong_version;
     if (!hello || hello->spi < kFirstSpi || hello->path != path.settings.path)
         return Drop::bad_handshake;
-    const auto complete = [this, session = attempt.session, keys, hello, arrival] {
+    const auto complete = [=, session = attempt.session, home = attempt.calls_home] {
         ++path.statistics.responses_received;
+        if (home && path.live() && hello->run != 0 && hello->run == peer_run_) {
+            path.strayed = false; // it is the same machine, and has chosen its other address
+            return;
+        }
         path.statistics.round_trip = arrival - session->asked;
         add_keys(session, *keys, *hello);
         attempts_.clear();
@@ -128,12 +152,24 @@ Rejection NoiseExchange::handle_response(Attempt& attempt, ByteView response, Ti
 
 // ---- Turns ----
 
+void NoiseExchange::note_run(uint64_t run) {
+    const auto end = std::remove(displaced_runs_.begin(), displaced_runs_.end(), run);
+    displaced_runs_.erase(end, displaced_runs_.end());
+    if (const uint64_t old = std::exchange(peer_run_, run); old != run && old != 0)
+        displaced_runs_.push_back(old);
+    if (displaced_runs_.size() > kMaxDisplacedRuns)
+        displaced_runs_.pop_front();
+}
+
 void NoiseExchange::handle_first_use(const SessionPointer& session, Time arrival) {
+    note_run(session->hello->run);
     if (session->initiated)
         return;
-    // Where both ends initiated at once, the session of the lower key stands.
+    // Where both ends initiated at once, the session of the lower key stands. But no end goes back
+    // to a session with a lower serial number, which the peer would take for an abandoned one.
     const Session* newest = path.sessions.next() ? path.sessions.next() : path.sessions.sending();
-    if (goes_first() && newest && newest->initiated && newest->made >= session->asked)
+    if (newest && (newest->serial > session->serial ||
+                   (goes_first() && newest->initiated && newest->made >= session->asked)))
         return path.observer->on_session(session->out->keys(), session->in->keys(),
                                          session->remote);
     if (!session->hello->live)
@@ -179,44 +215,74 @@ bool NoiseExchange::needs_handshake() const {
             session.out->used() >= uint64_t{path.settings.rekey_cells} * twelfths / 12);
 }
 
-std::optional<Endpoint> NoiseExchange::initiation_target() const {
+// Of the initiation with that number in a row.
+std::optional<NoiseExchange::Target> NoiseExchange::initiation_target(unsigned number) const {
     if (path.live())
-        return path.sessions.sending()->remote;
-    std::vector<Endpoint> targets = path.settings.endpoints();
+        return Target{path.sessions.sending()->remote};
+    const std::vector<Endpoint> configured = path.settings.endpoints();
+    std::vector<Endpoint> targets = configured;
     const std::optional<Endpoint>& last = path.last_remote;
     if (last && (!path.learned(*last) || path.cutoff - path.proof_of_life <= kGiveUpAfter)) {
         if (last->local == 0) // otherwise the host's own choice of source gets its turn
             targets.erase(std::remove(targets.begin(), targets.end(), *last), targets.end());
         targets.insert(targets.begin(), *last);
     }
-    // Two tries each, so that all addresses see both sizes.
-    return targets.empty() ? std::nullopt
-                           : std::optional(targets[unanswered_ / 2 % targets.size()]);
+    if (targets.empty())
+        return std::nullopt;
+    size_t visit = number / kTriesPerTarget;
+    if (!path.spare_port || configured.empty())
+        return Target{targets[visit % targets.size()]};
+    if (!last && targets.size() == 1 && visit != 0)
+        --visit; // a peer that is only starting gets the usual port
+    // The spare port's turn comes after as many others as there are addresses.
+    const size_t round = visit / (targets.size() + 1), place = visit % (targets.size() + 1);
+    if (place != configured.size())
+        return Target{targets[place - (place > configured.size())]};
+    Endpoint spare = configured[round % configured.size()];
+    spare.local = *path.spare_port;
+    return Target{spare, true};
 }
 
 std::optional<Message> NoiseExchange::poll_initiation() {
+    if (std::exchange(was_live_, path.live()) && !path.live()) { // tries at a rekey do not count
+        unanswered_ = 0;
+        next_attempt_ = std::min(next_attempt_, last_attempt_ + path.retry_interval());
+    }
+    const bool ready = path.now >= next_attempt_ && prepared_;
     if (!needs_handshake()) {
         unanswered_ = 0;
-        return std::nullopt;
+        // Its address may have passed to a standby, which has the same key and is the one to use.
+        if (!ready || !path.strayed || !path.settings.endpoint || path.now < next_home_call_)
+            return std::nullopt;
+        next_home_call_ = path.now + kRetriesPerHomeCall * path.retry_interval();
+        return initiate(*path.settings.endpoint, home_calls_++ % kTriesPerTarget, true);
     }
-    const std::optional<Endpoint> to = initiation_target();
-    if (!to || path.now < next_attempt_ || !prepared_)
+    const std::optional<Target> target = ready ? initiation_target(unanswered_) : std::nullopt;
+    if (!target)
         return std::nullopt;
+    if (path.settings.endpoint && !path.live() && (unanswered_ + 1) % kTriesPerTarget == 0)
+        path.new_port_wanted =
+            !path.spare_port || initiation_target(unanswered_ + 1).value_or(Target()).by_new_port;
+    return initiate(target->to, unanswered_++, false);
+}
+
+Message NoiseExchange::initiate(const Endpoint& to, unsigned number, bool calls_home) {
     last_attempt_ = path.now;
     next_attempt_ =
-        path.now + std::max(path.retry_interval(), path.is_doubtful(*to) ? kTrickleInterval : 0s);
+        path.now + std::max(path.retry_interval(), path.is_doubtful(to) ? kTrickleInterval : 0s);
 
-    const size_t size = (unanswered_++ % 2 ? kMinPacketSize : path.cell_size) - to->overhead();
-    const SessionPointer session = begin_session(*to, size, path.now);
+    const size_t size = (number % 2 ? kMinPacketSize : path.cell_size) - to.overhead();
+    const SessionPointer session = begin_session(to, size, path.now);
     session->initiated = true;
     Bytes bytes = start_message(MessageType::initiation, *session->lease);
-    prepared_->write(hello(*session->lease).encode(size - kInitiationOverhead), bytes);
+    prepared_->write(hello(*session).encode(size - kInitiationOverhead), bytes);
     append_macs(bytes, path.settings.peer, cookie_);
     if (attempts_.size() == kMaxAttempts)
         attempts_.pop_front();
-    attempts_.push_back({session, *std::exchange(prepared_, std::nullopt), mac1_of(bytes)});
+    attempts_.push_back(
+        {session, *std::exchange(prepared_, std::nullopt), mac1_of(bytes), number, calls_home});
     ++path.statistics.initiations_sent;
-    return Message{std::move(bytes), *to};
+    return {std::move(bytes), to};
 }
 
 // The response is the challenge to a new address: it is no larger than the initiation, and only
@@ -228,7 +294,7 @@ Message NoiseExchange::respond(Call call) {
     const size_t size = std::min(asked.size, path.cell_size - to.overhead());
     const SessionPointer session = begin_session(to, size, asked.arrival);
     Bytes bytes = start_message(MessageType::response, asked.hello.spi);
-    call.response.write(hello(*session->lease).encode(size - kResponseOverhead), bytes);
+    call.response.write(hello(*session).encode(size - kResponseOverhead), bytes);
     append_macs(bytes, path.settings.peer, std::nullopt);
     add_keys(session, call.response.state.split(), asked.hello);
     ++path.statistics.responses_sent;
@@ -242,6 +308,10 @@ SessionPointer NoiseExchange::begin_session(const Endpoint& to, size_t size, Tim
     session->proved = size + to.overhead();
     session->asked = asked;
     session->edition = path.edition;
+    session->serial = ++serial_;
+    if (run_ == 0)
+        run_ = uint64_t(path.now.time_since_epoch() / 1ms) << kRandomRunBits |
+               random_number(admission_->random()) >> (64 - kRandomRunBits) | 1;
     return session;
 }
 
@@ -256,15 +326,17 @@ void NoiseExchange::add_keys(const SessionPointer& session, const noise::Transpo
     path.sessions.add(session);
 }
 
-Hello NoiseExchange::hello(uint32_t spi) const {
+Hello NoiseExchange::hello(const Session& session) const {
     Hello hello;
     hello.live = path.live();
     hello.path = path.settings.path;
-    hello.spi = spi;
+    hello.spi = *session.lease;
     hello.max_receive_rate = path.settings.max_receive_rate;
     hello.lowest_rate = path.settings.lowest_rate;
     hello.packet_size = path.settings.packet_size;
-    hello.options = path.settings.options | kOptionRoams | kOptionCanReserve;
+    hello.options = path.settings.options | kOptionRoams | kOptionCanReserve | kOptionStamped;
+    hello.run = run_;
+    hello.serial = session.serial;
     return hello;
 }
 

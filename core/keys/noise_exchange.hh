@@ -33,6 +33,8 @@ class NoiseExchange : public KeyExchange, public Admission::Client {
         SessionPointer session; // without keys so far
         noise::Initiator state;
         Mac mac1;
+        unsigned number; // among those in a row that have had no answer
+        bool calls_home; // the path works, and this asks who has the configured endpoint now
         TokenBucket answers{400ms, 4};
         bool answered = false;
     };
@@ -42,16 +44,24 @@ class NoiseExchange : public KeyExchange, public Admission::Client {
         noise::Draft response;
     };
 
+    struct Target {
+        Endpoint to;
+        bool by_new_port = false;
+    };
+
     Attempt* attempt_of(uint32_t spi);
     Rejection handle_response(Attempt& attempt, ByteView response, Time arrival);
     Rejection post_answer(uint32_t spi, Time arrival, std::function<void()> effect);
     SessionPointer begin_session(const Endpoint& to, size_t size, Time asked);
     void add_keys(const SessionPointer& session, const noise::TransportKeys& keys, Hello hello);
     bool needs_handshake() const;
-    std::optional<Endpoint> initiation_target() const;
+    std::optional<Target> initiation_target(unsigned number) const;
     std::optional<Message> poll_initiation();
+    Message initiate(const Endpoint& to, unsigned number, bool calls_home);
+    void queue_call(const Call& call, bool is_newest);
+    void note_run(uint64_t run);
     Message respond(Call call);
-    Hello hello(uint32_t spi) const;
+    Hello hello(const Session& session) const;
     bool goes_first() const { return admission_->identity().public_key() < path.settings.peer; }
 
     std::shared_ptr<Admission> admission_;
@@ -59,10 +69,20 @@ class NoiseExchange : public KeyExchange, public Admission::Client {
     bool usable_ = true;
     std::deque<Attempt> attempts_;
     unsigned unanswered_ = 0;
+    bool was_live_ = false;
     Time last_attempt_, next_attempt_;
     std::optional<Mac> cookie_;
     std::deque<Call> calls_;
-    TokenBucket responses_{100ms, 4};
+    // A call whose stamp is not the newest is probably a recording. It must not keep the peer out,
+    // but is still answered, since the peer's clock may have been set back.
+    TokenBucket responses_{100ms, 4}, responses_to_old_{200ms, 4};
+    std::pair<uint64_t, uint32_t> newest_stamp_;
+    unsigned home_calls_ = 0;
+    Time next_home_call_;
+
+    uint64_t run_ = 0, peer_run_ = 0;
+    uint32_t serial_ = 0;
+    std::deque<uint64_t> displaced_runs_; // of the peer; one that calls again is a second machine
     unsigned turns_since_reply_ = UINT16_MAX;
 };
 

@@ -6,6 +6,30 @@ namespace {
 constexpr size_t kMaxPending = 16; // sessions without a cell yet; 1.6 s of responses
 constexpr size_t kMaxUsed = 3;     // sessions that have had cells
 
+uint64_t run_of(const Session& session) {
+    return session.hello ? session.hello->run : 0;
+}
+
+bool same_run(const Session& a, const Session& b) {
+    return run_of(a) != 0 && run_of(a) == run_of(b);
+}
+
+// Whether the peer has taken up `fresh` after `current`. The order of their first cells cannot tell,
+// since one may overtake the other. Where this has to guess, a wrong guess ends in a silence, and so
+// in a new handshake.
+bool follows(const Session& fresh, const Session& current) {
+    if (same_run(fresh, current))
+        return fresh.hello->serial > current.hello->serial;
+    if (fresh.asked >= current.first_used)
+        return true;
+    if (run_of(fresh) != 0 && run_of(current) != 0)
+        return run_of(fresh) > run_of(current);
+    // In a collision, a peer without stamps goes from its own session to ours, and never back.
+    if (fresh.initiated != current.initiated && fresh.made < current.first_used)
+        return fresh.initiated;
+    return fresh.made > current.made;
+}
+
 } // namespace
 
 const SessionPointer& Sessions::find(uint32_t spi) const {
@@ -27,15 +51,31 @@ void Sessions::add(SessionPointer session) {
     inbound_.push_back(std::move(session));
 }
 
-// The peer has moved past every older session, so one that it never used is void: a straggler under
-// it must not pass for the newest. The last few used ones stay, for their stragglers.
-void Sessions::note_first_use(const SessionPointer& session) {
+// The peer has moved past every earlier session, so one that it never used is void. The last few
+// used ones stay, for their stragglers.
+bool Sessions::note_first_use(const SessionPointer& session, Time arrival) {
     session->used = true;
-    newest_used_ = session.get();
-    const auto own = std::find(inbound_.begin(), inbound_.end(), session);
-    inbound_.erase(std::remove_if(inbound_.begin(), own, [this](auto& s) { return is_pending(s); }),
-                   own);
+    session->first_used = arrival;
+    const bool newest = !newest_used_ || follows(*session, *newest_used_);
+    if (newest) {
+        newest_used_ = session.get();
+        const auto is_void = [&](const SessionPointer& other) {
+            return is_pending(other) &&
+                   (same_run(*other, *session) ? other->hello->serial < session->hello->serial
+                                               : other->made < session->made);
+        };
+        inbound_.erase(std::remove_if(inbound_.begin(), inbound_.end(), is_void), inbound_.end());
+    }
     keep_used(kMaxUsed);
+    return newest;
+}
+
+bool Sessions::admit_cell(Session& session) {
+    if (session.hello && &session != newest_used_)
+        return session.in->epoch != 0 && newest_used_ && run_of(session) == run_of(*newest_used_);
+    if (session.in->epoch == 0)
+        session.in->epoch = epoch = epoch % UINT16_MAX + 1;
+    return true;
 }
 
 void Sessions::keep_used(size_t most) {

@@ -20,9 +20,11 @@ struct Session {
     size_t proved = 0;    // the outer size of that message
     Time asked, made;     // when the initiation came or left, and when the keys were there
     unsigned edition = 0; // of our settings, as the peer was told of them
+    uint32_t serial = 0;  // of our own Hello
     bool initiated = false;
 
-    bool used = false;    // something has come under it
+    bool used = false; // something has come under it
+    Time first_used;
     uint32_t highest = 0; // sequence number received
     MtuWitness witness;
     uint32_t addresses_sent = 0, addresses_received = 0;
@@ -34,7 +36,10 @@ class Sessions {
     // The receiving side, which acts at once. What find() returns lasts until the next change.
     const SessionPointer& find(uint32_t spi) const;
     void add(SessionPointer session);
-    void note_first_use(const SessionPointer& session);
+    // Returns false if the peer has already gone on from that session to a later one.
+    bool note_first_use(const SessionPointer& session, Time arrival);
+    // For each authentic cell: whether it can still be delivered. If so, its SA now has an epoch.
+    bool admit_cell(Session& session);
     void keep_used(size_t most); // forgets the oldest beyond that
     bool empty() const { return inbound_.empty(); }
     const Session* newest_used() const { return newest_used_; }
@@ -45,6 +50,8 @@ class Sessions {
     void send_under(SessionPointer session, uint32_t notice = 0);
     void expire(Time made_by);
     uint32_t take_cell(); // returns the cells that are left under this SA, that one included
+
+    uint16_t epoch = 0; // the last that was given out
 
   private:
     bool is_pending(const SessionPointer& session) const;

@@ -25,7 +25,7 @@ void AddressControl::hurry(Time event) {
 void AddressControl::handle_cell(Session& session, uint32_t sequence, const Endpoint& source,
                                  size_t size, Time arrival) {
     // A cell that has been overtaken says nothing of where the peer is now.
-    const bool newest = sequence > session.highest && &session == path_.sessions.newest_used();
+    const bool newest = sequence > session.highest;
     if (!newest)
         handle_copy(*session.in, sequence, source, arrival);
     session.highest = std::max(session.highest, sequence);
@@ -34,7 +34,7 @@ void AddressControl::handle_cell(Session& session, uint32_t sequence, const Endp
     if (!elsewhere && arrival - last_noted_ < kNoteEvery)
         return;
     const auto note = [=] {
-        path_.proof_of_life = arrival;
+        path_.proof_of_life = path_.cell_heard = arrival;
         if (remote() && newest && source.port != 0)
             roaming_.handle_source(source, size, *remote(), arrival);
     };
@@ -66,13 +66,18 @@ Rejection AddressControl::handle_message(ByteView message, const SessionPointer&
     if (content->number <= session->addresses_received)
         return Drop::replayed;
     session->addresses_received = content->number;
-    path_.note_use(session, arrival);
+    if (!path_.note_use(session, arrival))
+        return Drop::late;
     copy_noted_ = false;
     const Rejection rejection = path_.inbox.post(arrival, [=, size = message.size()] {
         path_.proof_of_life = arrival;
-        if (remote())
-            if (const auto to = roaming_.handle_message(*content, source, size, *remote(), arrival))
-                move_to(*to);
+        if (!remote())
+            return;
+        const auto to = roaming_.handle_message(*content, source, size, *remote(), arrival);
+        if (to && !(*to == *remote()))
+            path_.strayed = !roaming_.move_was_announced() && path_.learned(*to);
+        if (to)
+            move_to(*to);
     });
     if (!rejection)
         hurry(arrival);
@@ -100,6 +105,7 @@ void AddressControl::follow_route(const std::optional<Endpoint>& instead, Time w
         roaming_.leave(*remote(), when);
     if (instead)
         move_to(*instead);
+    path_.strayed &= !instead || path_.learned(*instead);
     moved_ = true;
     roaming_.announce(std::nullopt, when);
     path_.exchange->handle_route_change();

@@ -10,7 +10,7 @@ class AddressControl {
   public:
     explicit AddressControl(KeyedPath& path) : path_(path) {}
 
-    // An authentic cell, with the size of its UDP payload; and a replayed one.
+    // An authentic cell of the newest session, with the size of its UDP payload; and a replayed one.
     void handle_cell(Session& session, uint32_t sequence, const Endpoint& source, size_t size,
                      Time arrival);
     void handle_copy(const InboundSa& sa, uint32_t sequence, const Endpoint& source, Time arrival);

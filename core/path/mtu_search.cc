@@ -29,8 +29,24 @@ void MtuSearch::set_limits(const MtuLimits& limits) {
     if (limits.largest != limits_.largest || limits.smallest != limits_.smallest) {
         size_ = limits.largest;
         aim_ = Aim::none;
+        ceiling_ = SIZE_MAX; // until it is told again
     }
     limits_ = limits;
+}
+
+void MtuSearch::set_ceiling(size_t mtu, Time now) {
+    if (std::exchange(ceiling_, mtu) == mtu)
+        return;
+    const std::vector<size_t> all = plateaus(limits_);
+    const auto fits = std::find_if(all.begin(), all.end(), [=](size_t s) { return s <= mtu; });
+    if (fits == all.end() || *fits >= size_)
+        return;
+    size_ = *fits;
+    next_growth_ = now + limits_.interval;
+    if (aim_ == Aim::grow)
+        aim_ = Aim::none;
+    else if (aim_ != Aim::none)
+        begin(Aim::check);
 }
 
 void MtuSearch::handle_contact(size_t size) {
@@ -45,9 +61,11 @@ void MtuSearch::handle_contact(size_t size) {
 void MtuSearch::begin(Aim aim) {
     sizes_.clear();
     for (const size_t size : plateaus(limits_))
-        if (aim == Aim::check ? size == size_ : aim == Aim::shrink ? size <= size_ : size > size_)
+        if (aim == Aim::check    ? size == size_
+            : aim == Aim::shrink ? size <= size_
+                                 : size > size_ && size <= ceiling_)
             sizes_.push_back(size);
-    aim_ = aim;
+    aim_ = sizes_.empty() ? Aim::none : aim;
     ++search_;
     asked_ = answered_ = reports_ = next_ = best_ = 0;
     next_round_ = {};

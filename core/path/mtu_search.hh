@@ -22,6 +22,9 @@ class MtuSearch {
 
     void set_limits(const MtuLimits& limits);
 
+    // The MTU of the device that cells leave by. Nothing larger is sent, or probed for.
+    void set_ceiling(size_t mtu, Time now);
+
     // After a silence, a handshake message of this size has got through.
     void handle_contact(size_t size);
 
@@ -41,7 +44,7 @@ class MtuSearch {
     void conclude(Time now);
 
     MtuLimits limits_;
-    size_t size_;
+    size_t size_, ceiling_ = SIZE_MAX;
     bool too_narrow_ = false;
     Time next_growth_ = kNever;
 

@@ -24,19 +24,18 @@ Rejection PathControl::handle_message(ByteView message, const Endpoint& source, 
                : sizes.handle_message(message, session, arrival);
 }
 
-void PathControl::handle_authentic_cell(const InboundSa& sa, Time arrival, uint32_t sequence,
+bool PathControl::handle_authentic_cell(const InboundSa& sa, Time arrival, uint32_t sequence,
                                         const Endpoint& source, size_t size) {
-    const SessionPointer& found = sessions.find(sa.keys().spi);
-    Session& session = *found;
-    if (!session.hello)
-        return;
-    statistics.last_cell = arrival;
-    note_use(found, arrival);
-    addresses.handle_cell(session, sequence, source, size, arrival);
+    const SessionPointer session = sessions.find(sa.keys().spi);
+    if (session->hello && note_use(session, arrival)) {
+        statistics.last_cell = arrival;
+        addresses.handle_cell(*session, sequence, source, size, arrival);
+    }
+    return sessions.admit_cell(*session);
 }
 
-std::optional<Message> PathControl::poll_message() {
-    std::optional<Message> message = addresses.poll_message(random_);
+std::optional<Message> PathControl::poll_message(bool may_roam) {
+    std::optional<Message> message = may_roam ? addresses.poll_message(random_) : std::nullopt;
     if (!message)
         message = exchange->poll_message();
     return message || !peer_hello() ? message : sizes.poll_message(random_);
@@ -55,7 +54,9 @@ Turn PathControl::poll_turn(Time departure, Time new_cutoff) {
     if (reserved)
         turns_since_reserved_ = 0;
     if (reserve == 0 || reserved || !live() || sizes.search.state() == MtuSearch::State::searching)
-        turn.message = poll_message();
+        turn.message = poll_message(true);
+    else if (cutoff - cell_heard > silence_limit() || cutoff - peer_deaf_at < silence_limit())
+        turn.message = poll_message(false);
     // A doubtful address gets nothing but a trickle of initiations.
     if (turn.message || !sessions.sending() ||
         (peer_hello() && is_doubtful(sessions.sending()->remote) && !live()))

@@ -27,8 +27,8 @@ class PathControl : public KeyedPath {
     void reconfigure(const KeyingSettings& changed, Observer& owner);
 
     Rejection handle_message(ByteView message, const Endpoint& source, Time arrival) override;
-    // `size` is that of its UDP payload.
-    void handle_authentic_cell(const InboundSa& sa, Time arrival, uint32_t sequence = 0,
+    // `size` is that of its UDP payload. Returns whether it can still be delivered.
+    bool handle_authentic_cell(const InboundSa& sa, Time arrival, uint32_t sequence = 0,
                                const Endpoint& source = {}, size_t size = 0);
 
     // Called once for each cell of the schedule, with rising times.
@@ -48,7 +48,7 @@ class PathControl : public KeyedPath {
   private:
     void handle_contact(size_t proved) override { sizes.search.handle_contact(proved); }
 
-    std::optional<Message> poll_message();
+    std::optional<Message> poll_message(bool may_roam);
 
     Random random_;
     unsigned turns_since_reserved_ = 0;

@@ -67,6 +67,7 @@ std::optional<Endpoint> Roaming::handle_message(const AddressMessage& message,
             if (candidate.tries != 0 && candidate.challenge == message.challenge &&
                 same_way(source, candidate.where)) {
                 const Endpoint proved = candidate.where;
+                move_was_announced_ = candidate.announced;
                 if (candidate.announced)
                     leave(remote, arrival);
                 candidates_.clear();

@@ -31,6 +31,8 @@ class Roaming {
     std::optional<Endpoint> handle_message(const AddressMessage& message, const Endpoint& source,
                                            size_t size, const Endpoint& remote, Time arrival);
 
+    bool move_was_announced() const { return move_was_announced_; } // the last one
+
     // This end has a new address, or is about to have that one.
     void announce(const std::optional<Endpoint>& next, Time now);
 
@@ -63,6 +65,7 @@ class Roaming {
 
     std::optional<Endpoint> left_;
     Time left_until_;
+    bool move_was_announced_ = false;
 
     Endpoint next_; // its port is zero to say just "here I am"
     unsigned announcements_ = 0;

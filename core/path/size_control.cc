@@ -7,7 +7,8 @@ Rejection SizeControl::handle_message(ByteView message, const SessionPointer& se
     const auto content = open_size_message(message, session->in->keys().probe_key);
     if (!content)
         return Drop::bad_icv;
-    path_.note_use(session, arrival); // on a narrow path, no cell would ever confirm it
+    if (!path_.note_use(session, arrival)) // on a narrow path, no cell would ever confirm it
+        return Drop::late;
     if (message_type(message) == MessageType::size_report)
         return path_.inbox.post(arrival, [this, content, arrival] {
             if (search.handle_report(*content, arrival))

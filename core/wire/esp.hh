@@ -75,7 +75,7 @@ class InboundSa {
     // Decrypts in place.
     Opened open(MutableBytes packet);
 
-    // Its place among the path's SAs, for the element to fill in at its first cell.
+    // Its place among the path's SAs, from its first cell on. Zero if that came too late to have one.
     uint16_t epoch = 0;
     uint32_t metered = 0; // the highest sequence number that the element has counted
 

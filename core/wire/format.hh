@@ -30,6 +30,7 @@ constexpr uint16_t kOptionAbrupt = 64; // its rate may fall to its lowest from o
 constexpr uint16_t kOptionRoams = 128; // it takes address messages
 constexpr uint16_t kOptionWantsReserve = 256; // of a fixed share of the peer's turns, for messages
 constexpr uint16_t kOptionCanReserve = 512;
+constexpr uint16_t kOptionStamped = 1024; // its Hello has a run and a serial number
 
 // Bits 3 to 5 are the logarithm of the window in which an end wants the cells for it shuffled.
 constexpr uint16_t option_for_shuffle(unsigned window) {

@@ -51,6 +51,10 @@ Bytes Hello::encode(size_t padded_size) const {
     store64(&out[16], lowest_rate.bps());
     store16(&out[24], packet_size);
     store16(&out[26], options);
+    if (out.size() >= kStampedSize) {
+        store64(&out[28], run);
+        store32(&out[36], serial);
+    }
     return out;
 }
 
@@ -66,6 +70,10 @@ std::optional<Hello> Hello::decode(ByteView payload) {
     hello.lowest_rate = read_rate(&payload[16]);
     hello.packet_size = load16(&payload[24]);
     hello.options = load16(&payload[26]);
+    if (hello.options & kOptionStamped && payload.size() >= kStampedSize) {
+        hello.run = load64(&payload[28]);
+        hello.serial = load32(&payload[36]);
+    }
     return hello;
 }
 

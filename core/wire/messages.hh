@@ -32,7 +32,7 @@ using Mac = std::array<uint8_t, 16>;
 
 // What each end tells the other about itself.
 struct Hello {
-    static constexpr size_t kSize = 28;
+    static constexpr size_t kSize = 28, kStampedSize = 40;
 
     uint8_t version = kWireVersion;
     bool live = false; // it has a working session, so the change of keys need not hurry
@@ -42,6 +42,10 @@ struct Hello {
     Rate lowest_rate;      // that it sends at; with packet_size, this says how long silence is
     uint16_t packet_size = 0;
     uint16_t options = 0;
+    // The stamp, which is zeros if the peer has none. An end sends under its sessions in the order
+    // of their serial numbers, which start afresh in each run of its path.
+    uint64_t run = 0;
+    uint32_t serial = 0;
 
     Bytes encode(size_t padded_size) const;
     static std::optional<Hello> decode(ByteView payload);

@@ -195,6 +195,26 @@ void BaseElement::accept(const char* name, Writer write, uint32_t flags) {
     writers_.push_back(std::move(write));
 }
 
+void BaseElement::keep_in_swaps() {
+    writers_.back() = [this, write = writers_.back(), index = kept_.size()](const String& text,
+                                                                            ErrorHandler* errh) {
+        Setting& setting = kept_[index];
+        if (!setting.written)
+            setting.configured = readers_[setting.reader]();
+        const int result = write(text, errh);
+        if (result >= 0)
+            setting.written = text;
+        return result;
+    };
+    kept_.push_back({readers_.size() - 1, writers_.size() - 1});
+}
+
+void BaseElement::take_settings(const BaseElement& old) {
+    for (size_t i = 0; i < std::min(kept_.size(), old.kept_.size()); ++i)
+        if (old.kept_[i].written && old.kept_[i].configured == readers_[kept_[i].reader]())
+            writers_[kept_[i].writer](*old.kept_[i].written, ErrorHandler::default_handler());
+}
+
 void BaseElement::expose_counters(const std::function<void()>& reset_more) {
     expose("count", [this] { return count_; });
     expose("drops", [this] {

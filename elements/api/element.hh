@@ -140,6 +140,10 @@ class BaseElement : public Element, public LaneMember {
         });
     }
 
+    // The read and the write handler that were added last are one setting. What is written to it
+    // outlasts a hot swap, by inherit(), unless the new graph configures another value.
+    void keep_in_swaps();
+
     // Adds `count`, `drops`, `drop_details` and `reset`. Resetting also calls `reset_more`.
     void expose_counters(const std::function<void()>& reset_more = {});
 
@@ -150,6 +154,7 @@ class BaseElement : public Element, public LaneMember {
         if (self) {
             count_ = self->count_;
             drops_ = self->drops_;
+            take_settings(*self);
         }
         return self;
     }
@@ -170,6 +175,14 @@ class BaseElement : public Element, public LaneMember {
         uint64_t count = 0;
         Time last;
     };
+
+    struct Setting {
+        size_t reader, writer;
+        std::string configured{};        // as it read before the first write
+        std::optional<String> written{}; // last
+    };
+
+    void take_settings(const BaseElement& old);
 
     static std::string text_of(const std::string& text) {
         return text;
@@ -213,6 +226,7 @@ class BaseElement : public Element, public LaneMember {
     std::array<DropCount, kDropNames.size()> drops_{};
     std::vector<std::function<std::string()>> readers_;
     std::vector<Writer> writers_;
+    std::vector<Setting> kept_;
 };
 
 } // namespace surelink

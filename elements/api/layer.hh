@@ -85,6 +85,11 @@ struct Carrier : Layer {
     // The address from which datagrams would leave; nothing if there is no way.
     virtual std::optional<Address> source_for(const Endpoint& to) = 0;
     virtual void watch(std::function<void()> on_change) = 0; // of any such answer, perhaps
+    // That of the device by which they would leave, if it is known.
+    virtual std::optional<size_t> mtu_for(const Endpoint& /*to*/) { return std::nullopt; }
+    // Makes `name` the Endpoint::local of a source port that is new, and otherwise like that exit.
+    // A carrier that has none leaves it as it is.
+    virtual void open_port(uint8_t /*exit*/, std::shared_ptr<const uint8_t>& /*name*/) {}
 };
 
 // The layer at that port of an element, if any. Where it has none, `find_other_layer` may know one.

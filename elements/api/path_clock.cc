@@ -50,6 +50,12 @@ void PathClock::take_state(Element* old, ErrorHandler*) {
         slots_ = before->slots_;
         missed_slots_ = before->missed_slots_;
         last_missed_ = before->last_missed_;
+        if (configured_.top == before->configured_.top && !path().governed) { // what was written
+            requested_ = before->requested_;
+            request_due_ = before->request_due_;
+            path().pace.asked = before->path().pace.asked;
+            path().pace.coming = before->path().pace.coming;
+        }
         path().resume(before->path());
     }
 }

@@ -14,6 +14,10 @@ void clear(const Descriptor& watch);
 std::optional<Address> source_for(const Endpoint& to, const std::optional<Address>& from,
                                   int device, uint32_t mark);
 
+// Of the device by which they leave. Unlike the path's MTU, ICMP cannot change it.
+std::optional<size_t> device_mtu(const Endpoint& to, const std::optional<Address>& from, int device,
+                                 uint32_t mark);
+
 bool is_local(const Address& address);
 
 } // namespace surelink::host_routes

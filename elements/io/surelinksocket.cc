@@ -22,6 +22,7 @@ constexpr Duration kWidestJitter = 10ms;
 // Beyond this, the time that one send takes would show in the gap to the next.
 constexpr double kMostSingleCells = 10'000; // in a second
 constexpr Duration kReviewAfterErrors = 100ms;
+constexpr Duration kOverflowPause = 2s;
 
 } // namespace
 
@@ -85,7 +86,8 @@ int SurelinkSocket::initialize(ErrorHandler* errh) {
     clock().add(static_cast<Clock::Alarm*>(this));
     if ((netlink_ = host_routes::watch()))
         add_select(netlink_.get(), SELECT_READ);
-    add_select(watched_.get(), SELECT_READ);
+    for (const Descriptor& watched : watched_)
+        add_select(watched.get(), SELECT_READ);
     task_.initialize(this, false);
     return 0;
 }
@@ -110,8 +112,9 @@ int SurelinkSocket::open_channel(ErrorHandler* errh) {
         channel_ = before->channel_;
     else if (!(channel_ = UdpChannel::open(settings_, error)))
         return errh->error("%s", error.c_str());
-    watched_ = Descriptor(fcntl(channel_->descriptor(), F_DUPFD_CLOEXEC, 0));
-    return watched_ ? 0 : errh->error("%s", strerror(errno));
+    watched_[0] = Descriptor(fcntl(channel_->descriptor(), F_DUPFD_CLOEXEC, 0));
+    watched_[1] = Descriptor(fcntl(channel_->other_descriptor(), F_DUPFD_CLOEXEC, 0));
+    return watched_[0] && watched_[1] ? 0 : errh->error("%s", strerror(errno));
 }
 
 // From the configuration alone, so that nothing that load can move has a say.
@@ -158,8 +161,9 @@ void SurelinkSocket::take_state(Element* old, ErrorHandler* errh) {
 }
 
 void SurelinkSocket::cleanup(CleanupStage) {
-    if (watched_)
-        remove_select(watched_.get(), SELECT_READ);
+    for (const Descriptor& watched : watched_)
+        if (watched)
+            remove_select(watched.get(), SELECT_READ);
     if (netlink_)
         remove_select(netlink_.get(), SELECT_READ);
     if (sender_ && channel_.use_count() == 1)
@@ -177,6 +181,11 @@ void SurelinkSocket::on_push(int, PacketPtr packet) {
     Datagrams one{packet->data(), packet->length(), 1, to, {}, 0, anno::ecn(*packet)};
     if (!set_exit(one))
         return count_drop(Drop::no_device);
+    // Other messages may go to any address that somebody has forged.
+    const ByteView bytes = bytes_of(*packet);
+    const bool lasting = !is_message(bytes) || (bytes.size() >= kMessageHeader &&
+                                                message_type(bytes) == MessageType::initiation);
+    one.socket = channel_->socket_for(one, lasting, Clock::to_monotonic(Clock::recent()));
     std::optional<anno::Departure> due = anno::departure(*packet);
     // Those of a scheduler that is no PathClock, or that a second tunnel seals, have only a timestamp.
     if (const auto* scheduler = due ? nullptr : clock().filling(anno::time(*packet)))
@@ -220,12 +229,19 @@ bool SurelinkSocket::receive() {
     return channel_->receive([&](const Received& received) { deliver(received); });
 }
 
+void SurelinkSocket::note_overflow(uint32_t datagrams) {
+    count_drop(Drop::overflow, datagrams);
+    ++overflow_marks_;
+    if (const Time now = Clock::recent(); now - std::exchange(last_overflow_, now) > kOverflowPause)
+        first_overflow_ = now;
+}
+
 void SurelinkSocket::deliver(const Received& received) {
     ++count_;
-    if (received.overflows) {
-        count_drop(Drop::overflow, received.overflows);
-        ++overflow_marks_;
-    }
+    if (received.overflows)
+        note_overflow(received.overflows);
+    if (received.damaged)
+        count_drop(Drop::damaged, received.damaged);
     received_bytes_ += received.datagram.size() + received.source.overhead();
     if (std::count(lan_devices_.begin(), lan_devices_.end(), received.device))
         return count_drop(Drop::from_lan);
@@ -238,7 +254,8 @@ void SurelinkSocket::deliver(const Received& received) {
     WritablePtr packet = copy_packet(received.datagram);
     if (!packet)
         return count_drop(Drop::no_memory);
-    last_source_.local = name_local(received.local);
+    if (last_source_.local == 0)
+        last_source_.local = name_local(received.local);
     anno::set_endpoint(*packet, last_source_, anno::kFrom);
     anno::set_ecn(*packet, received.ecn);
     anno::set_time(*packet, *last_received_);
@@ -265,6 +282,10 @@ void SurelinkSocket::add_handlers() {
     expose("keeps_busy", [this] { return timing_.keep_busy && sender_->cpu() >= 0; });
     expose("stalls", [this] { return sender_->stalls(); });
     expose("crowded", [this] { return sender_->crowded(); });
+    expose("overflowing", [this] {
+        const bool lately = Clock::now() - last_overflow_ <= kOverflowPause;
+        return lately ? last_overflow_ - first_overflow_ : 0s;
+    });
     expose("offloads", [this] {
         const bool gso = channel_->segments(), gro = channel_->coalesces();
         return gso && gro ? "gso gro" : gso ? "gso" : gro ? "gro" : "";

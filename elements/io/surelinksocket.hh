@@ -20,7 +20,7 @@ sends UDP datagrams at their departure times, and receives them
 
 =d
 
-One UDP socket for IPv4 and IPv6. Packets on the input are UDP payloads with the
+One UDP port for IPv4 and IPv6. Packets on the input are UDP payloads with the
 destination-address annotation that SurelinkESP sets; all others are dropped. A thread of its own, shared by all
 sockets of one Click thread,
 sends each at the departure time that a SlotScheduler gave it; packets without one, and those that
@@ -31,6 +31,9 @@ The outer headers never vary: DSCP 0, ECN as SurelinkESP is configured, DF set, 
 0. ICMP errors are ignored. No send error and no datagram closes the socket. A SurelinkESP may name
 the device and the source address for its path. Those elements are told when netlink or a send error
 suggests that the host's addresses or routes have changed.
+
+Each of up to 256 ways out has a socket of its own on the port, with room for 16 MB, so a device that
+stops sending holds up no other. Up to 64 paths whose calls get no answer each get a spare source port.
 
 Received datagrams leave by the output, with the source-address annotation and the kernel's time of
 arrival. The socket is always read before a slot is filled.
@@ -141,6 +144,11 @@ How often the sender thread was held up for more than a slot.
 
 Slots whose trains would have been under 50 us apart, so that some had to leave back to back.
 
+=h overflowing read-only
+
+For how many seconds the receive buffer has kept filling up, with pauses of under 2 s; or 0. What the
+kernel drops while it has room, such as datagrams with bad checksums, counts as C<damaged>.
+
 =h offloads read-only
 
 Those in use: C<gso>, C<gro>.
@@ -192,6 +200,9 @@ class SurelinkSocket : public surelink::BaseElement,
     struct Local {
         surelink::Address address;
         bool gone = false;
+        // Of a spare source port, which has no address of its own.
+        std::optional<Exit> spare{};
+        std::weak_ptr<const uint8_t> user{};
     };
 
     uint8_t name_exit(const std::string& device,
@@ -200,6 +211,8 @@ class SurelinkSocket : public surelink::BaseElement,
     void watch(std::function<void()> on_change) override {
         watchers_.push_back(std::move(on_change));
     }
+    std::optional<size_t> mtu_for(const surelink::Endpoint& to) override;
+    void open_port(uint8_t exit, std::shared_ptr<const uint8_t>& name) override;
     bool set_exit(surelink::Datagrams& datagrams);
     void review_routes(surelink::Duration delay); // at the least, after the last review
     void on_netlink();
@@ -220,6 +233,7 @@ class SurelinkSocket : public surelink::BaseElement,
     void hand_over();
     bool receive();
     void deliver(const surelink::Received& received);
+    void note_overflow(uint32_t datagrams);
     uint8_t name_local(const surelink::Address& address);
 
     surelink::UdpSettings settings_;
@@ -230,7 +244,8 @@ class SurelinkSocket : public surelink::BaseElement,
 
     std::shared_ptr<surelink::SenderThread> sender_;
     std::shared_ptr<surelink::UdpChannel> channel_;
-    surelink::Descriptor watched_; // a duplicate, since two graphs cannot select one descriptor
+    // Duplicates, since two graphs cannot select one descriptor.
+    std::array<surelink::Descriptor, 2> watched_;
     Task task_{this};
     std::vector<Local> locals_; // that were called; Endpoint::local counts them from 1
     std::vector<Exit> exits_;   // that are configured; it counts them from 128
@@ -243,6 +258,7 @@ class SurelinkSocket : public surelink::BaseElement,
 
     std::string timing_lacks_;
     uint8_t overflow_marks_ = 0;
+    surelink::Time first_overflow_, last_overflow_; // of those that follow closely on each other
     uint64_t received_bytes_ = 0;
     surelink::Endpoint last_source_;
     std::optional<surelink::Time> last_received_;

@@ -12,7 +12,7 @@ using namespace surelink;
 
 namespace {
 
-constexpr size_t kFirstExit = 128;
+constexpr size_t kFirstExit = 128, kMaxSpares = 64;
 constexpr Duration kLookUpDevicesEvery = 1s; // a modem's comes and goes
 
 // A LAN host can cause netlink messages, so the work for one must not hold up a slot.
@@ -34,8 +34,9 @@ uint8_t SurelinkSocket::name_exit(const std::string& device,
 
 // An annotation has no room for a second address. Beyond 127 of them, the kernel picks the source.
 uint8_t SurelinkSocket::name_local(const Address& address) {
-    auto found = std::find_if(locals_.begin(), locals_.end(),
-                              [&](const Local& local) { return local.address == address; });
+    auto found = std::find_if(locals_.begin(), locals_.end(), [&](const Local& local) {
+        return !local.spare && local.address == address;
+    });
     if (found == locals_.end() && locals_.size() + 1 < kFirstExit)
         found = locals_.insert(found, {address});
     if (found == locals_.end())
@@ -49,12 +50,13 @@ uint8_t SurelinkSocket::name_local(const Address& address) {
 
 bool SurelinkSocket::set_exit(Datagrams& datagrams) {
     const size_t name = datagrams.to.local;
-    if (name != 0 && name <= locals_.size() && !locals_[name - 1].gone &&
-        locals_[name - 1].address.is_v4() == datagrams.to.address.is_v4())
-        datagrams.from = locals_[name - 1].address;
-    if (name < kFirstExit || name - kFirstExit >= exits_.size())
+    Local* local = name != 0 && name <= locals_.size() ? &locals_[name - 1] : nullptr;
+    const bool spare = local && local->spare;
+    if (local && !spare && !local->gone && local->address.is_v4() == datagrams.to.address.is_v4())
+        datagrams.from = local->address;
+    if (!spare && (name < kFirstExit || name - kFirstExit >= exits_.size()))
         return true;
-    Exit& exit = exits_[name - kFirstExit];
+    Exit& exit = spare ? *local->spare : exits_[name - kFirstExit];
     datagrams.from = exit.address;
     if (exit.device.empty())
         return true;
@@ -72,6 +74,32 @@ std::optional<Address> SurelinkSocket::source_for(const Endpoint& to) {
         return std::nullopt;
     return host_routes::source_for(to, way.from ? way.from : settings_.address, way.device,
                                    settings_.mark);
+}
+
+std::optional<size_t> SurelinkSocket::mtu_for(const Endpoint& to) {
+    Datagrams way;
+    way.to = to;
+    if (!set_exit(way))
+        return std::nullopt;
+    return host_routes::device_mtu(to, way.from ? way.from : settings_.address, way.device,
+                                   settings_.mark);
+}
+
+void SurelinkSocket::open_port(uint8_t exit, std::shared_ptr<const uint8_t>& name) {
+    const auto is_spare = [](const Local& local) { return local.spare.has_value(); };
+    auto found = std::find_if(locals_.begin(), locals_.end(), [&](const Local& local) {
+        return local.spare && local.user.lock() == name; // without a name, one that is free
+    });
+    if (found == locals_.end() && locals_.size() + 1 < kFirstExit &&
+        size_t(std::count_if(locals_.begin(), locals_.end(), is_spare)) < kMaxSpares)
+        found = locals_.emplace(found);
+    if (found == locals_.end())
+        return;
+    found->spare = exit ? exits_[exit - kFirstExit] : Exit();
+    Datagrams way;
+    way.to.local = found - locals_.begin() + 1;
+    if (set_exit(way) && channel_->open_spare(way.to.local, way.device) && found->user.expired())
+        found->user = name = std::make_shared<uint8_t>(way.to.local);
 }
 
 void SurelinkSocket::review_routes(Duration delay) {
@@ -95,11 +123,15 @@ void SurelinkSocket::on_deadline(Time now) {
         review_again_ = false;
         for (Exit& exit : exits_)
             exit.looked_up = {};
+        for (Local& local : locals_)
+            if (local.spare)
+                local.spare->looked_up = {};
     }
     const size_t all = locals_.size() + watchers_.size();
     for (size_t i = 0; i < kReviewsAtOnce && next_review_ < all; ++i, ++next_review_) {
         if (next_review_ < locals_.size())
-            locals_[next_review_].gone = !host_routes::is_local(locals_[next_review_].address);
+            locals_[next_review_].gone = !locals_[next_review_].spare &&
+                                         !host_routes::is_local(locals_[next_review_].address);
         else
             watchers_[next_review_ - locals_.size()]();
     }

@@ -5,38 +5,20 @@
 #include <cerrno>
 #include <netinet/in.h>
 #include <netinet/udp.h>
-#include <sys/socket.h>
+#include <sys/epoll.h>
 
 namespace surelink {
 namespace {
 
-constexpr int kHopLimit = 64;
-constexpr int kSocketBuffer = 8 << 20; // 20 ms at 3 Gbit/s
-constexpr size_t kSendBatch = 64, kReceiveBatch = 32;
-constexpr size_t kReceiveBuffer = 65536;
+constexpr size_t kSendBatch = 64;
+constexpr int kOthersAtOnce = 8;
+constexpr Duration kIdleAfter = 60s, kRetryOpeningAfter = 1s;
 constexpr uint32_t kMaxSegments = 64, kMaxSegmentedBytes = 65000; // the kernel's limits
 
 // Below this many cells in a slot, segmentation offload saves little; and with it, a capture on the
 // sending host shows the slot as one packet. A train uses it all the same.
 constexpr uint32_t kSegmentFrom = 16;
 constexpr Duration kRetrySegmentingAfter = 30s; // the route may have changed
-
-bool set_option(const Descriptor& socket, int level, int option, int value) {
-    return setsockopt(socket.get(), level, option, &value, sizeof value) == 0;
-}
-
-struct ControlBuffer {
-    alignas(cmsghdr) uint8_t bytes[192];
-    size_t used = 0;
-
-    template <class T>
-    void add(int level, int type, const T& value) {
-        const cmsghdr header{CMSG_LEN(sizeof value), level, type};
-        std::memcpy(bytes + used, &header, sizeof header);
-        std::memcpy(bytes + used + CMSG_LEN(0), &value, sizeof value);
-        used += CMSG_SPACE(sizeof value);
-    }
-};
 
 void add_origin(ControlBuffer& control, const Datagrams& datagrams, bool ipv6) {
     const Address any = datagrams.to.address.is_v4() ? address_of(in_addr{}) : Address();
@@ -52,80 +34,31 @@ void add_origin(ControlBuffer& control, const Datagrams& datagrams, bool ipv6) {
     }
 }
 
-template <class T>
-T value_of(cmsghdr* header) {
-    T value;
-    std::memcpy(&value, CMSG_DATA(header), sizeof value);
-    return value;
-}
-
-Duration to_duration(const timespec& time) {
-    return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
-}
-
 } // namespace
 
 std::shared_ptr<UdpChannel> UdpChannel::open(const UdpSettings& settings, std::string& error) {
     auto self = std::make_shared<UdpChannel>();
-    const auto fail = [&](const std::string& what) {
-        error = what + ": " + strerror(errno);
+    if (!(error = self->main_.open(settings)).empty() || !self->apply(settings, error))
         return nullptr;
-    };
-    constexpr int kType = SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
-    Descriptor& socket = self->socket_ = Descriptor(::socket(AF_INET6, kType, 0));
-    if (!(self->ipv6_ = bool(socket)))
-        socket = Descriptor(::socket(AF_INET, kType, 0));
-    if (!socket)
-        return fail("cannot create a UDP socket");
-
-    // "Probe" sets DF, makes the IPv4 ID zero, and ignores what ICMP says about the path's MTU.
-    bool ok = set_option(socket, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_PROBE) &&
-              set_option(socket, IPPROTO_IP, IP_TTL, kHopLimit);
-    if (self->ipv6_)
-        ok = ok && set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0) &&
-             set_option(socket, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_PROBE) &&
-             set_option(socket, IPPROTO_IPV6, IPV6_DONTFRAG, 1) &&
-             set_option(socket, IPPROTO_IPV6, IPV6_UNICAST_HOPS, kHopLimit) &&
-             set_option(socket, IPPROTO_IPV6, IPV6_AUTOFLOWLABEL, 0) &&
-             set_option(socket, IPPROTO_IPV6, IPV6_RECVPKTINFO, 1);
-    else
-        ok = ok && set_option(socket, IPPROTO_IP, IP_PKTINFO, 1);
-    if (!ok)
-        return fail("cannot fix the outer headers");
-
-    // We can do without any of these.
-    set_option(socket, SOL_SOCKET, SO_TIMESTAMPNS, 1);
-    set_option(socket, SOL_SOCKET, SO_RXQ_OVFL, 1);
-    set_option(socket, IPPROTO_IP, IP_RECVTOS, 1);
-    set_option(socket, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
-    if (!set_option(socket, SOL_SOCKET, SO_RCVBUFFORCE, kSocketBuffer))
-        set_option(socket, SOL_SOCKET, SO_RCVBUF, kSocketBuffer);
-    if (!set_option(socket, SOL_SOCKET, SO_SNDBUFFORCE, kSocketBuffer))
-        set_option(socket, SOL_SOCKET, SO_SNDBUF, kSocketBuffer);
-    if (!self->apply(settings, error))
+    if (!(self->others_ = Descriptor(epoll_create1(EPOLL_CLOEXEC)))) {
+        error = strerror(errno);
         return nullptr;
-
-    SocketAddress local{};
-    const Address any = self->ipv6_ ? Address() : address_of(in_addr{});
-    socklen_t length =
-        to_socket_address({settings.address.value_or(any), settings.port}, self->ipv6_, local);
-    if (bind(socket.get(), &local.any, length) < 0 ||
-        getsockname(socket.get(), &local.any, &length) < 0)
-        return fail("cannot listen on UDP port " + std::to_string(settings.port));
-    self->port_ = to_endpoint(local).port;
-    self->buffers_.reset(new uint8_t[kReceiveBatch * kReceiveBuffer]);
+    }
+    self->shared_ = self->main_.share_port();
+    self->buffers_.reset(new uint8_t[UdpSocket::kBatch * UdpSocket::kLargest]);
     return self;
 }
 
 bool UdpChannel::apply(const UdpSettings& settings, std::string& error) {
-    if (settings.mark != mark_ && !set_option(socket_, SOL_SOCKET, SO_MARK, settings.mark)) {
-        error = std::string("cannot set the firewall mark: ") + strerror(errno);
+    if (!(error = main_.apply(settings)).empty())
         return false;
-    }
-    mark_ = settings.mark;
-    // A kernel that lacks the option would ignore the request, and send one huge datagram.
-    segmenting_ = can_segment_ = settings.offload && set_option(socket_, SOL_UDP, UDP_SEGMENT, 0);
-    coalescing_ = set_option(socket_, SOL_UDP, UDP_GRO, settings.offload) && settings.offload;
+    for (auto& entry : ways_)
+        entry.second->socket.apply(settings);
+    for (auto& entry : spares_)
+        entry.second.apply(settings);
+    settings_ = settings;
+    settings_.port = port();
+    segmenting_ = can_segment_ = main_.can_segment();
     return true;
 }
 
@@ -160,7 +93,7 @@ void UdpChannel::send(const Datagrams& datagrams, Duration now) {
 uint32_t UdpChannel::send_some(const Datagrams& datagrams, uint32_t first, uint32_t per_message,
                                int& error) {
     SocketAddress to{};
-    const socklen_t to_length = to_socket_address(datagrams.to, ipv6_, to);
+    const socklen_t to_length = to_socket_address(datagrams.to, main_.is_ipv6(), to);
     ControlBuffer control{};
     if (per_message > 1)
         control.add(SOL_UDP, UDP_SEGMENT, static_cast<uint16_t>(datagrams.size));
@@ -169,7 +102,7 @@ uint32_t UdpChannel::send_some(const Datagrams& datagrams, uint32_t first, uint3
     else if (datagrams.ecn)
         control.add(IPPROTO_IPV6, IPV6_TCLASS, int{datagrams.ecn});
     if (datagrams.from || datagrams.device)
-        add_origin(control, datagrams, ipv6_);
+        add_origin(control, datagrams, main_.is_ipv6());
 
     mmsghdr messages[kSendBatch];
     iovec vectors[kSendBatch];
@@ -179,7 +112,8 @@ uint32_t UdpChannel::send_some(const Datagrams& datagrams, uint32_t first, uint3
                       size_t{std::min(per_message, datagrams.count - at)} * datagrams.size};
         messages[n] = {{&to, to_length, &vectors[n], 1, control.bytes, control.used, 0}, 0};
     }
-    const int accepted = sendmmsg(socket_.get(), messages, n, 0);
+    const int socket = datagrams.socket < 0 ? descriptor() : datagrams.socket;
+    const int accepted = sendmmsg(socket, messages, n, 0);
     if (accepted > 0)
         return std::min(accepted * per_message, datagrams.count - first);
     error = errno;
@@ -187,64 +121,68 @@ uint32_t UdpChannel::send_some(const Datagrams& datagrams, uint32_t first, uint3
 }
 
 bool UdpChannel::receive(const std::function<void(const Received&)>& deliver) {
-    mmsghdr messages[kReceiveBatch];
-    iovec vectors[kReceiveBatch];
-    SocketAddress sources[kReceiveBatch];
-    ControlBuffer controls[kReceiveBatch];
-    for (size_t i = 0; i < kReceiveBatch; ++i) {
-        vectors[i] = {&buffers_[i * kReceiveBuffer], kReceiveBuffer};
-        messages[i] = {{&sources[i], sizeof sources[i], &vectors[i], 1, controls[i].bytes,
-                        sizeof controls[i].bytes, 0},
-                       0};
-    }
-    const int count = recvmmsg(socket_.get(), messages, kReceiveBatch, 0, nullptr);
-    // Read side by side, so that however long we took, it does not show in the arrival times.
-    timespec wall{}, monotonic{};
-    clock_gettime(CLOCK_REALTIME, &wall);
-    clock_gettime(CLOCK_MONOTONIC, &monotonic);
+    bool more = main_.receive(buffers_.get(), deliver);
+    epoll_event ready[kOthersAtOnce];
+    const int count = has_others_ ? epoll_wait(others_.get(), ready, kOthersAtOnce, 0) : 0;
+    for (int i = 0; i < count; ++i)
+        more |= static_cast<UdpSocket*>(ready[i].data.ptr)->receive(buffers_.get(), deliver);
+    return more || count == kOthersAtOnce;
+}
 
-    for (int i = 0; i < count; ++i) {
-        msghdr& message = messages[i].msg_hdr;
-        Received received;
-        received.source = to_endpoint(sources[i]);
-        received.time = to_duration(monotonic);
-        size_t segment = kReceiveBuffer;
-        for (cmsghdr* c = CMSG_FIRSTHDR(&message); c; c = CMSG_NXTHDR(&message, c)) {
-            const auto is = [c](int level, int type) {
-                return c->cmsg_level == level && c->cmsg_type == type;
-            };
-            if (is(SOL_UDP, UDP_GRO)) {
-                segment = std::max(value_of<int>(c), 1);
-            } else if (is(SOL_SOCKET, SO_TIMESTAMPNS)) {
-                // The stamp is from the wall clock, which may just have been set.
-                const Duration age = to_duration(wall) - to_duration(value_of<timespec>(c));
-                received.time -= age > 0s && age < 1s ? age : 0s;
-            } else if (is(SOL_SOCKET, SO_RXQ_OVFL)) {
-                const auto total = value_of<uint32_t>(c);
-                received.overflows = total - std::exchange(overflows_, total);
-            } else if (is(IPPROTO_IP, IP_TOS)) {
-                received.ecn = value_of<uint8_t>(c) & 3;
-            } else if (is(IPPROTO_IPV6, IPV6_TCLASS)) {
-                received.ecn = value_of<int>(c) & 3;
-            } else if (is(IPPROTO_IPV6, IPV6_PKTINFO)) {
-                const auto info = value_of<in6_pktinfo>(c);
-                received.local = Address::v6(info.ipi6_addr.s6_addr);
-                received.device = static_cast<int>(info.ipi6_ifindex);
-            } else if (is(IPPROTO_IP, IP_PKTINFO)) {
-                const auto info = value_of<in_pktinfo>(c);
-                received.local = address_of(info.ipi_spec_dst);
-                received.device = info.ipi_ifindex;
-            }
-        }
-        ByteView rest(&buffers_[i * kReceiveBuffer], messages[i].msg_len);
-        do {
-            received.datagram = rest.first(segment);
-            deliver(received);
-            rest = rest.from(segment);
-            received.overflows = 0;
-        } while (!rest.empty());
-    }
-    return count == kReceiveBatch;
+void UdpChannel::listen_to(UdpSocket& socket) {
+    epoll_event event{EPOLLIN, {&socket}};
+    has_others_ |= epoll_ctl(others_.get(), EPOLL_CTL_ADD, socket.descriptor(), &event) == 0;
+}
+
+bool UdpChannel::open_spare(uint8_t name, int device) {
+    UdpSettings any_port = settings_;
+    any_port.port = 0;
+    UdpSocket& spare = spares_[name];
+    spare.name = name;
+    if (spare.open(any_port, device).empty())
+        listen_to(spare);
+    else if (spare.descriptor() < 0)
+        spares_.erase(name);
+    return has_spare(name);
+}
+
+int UdpChannel::socket_for(const Datagrams& datagrams, bool lasting, Duration now) {
+    if (const auto spare = spares_.find(datagrams.to.local); spare != spares_.end())
+        return spare->second.descriptor();
+    // Given a source address too, IPv6 takes the device as a hint, unless the socket is bound to it.
+    // Such a socket also gets what arrives there, so a device has only one.
+    const bool bound = datagrams.device && datagrams.from && !datagrams.to.address.is_v4();
+    const WayName name = bound
+                             ? WayName({}, {}, datagrams.device)
+                             : WayName(datagrams.to.address.bytes,
+                                       datagrams.from.value_or(Address()).bytes, datagrams.device);
+    const auto found = ways_.find(name);
+    Way* way = found != ways_.end() ? found->second.get()
+               : lasting || bound   ? open_way(name, bound ? datagrams.device : 0, now)
+                                    : nullptr;
+    if (!way)
+        return -1;
+    way->last_used = now;
+    return way->socket.descriptor();
+}
+
+UdpChannel::Way* UdpChannel::open_way(const WayName& name, int bound_to, Duration now) {
+    if (!shared_ || now < retry_opening_)
+        return nullptr;
+    retry_opening_ = now + kRetryOpeningAfter;
+    const auto idle = std::find_if(ways_.begin(), ways_.end(), [now](const auto& entry) {
+        return now - entry.second->last_used > kIdleAfter;
+    });
+    if (idle == ways_.end() && ways_.size() == kMaxWays)
+        return nullptr;
+    auto fresh = idle == ways_.end() ? std::make_unique<Way>() : nullptr;
+    Way* way = fresh ? fresh.get() : idle->second.get();
+    if (!way->socket.open(settings_, bound_to, true).empty())
+        return nullptr;
+    bound_to ? listen_to(way->socket) : way->socket.refuse_input();
+    ways_[name] = fresh ? std::move(fresh) : std::move(ways_.extract(idle).mapped());
+    retry_opening_ = now;
+    return way;
 }
 
 } // namespace surelink

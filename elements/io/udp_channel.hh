@@ -1,68 +1,74 @@
-// A UDP socket for both IP versions, whose outer headers are fixed, and which no error closes.
+// A UDP port, as a way to and from the WAN.
+//
+// What a socket has sent counts against its buffer until the device has taken it. So each way out
+// has a socket of its own on the port, and a device that hangs stops no other way.
 #pragma once
 
+#include "elements/io/udp_socket.hh"
 #include "elements/runtime/channel.hh"
-#include "elements/runtime/descriptor.hh"
 
 #include <atomic>
-#include <functional>
+#include <map>
 #include <memory>
-#include <string>
 
 namespace surelink {
 
-struct UdpSettings {
-    std::optional<Address> address; // none for all
-    uint16_t port = 0;              // zero for any
-    uint32_t mark = 0;
-    bool offload = true;
-};
-
-struct Received {
-    ByteView datagram;
-    Endpoint source;
-    Address local;
-    int device = 0;
-    uint8_t ecn = 0;
-    uint32_t overflows = 0; // datagrams that the kernel had no room for just before this one
-    Duration time{};        // when the kernel received it, on the monotonic clock
-};
-
 class UdpChannel : public Channel {
   public:
+    static constexpr size_t kMaxWays = 256; // further ones share a socket
+
     // Null, with the reason in `error`, if the socket cannot be made.
     static std::shared_ptr<UdpChannel> open(const UdpSettings& settings, std::string& error);
 
     // Changes what can be changed on an open socket.
     bool apply(const UdpSettings& settings, std::string& error);
 
-    int descriptor() const { return socket_.get(); }
-    uint16_t port() const { return port_; }
+    int descriptor() const { return main_.descriptor(); }
+    int other_descriptor() const { return others_.get(); } // readable if another socket is
+    uint16_t port() const { return main_.port(); }
     bool segments() const { return segmenting_; }
-    bool coalesces() const { return coalescing_; }
+    bool coalesces() const { return main_.coalesces(); }
 
     void send(const Datagrams& datagrams, Duration now) override;
     uint32_t longest_train(uint32_t size) const override;
 
-    // For the graph. Reads one batch, and returns whether more may be waiting.
+    // The rest is for the graph. Reads one batch, and returns whether more may be waiting.
     bool receive(const std::function<void(const Received&)>& deliver);
+
+    // The value for Datagrams::socket. Only a way that is `lasting` gets a new one.
+    int socket_for(const Datagrams& datagrams, bool lasting, Duration now);
+    // From now on, what is sent with that Endpoint::local has a new source port.
+    bool open_spare(uint8_t name, int device);
+    bool has_spare(uint8_t name) const { return spares_.count(name) != 0; }
 
     std::atomic<uint64_t> sent{0}, sent_bytes{0}, unsent{0};
     std::atomic<int> last_error{0};
 
   private:
+    using Place = std::array<uint8_t, 16>;
+    using WayName = std::tuple<Place, Place, int>; // to, from and the device
+    struct Way {
+        UdpSocket socket;
+        Duration last_used{};
+    };
+
     uint32_t send_some(const Datagrams& datagrams, uint32_t first, uint32_t per_message,
                        int& error);
+    Way* open_way(const WayName& name, int bound_to, Duration now);
+    void listen_to(UdpSocket& socket);
 
-    Descriptor socket_;
-    bool ipv6_ = true;
-    uint16_t port_ = 0;
-    uint32_t mark_ = 0;
-    bool coalescing_ = false;
+    UdpSettings settings_;
+    UdpSocket main_;
+    // No descriptor of these is closed before the channel is, since datagrams may wait for it.
+    std::map<WayName, std::unique_ptr<Way>> ways_;
+    std::map<uint8_t, UdpSocket> spares_;
+    Descriptor others_; // an epoll set of those that receive
+    bool shared_ = false, has_others_ = false;
+    Duration retry_opening_{};
+
     std::atomic<bool> can_segment_{false}, segmenting_{false};
     Duration retry_segmenting_{};
     std::unique_ptr<uint8_t[]> buffers_;
-    uint32_t overflows_ = 0;
 };
 
 } // namespace surelink

@@ -60,8 +60,10 @@ int DataCap::initialize(ErrorHandler* errh) {
     if (const std::string problem = file_.open(to_std(path_), usage_); !problem.empty())
         return errh->error("FILE %s: %s", path_.c_str(), problem.c_str());
     if (usage_.until == 0 && !Clock::simulated() && !hotswap_element())
-        click_chatter("%s: %s is new, so the count starts at zero", name().c_str(), path_.c_str());
+        click_chatter("%s: %s is %s, so the count starts at zero", name().c_str(), path_.c_str(),
+                      file_.was_damaged() ? "damaged" : "new");
     review(wall_time(clock().origin()));
+    short_until_ = file_.was_damaged() ? usage_.until : 0;
     count_ = 0;
     if (attach(errh) < 0)
         return -1;
@@ -79,6 +81,7 @@ void DataCap::take_state(Element* old, ErrorHandler*) {
     owns_file_ = true;
     std::swap(file_, before->file_);
     usage_ = before->usage_;
+    short_until_ = before->short_until_;
     month_ = {};
     review(wall_time(clock().origin()));
     publish(clock().origin());
@@ -176,6 +179,7 @@ void DataCap::add_handlers() {
     expose("send_rate", [this] { return send_rate_; });
     expose("receive_rate", [this] { return receive_rate_; });
     expose("state", [this] { return state(); });
+    expose("count_lost", [this] { return short_until_ == usage_.until; });
     expose("file_error", [this] { return file_.error() ? strerror(file_.error()) : ""; });
 }
 

@@ -78,6 +78,10 @@ C<free>; C<slowed> while the limit is below RATE; C<least> at MIN_RATE; C<over> 
 
 Why the last write of FILE failed. Empty if it worked.
 
+=h count_lost read-only
+
+Whether FILE was empty or cut short at the start, so that this month's count began again at zero.
+
 =h paths read-only
 
 The SlotSchedulers.
@@ -124,7 +128,8 @@ class DataCap : public surelink::Limiter {
 
     surelink::Month month_;
     surelink::Usage usage_, saved_;
-    uint64_t metered_ = 0; // what the paths' meters said when last counted
+    std::time_t short_until_ = 0; // the end of a month whose count was lost
+    uint64_t metered_ = 0;        // what the paths' meters said when last counted
     surelink::UsageFile file_;
     bool owns_file_ = false; // a graph that never ran, or has been replaced, leaves it alone
 

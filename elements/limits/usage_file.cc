@@ -2,6 +2,7 @@
 
 #include "elements/runtime/descriptor.hh"
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <fcntl.h>
@@ -40,25 +41,32 @@ int replace(const std::string& path, const Usage& usage) {
 
 std::string UsageFile::open(const std::string& path, Usage& usage) {
     path_ = path;
-    if (access(folder_of(path).c_str(), W_OK) < 0)
-        return std::string("cannot write in its folder: ") + strerror(errno);
+    error_ = access(folder_of(path).c_str(), W_OK) < 0 ? errno : 0;
+    if (error_ == ENOENT || error_ == ENOTDIR)
+        return std::string("cannot write in its folder: ") + strerror(error_);
     const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
     if (!file && errno == ENOENT)
         return "";
     char buffer[256];
     const ssize_t size = file ? read(file.get(), buffer, sizeof buffer) : -1;
-    if (size < 0)
+    if (size < 0 && errno != EIO)
         return strerror(errno);
-    const std::string text(buffer, size);
+    // A crash can leave a file short, or with zeros for its end.
+    const std::string text(buffer, strnlen(buffer, std::max<ssize_t>(size, 0)));
     std::istringstream words(text.rfind(kHeading, 0) == 0 ? text.substr(strlen(kHeading)) : "");
     std::string until, bytes, more;
     int64_t count = -1;
     bool whole = bool(words >> until >> usage.until >> bytes >> count);
     if (words >> more)
         whole = more == "left" && words >> usage.left_until >> usage.left_bytes && !(words >> more);
-    if (!whole || until != "until" || bytes != "bytes" || count < 0 || usage.until < 0)
+    was_damaged_ = !whole || until != "until" || bytes != "bytes" || count < 0 || usage.until < 0;
+    const size_t start = std::min(text.size(), strlen(kHeading));
+    const auto is_zero = [](char byte) { return byte == 0; };
+    if (text.compare(0, start, kHeading, start) != 0 ||
+        !std::all_of(buffer + text.size(), buffer + std::max<ssize_t>(size, 0), is_zero))
         return "this is no usage file; name another, or delete it to count from zero";
     usage.bytes = count;
+    usage = was_damaged_ ? Usage() : usage;
     return "";
 }
 

@@ -18,8 +18,11 @@ struct Usage {
 
 class UsageFile {
   public:
-    // A missing file is an empty count. Returns what is wrong, or nothing.
+    // A missing file is an empty count, and so is one that a failing disk has damaged. Returns what
+    // is wrong with the path, or nothing: what is wrong with the disk must not stop a gateway.
     std::string open(const std::string& path, Usage& usage);
+
+    bool was_damaged() const { return was_damaged_; }
 
     // Starts a write and returns true, unless the last is still under way.
     bool save(const Usage& usage);
@@ -32,6 +35,7 @@ class UsageFile {
     std::string path_;
     std::future<int> writing_;
     int error_ = 0;
+    bool was_damaged_ = false;
 };
 
 } // namespace surelink

@@ -2,6 +2,8 @@
 
 #include "tcppersist.hh"
 
+#include <cerrno>
+
 CLICK_DECLS
 using namespace surelink;
 
@@ -19,6 +21,7 @@ int TCPPersist::configure(Vector<String>& conf, ErrorHandler* errh) {
             .read("BUFFER", buffer)
             .read("BY_RTT", settings_.by_rtt)
             .read("FLOWS", flows)
+            .read("FILE", file_name_)
             .complete() < 0)
         return -1;
     settings_ = {to_duration(limit), flows, buffer, settings_.by_rtt};
@@ -42,10 +45,29 @@ int TCPPersist::initialize(ErrorHandler* errh) {
         path->sampler.watchers.emplace_back([this] { follow_paths(); });
     measure_at_ = paths_.empty() ? kNever : clock().origin() + kRttSettles;
     clock().add(this);
+    return same_class<TCPPersist>(hotswap_element()) ? 0 : open_file(errh);
+}
+
+int TCPPersist::open_file(ErrorHandler* errh) {
+    if (file_name_.empty())
+        return 0;
+    auto left = file_.open(to_std(file_name_), settings_.limit);
+    if (!left)
+        return errh->error("FILE %s: %s", file_name_.c_str(), strerror(errno));
+    if (!left->empty() && !paths_.empty())
+        follow_paths();
+    for (PersistFile::Left& each : *left)
+        table_->restore(each.summary, std::move(each.segments), Clock::now());
+    clock().wake(*this);
     return 0;
 }
 
-void TCPPersist::take_state(Element* old, ErrorHandler*) {
+void TCPPersist::cleanup(CleanupStage) {
+    if (table_)
+        file_.close(*table_);
+}
+
+void TCPPersist::take_state(Element* old, ErrorHandler* errh) {
     TCPPersist* before = inherit<TCPPersist>(old);
     if (!before)
         return;
@@ -53,6 +75,10 @@ void TCPPersist::take_state(Element* old, ErrorHandler*) {
     table_->configure(settings_, *this);
     before->table_->configure(before->settings_, *before);
     measure_at_ = before->measure_at_;
+    if (file_name_ == before->file_name_)
+        std::swap(file_, before->file_);
+    else
+        open_file(errh);
     clock().wake(*this);
 }
 

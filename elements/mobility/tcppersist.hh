@@ -3,13 +3,14 @@
 #include "core/mobility/persist/persistence.hh"
 #include "elements/api/element.hh"
 #include "elements/api/path_stack.hh"
+#include "elements/mobility/persist_file.hh"
 
 CLICK_DECLS
 
 /*
 =c
 
-TCPPersist(LIMIT [, I<keywords> BUFFER, BY_RTT, FLOWS])
+TCPPersist(LIMIT [, I<keywords> BUFFER, BY_RTT, FLOWS, FILE])
 
 =s tcp
 
@@ -39,7 +40,7 @@ After an outage this long, up to 30 days, the connections are reset.
 Bytes, up to 1000000000; default 0. With some, it keeps copies of unacknowledged data. In an outage
 it acknowledges them after each connection's round trip, and takes more up to the connection's equal
 share. Afterwards it delivers them at the pace of half the earlier flight, and resets a connection
-after 8 time-outs in a row. B<What it has acknowledged is lost if the gateway stops.> A connection
+after 8 time-outs in a row. B<Without FILE, what it has acknowledged is lost if the router stops.> A connection
 whose opening it has not seen is held as without a buffer.
 
 =item BY_RTT
@@ -51,6 +52,12 @@ longer than the present one's, once it knows four. Each return of the tunnel cou
 
 The most connections: 1 to 1000000. Default 16384. When that many are known, one that has been idle
 for an hour, or half open for 10 s, gives its place away.
+
+=item FILE
+
+A router that stops leaves the held connections and their data in this file, in the clear, and the next
+one goes on with them. After a kill, or after LIMIT, the next one resets both hosts of each connection
+that was owed data. It is written to as packets pass, so keep it in memory, as under F</run>.
 
 =back
 
@@ -107,6 +114,7 @@ class TCPPersist : public surelink::BaseElement, surelink::Clock::Alarm, surelin
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
     int initialize(ErrorHandler* errh) override;
     void take_state(Element* old, ErrorHandler*) override;
+    void cleanup(CleanupStage) override;
     void add_handlers() override;
 
     void on_push(int port, surelink::PacketPtr packet) override;
@@ -120,13 +128,19 @@ class TCPPersist : public surelink::BaseElement, surelink::Clock::Alarm, surelin
     void to_tunnel(surelink::ByteView packet) override {
         made_.emplace_back(0, surelink::copy_packet(packet));
     }
+    void note_debt(size_t place, const surelink::tcp::Summary* summary) override {
+        file_.note_debt(place, summary);
+    }
 
+    int open_file(ErrorHandler* errh);
     void follow_paths();
     void set_up(bool up);
     void emit();
 
     surelink::tcp::PersistSettings settings_;
     std::unique_ptr<surelink::tcp::Persistence> table_;
+    String file_name_;
+    surelink::PersistFile file_;
     std::vector<surelink::PathStack*> paths_; // those that are measured
     surelink::Time measure_at_ = surelink::kNever;
 

@@ -344,6 +344,7 @@ void StealthSampler::add_handlers() {
     expose("share", [this] { return percent(share_); });
     accept("share",
            [this](const String& text, ErrorHandler* errh) { return set_share(text, errh); });
+    keep_in_swaps();
     expose("current_share", [this] { return percent(state_->prober.share()); });
     expose("state", [this] {
         constexpr const char* kNames[] = {"up", "recovering", "silent"};

@@ -15,9 +15,11 @@ struct Datagrams {
     int device = 0; // its index; zero leaves it to the routes
     uint8_t ecn = 0;
     bool train = false; // they should reach the kernel as one message, however few they are
+    int socket = -1;    // the channel's own choice for this way; it stays open while they wait
 
     bool same_way(const Datagrams& other) const {
-        return to == other.to && from == other.from && device == other.device;
+        return to == other.to && from == other.from && device == other.device &&
+               socket == other.socket;
     }
     bool same_kind(const Datagrams& other) const {
         return same_way(other) && size == other.size && ecn == other.ecn;

@@ -51,6 +51,16 @@ std::optional<Address> PeerRoute::source_for(Endpoint to) const {
     return to.port ? carrier->source_for(to) : std::nullopt;
 }
 
+std::optional<size_t> PeerRoute::mtu_for(Endpoint to) const {
+    to.local = exit ? exit : to.local;
+    return carrier && to.port ? carrier->mtu_for(to) : std::nullopt;
+}
+
+void PeerRoute::start(PathControl& control, Time now) const {
+    if (const auto mtu = mtu_for(control.remote().value_or(Endpoint())))
+        control.sizes.search.set_ceiling(*mtu, now);
+}
+
 bool PeerRoute::note_remote(const Endpoint& remote, bool moved) {
     if (!carrier || (!moved && remote == reviewed_))
         return false;
@@ -62,6 +72,10 @@ void PeerRoute::review(PathControl& control, Time now) {
     const Endpoint to = control.remote().value_or(Endpoint());
     const bool same_remote = std::exchange(reviewed_, to) == to;
     const std::optional<Address> before = std::exchange(source, source_for(to));
+    if (const auto mtu = source ? mtu_for(to) : std::nullopt; mtu && mtu != mtu_)
+        if (!control.inbox.post(now,
+                                [=, &control] { control.sizes.search.set_ceiling(*mtu, now); }))
+            mtu_ = mtu;
     // An end that calls follows its routes, even where the peer began the last handshake.
     const Endpoint unpinned{to.address, to.port};
     const bool pinned = to.local != 0 && control.settings.endpoint && !exit;

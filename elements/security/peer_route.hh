@@ -16,6 +16,8 @@ class PeerRoute {
     void read_file(KeyingSettings& settings) const;
     void follow_file(PathControl& control, Time now); // when `next_read` has come
 
+    void start(PathControl& control, Time now) const; // before the first turn
+
     // Asks the carrier. Only the way to this peer counts, so a change on the LAN's side does not show.
     void review(PathControl& control, Time now);
     // After a turn: whether cells go elsewhere now, so that a review is due.
@@ -29,8 +31,10 @@ class PeerRoute {
 
   private:
     std::optional<Address> source_for(Endpoint to) const;
+    std::optional<size_t> mtu_for(Endpoint to) const;
 
     Endpoint reviewed_;
+    std::optional<size_t> mtu_;
     std::optional<Address> own_choice_; // the source, had the peer not called another address
 };
 

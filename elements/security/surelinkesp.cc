@@ -122,6 +122,8 @@ void SurelinkESP::do_chores(Time now) {
     control_->exchange->work();
     if (!key_log_.flush())
         click_chatter("%s: KEYLOG: %s", name().c_str(), strerror(errno));
+    if (std::exchange(control_->new_port_wanted, false) && route_.carrier)
+        route_.carrier->open_port(route_.exit, control_->spare_port);
     if (std::exchange(review_due_, false))
         route_.review(*control_, now);
 }
@@ -139,7 +141,8 @@ void SurelinkESP::on_deadline(Time now) {
 
 void SurelinkESP::emit(WritablePtr packet, Endpoint to,
                        const std::optional<anno::Departure>& departure, bool by_own_exit) {
-    to.local = route_.exit && by_own_exit ? route_.exit : to.local;
+    const bool by_spare = control_->spare_port && to.local == *control_->spare_port;
+    to.local = route_.exit && by_own_exit && !by_spare ? route_.exit : to.local;
     anno::set_endpoint(*packet, to, anno::kTo);
     anno::set_ecn(*packet, ecn_ && has_shim() ? anno::kEct : 0);
     if (departure)
@@ -234,9 +237,8 @@ void SurelinkESP::open(PacketPtr packet) {
         wire_meter_.add_received(
             with_filler * (opened.sequence - std::exchange(sa->metered, opened.sequence)), arrival);
     }
-    control_->handle_authentic_cell(*sa, arrival, opened.sequence, source, cell->length());
-    if (sa->epoch == 0)
-        sa->epoch = epoch_ = epoch_ % UINT16_MAX + 1;
+    if (!control_->handle_authentic_cell(*sa, arrival, opened.sequence, source, cell->length()))
+        return count_drop(Drop::late);
     if (opened.next_header == kNextHeaderNone)
         return count_drop(Drop::dummy);
 

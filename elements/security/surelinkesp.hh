@@ -39,7 +39,9 @@ SlotScheduler before input 0, in whose slots the messages leave, unless PADDING 
 the C<install_out> and C<install_in> handlers.
 
 With PEER, either end may change its address or port under the same keys. The other follows once the
-new address has answered a challenge, and the old one has stopped sending.
+new address has answered a challenge, and the old one has stopped sending. An end whose calls get no
+answer also tries new source ports. Of two machines with the peer's key, the one that called last is
+served, and the other is refused for as long as the first can be heard.
 
 A message takes the place of a cell, and the WAN can provoke messages. So with a LOSS_WINDOW, or a
 TFCPace after output 1, this end asks the peer to reserve a fixed share of its turns for them. They
@@ -71,7 +73,7 @@ SIZE of a TFCPad.
 =item MIN_PACKET_SIZE
 
 Where the path does not carry PACKET_SIZE, cells shrink to the largest usual MTU that it does carry,
-but not below this. Sizes are found with authenticated probes, which take the place of cells; ICMP
+but not below this. The MTU of the outgoing device is known at once. Other sizes are found with authenticated probes, which take the place of cells; ICMP
 is ignored. PACKET_SIZE or more turns that off, and so do a TFCPad's SIZE, PADDING false and the
 lack of a PEER. Default 576.
 
@@ -160,6 +162,10 @@ answers. Not under a ModeGovernor.
 
 How often the cells have gone to another endpoint without a handshake.
 
+=h rival read-only
+
+From where a second machine with the peer's key last called, and was refused as C<key_in_use>.
+
 =h source read-only
 
 The address from which they leave a SurelinkSocket. Empty while the host has no way to the peer.
@@ -185,7 +191,7 @@ C<fits>, C<searching>, or C<too_narrow> when only packets below MIN_PACKET_SIZE 
 
 =h endpoint read-only
 
-Where cells go now.
+Where cells go now. C<learned> says whether that is other than what ENDPOINT lists.
 
 =h relayed read-only
 
@@ -349,7 +355,6 @@ class SurelinkESP : public surelink::PathElement,
     surelink::Time next_tick_ = surelink::kNever, last_sealed_;
     bool halted_ = false;
 
-    uint16_t epoch_ = 0; // of the newest inbound SA that has had a cell
     uint64_t opened_ = 0;
     surelink::RateMeter receive_meter_;
     surelink::WireMeter wire_meter_; // of this graph alone, for a DataCap

@@ -45,6 +45,7 @@ void SurelinkESP::add_handlers() {
     expose("relayed", [this] { return path().has(Role::relay); });
     expose("padding", [this] { return padding_; });
     expose("endpoint", [this] { return remote().text(); });
+    expose("learned", [this] { return control_->learned(remote()); });
     expose("source", [this] { return route_.source ? route_.source->text() : ""; });
     expose("endpoint_file", [this] { return to_std(route_.file); });
     expose("spi_out", [this] { return outbound() ? outbound()->keys().spi : 0; });
@@ -73,6 +74,7 @@ void SurelinkESP::add_keying_handlers() {
     expose("cell_age", [=] { return age_of(statistics().last_cell); });
     expose("handshake_rtt", [=] { return statistics().round_trip; });
     expose("moves", [=] { return statistics().moves; });
+    expose("rival", [=] { return statistics().rival.text(); });
     const auto expose_hello = [this](const char* name, auto read) {
         expose(name, [this, read] {
             const Hello* hello = control_->peer_hello();

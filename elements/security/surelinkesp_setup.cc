@@ -176,6 +176,7 @@ int SurelinkESP::initialize(ErrorHandler* errh) {
     if (PathElement::initialize(errh) < 0 || check_layers(errh) < 0 || join_clock(errh) < 0 ||
         find_route(errh) < 0)
         return -1;
+    route_.start(*control_, clock().origin());
     if (!installed() && !padding_)
         next_tick_ = clock().origin();
     clock().add(this);
@@ -195,9 +196,9 @@ void SurelinkESP::take_state(Element* old, ErrorHandler*) {
     if (!before)
         return;
     opened_ = before->opened_;
-    epoch_ = before->epoch_;
     before->do_chores(Clock::now());
     std::unique_ptr<PathControl> running = std::move(before->control_);
+    control_->sessions.epoch = running->sessions.epoch; // a TFCUnpad goes on from there
     if (running->exchange->can_replace(*control_->exchange)) {
         running->reconfigure(control_->settings, *this);
         control_ = std::move(running);

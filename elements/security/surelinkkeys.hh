@@ -22,7 +22,7 @@ for each path of each peer. ESP packets go to the output that owns their SPI, un
 messages are screened here and handed to their path, which answers in a slot of its own.
 
 A message from someone who does not know the public key costs one MAC, and gets no reply. An
-initiation whose ephemeral key is among the last 16384 is dropped before any Diffie-Hellman
+initiation that is among the last 16384 accepted or refused is dropped before any Diffie-Hellman
 operation. Beyond 20 initiations a second, the sender must first show that it receives at its source
 address, by returning a cookie; then the limits are 20 a second for a source and 200 in all.
 

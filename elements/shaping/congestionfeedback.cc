@@ -134,6 +134,7 @@ void CongestionFeedback::add_handlers() {
     accept_value<String>("controller", [this](const String& name, ErrorHandler* errh) {
         return refuses(errh) ? -1 : set_controller(to_std(name), errh);
     });
+    keep_in_swaps();
     expose("min_rate", [this] { return min_rate_; });
     accept_value<String>("min_rate", [this](const String& text, ErrorHandler* errh) {
         if (refuses(errh) || !read_rate("min_rate", text, min_rate_, errh))
@@ -141,6 +142,7 @@ void CongestionFeedback::add_handlers() {
         path().feedback.min_rate = min_rate_;
         return 0;
     });
+    keep_in_swaps();
     expose("state", [this] {
         return !has_shim_ ? "unused" : feedback_->has_feedback() ? "following" : "waiting";
     });

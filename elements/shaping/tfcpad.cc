@@ -161,6 +161,7 @@ void TFCPad::add_handlers() {
     accept_value<unsigned>("size", [this](unsigned size, ErrorHandler* errh) {
         return refuses(errh) ? -1 : set_size(size, errh);
     });
+    keep_in_swaps();
     expose("packets", [this] { return packets_; });
     expose("data_bytes", [this] { return data_bytes_; });
     expose("pad_bytes", [this] { return pad_bytes_; });

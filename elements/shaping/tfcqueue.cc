@@ -115,6 +115,7 @@ void TFCQueue::add_time_handlers(const char* name, Duration& (*field)(QueueSetti
         field(settings) = to_duration(time);
         return change(settings, errh);
     });
+    keep_in_swaps();
 }
 
 void TFCQueue::on_push(int, PacketPtr packet) {
@@ -197,6 +198,7 @@ void TFCQueue::add_handlers() {
         settings.capacity = capacity;
         return change(settings, errh);
     });
+    keep_in_swaps();
     expose("length", [this] { return queue_->packets(); });
     expose("bytes", [this] { return queue_->bytes(); });
     expose("limit", [this] { return queue_->limit(); });

@@ -138,10 +138,12 @@ void TFCUnpad::add_handlers() {
     accept_value<unsigned>("window", [this](unsigned window, ErrorHandler* errh) {
         return set_limits(window, timeout_, errh);
     });
+    keep_in_swaps();
     expose("timeout", [this] { return timeout_; });
     accept_value<Timestamp>("timeout", [this](const Timestamp& time, ErrorHandler* errh) {
         return set_limits(window_, to_duration(time), errh);
     });
+    keep_in_swaps();
     expose("packets", [this] { return packets_; });
     expose("data_bytes", [this] { return data_bytes_; });
     expose("lost", [this] { return lost() - lost_at_reset_; });

@@ -56,7 +56,9 @@ def render(config: Config, bare_device: bool = False) -> str:
         lines.append("")
         paths = {f"{peer_name(peer)}_{number}": path for number, path in enumerate(peer.paths)}
         relay = _relay_name(peer.public_key) if peer.public_key in relays else None
-        stages, onward, back = _stages(peer, port)
+        stages, onward, back = _stages(
+            peer, port, runtime.folder(config.name) if bare_device else None
+        )
         lines += stages
         for number, (name, path) in enumerate(paths.items()):
             wan = _relay_name(path.via) if path.via else "socket"
@@ -93,8 +95,9 @@ def endpoint_file(path_name: str) -> str:
     return f"{path_name}.endpoints"
 
 
-def _stages(peer: Peer, port: int) -> tuple[list[str], str, str]:
-    """Between the route and the paths: their lines, their way out, and their way in."""
+def _stages(peer: Peer, port: int, folder: Path | None) -> tuple[list[str], str, str]:
+    """Between the route and the paths: their lines, their way out, and their way in. What
+    has to outlast a running gateway's `folder` lies beside it."""
     lines, onward, back = [], f"route[{port}]", f"[{port}]route"
     if persist := peer.persist:
         name = f"{peer_name(peer)}_persist"
@@ -105,6 +108,7 @@ def _stages(peer: Peer, port: int) -> tuple[list[str], str, str]:
                 BUFFER=persist.buffer or None,
                 BY_RTT=None if persist.by_rtt else "false",
                 FLOWS=persist.flows,
+                FILE=quote(f"{folder}.{name}") if folder and persist.buffer else None,
             ),
             f"{onward} -> [0]{name};",
             f"{name}[1] -> {back};",

@@ -9,6 +9,7 @@ import json
 import socket
 import sys
 import time
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -22,8 +23,8 @@ from surelink.config import values
 from surelink.config.values import Address, Endpoint, Network
 from surelink.host.resolver import RECORDS, SERVER_FILES, servers_in
 
-EVERY, UNTIL_KNOWN, PATIENCE = 60, 2, 1.5  # seconds
-MAX_ENDPOINTS = 8
+EVERY, UNTIL_KNOWN, PATIENCE = 60, 2, 6.0  # seconds; the last is for each server
+MAX_ENDPOINTS, MOST_AT_ONCE = 8, 16
 HOSTS = Path("/etc/hosts")
 BEHIND_STUB = Path("/run/NetworkManager/no-stub-resolv.conf")
 
@@ -65,16 +66,19 @@ def _resolver(job: Job) -> dns.resolver.Resolver:
     if not job.servers and all(str(s).startswith(("127.", "::1")) for s in resolver.nameservers):
         # A stub's own queries have no mark, so a full tunnel would shut them out.
         resolver.nameservers = servers_in([BEHIND_STUB]) or resolver.nameservers
-    resolver.timeout, resolver.lifetime = PATIENCE / 3, PATIENCE
+    resolver.timeout, resolver.lifetime = PATIENCE, PATIENCE * len(resolver.nameservers)
     return resolver
 
 
 def look_up(name: str, job: Job) -> list[Address]:
     """IPv4 first. Raises DNSException or OSError if there is no answer at all."""
     found, failure = _from_hosts(name), None
-    for kind in () if found else ("A", "AAAA"):
+    with ThreadPoolExecutor() as pool:
+        kinds = () if found else ("A", "AAAA")
+        queries = [pool.submit(_resolver(job).resolve, name, kind, search=False) for kind in kinds]
+    for query in queries:
         try:
-            answer = _resolver(job).resolve(name, kind, search=False)
+            answer = query.result()
             addresses = sorted(ipaddress.ip_address(record.to_text()) for record in answer)
             found += addresses[: MAX_ENDPOINTS // 2]
         except (dns.exception.DNSException, OSError) as error:
@@ -105,15 +109,22 @@ class Names:
 
     def refresh(self, all_names: bool) -> None:
         """A name that fails keeps its last addresses."""
-        for name in [name for name, known in self._known.items() if all_names or not known]:
-            try:
-                found = [a for a in look_up(name, self._job) if _usable(a, self._job)]
-                self._known[name] = found or self._known[name]
-                news = f"is {', '.join(map(str, found))}"
-                self._say(name, news if found else "has no address that is outside the tunnel")
-            except (dns.exception.DNSException, OSError) as error:
-                self._say(name, f"cannot be looked up ({type(error).__name__}); trying on")
-            self.write()
+        due = [name for name, known in self._known.items() if all_names or not known]
+        with ThreadPoolExecutor(MOST_AT_ONCE) as pool:
+            names = {pool.submit(look_up, name, self._job): name for name in due}
+            for lookup in as_completed(names):
+                self._note(names[lookup], lookup)
+                self.write()
+
+    def _note(self, name: str, lookup: Future[list[Address]]) -> None:
+        try:
+            found = [address for address in lookup.result() if _usable(address, self._job)]
+        except (dns.exception.DNSException, OSError) as error:
+            self._say(name, f"cannot be looked up ({type(error).__name__}); trying on")
+            return
+        self._known[name] = found or self._known[name]
+        news = f"is {', '.join(map(str, found))}"
+        self._say(name, news if found else "has no address that is outside the tunnel")
 
     def write(self) -> None:
         for file, targets in self._targets.items():

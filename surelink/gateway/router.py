@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from ppm.handlers import ControlSocket, HandlerError, RouterError
@@ -72,7 +73,19 @@ class Router:
             raise SurelinkError(f"the driver refuses the new graph: {error}") from None
         self.loads += 1
         self._await_graph(marker)
+        self._undo_standby()
         (self._folder / "next.click").replace(self._folder / "graph.click")
+
+    def _undo_standby(self) -> None:
+        """A swap keeps the rates that the monitor wrote, which the new file may not want."""
+        with (
+            suppress(HandlerError, RouterError),
+            ControlSocket(self._folder / "control", timeout=START_TIMEOUT) as handlers,
+        ):
+            for name in (n for n, kind in handlers.elements().items() if kind == "SlotScheduler"):
+                rate = handlers.read(f"{name}.configured_rate")
+                if handlers.read(f"{name}.rate") != rate:
+                    handlers.write(f"{name}.rate", rate)
 
     def stop(self) -> None:
         if self.process:

@@ -150,6 +150,7 @@ _ISOLATION = """
         iifname != @inside accept
         iifname "lo" accept
         udp dport $port counter name from_lan drop
+        meta l4proto udp socket mark { $marks } counter name from_lan drop
         icmp type redirect counter name from_lan drop
         icmpv6 type { nd-redirect, nd-router-advert } counter name from_lan drop
     }

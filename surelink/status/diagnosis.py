@@ -16,6 +16,7 @@ from surelink.status.host_state import IsolationState
 from surelink.status.snapshot import Drops, PathState, PeerState, Snapshot
 
 RECENT = 10.0  # seconds for which a drop counts as going on
+LASTING_OVERFLOW = 5.0  # seconds
 MISSED_SHARE = 0.05  # of slots, from which a path is degraded
 
 
@@ -266,12 +267,22 @@ def _limit_warnings(limits: limit_states.Limits) -> Iterator[Finding]:
         if cap.until > time.time() + 32 * 86400:
             message = f"DataCap counts until {end}. Set the clock, or else delete UsageFile."
             yield Finding("usage_file", message, Health.DEGRADED)
+        if cap.count_lost:
+            message = f"UsageFile was damaged, so DataCap has counted too little until {end}."
+            yield Finding("usage_file", message, Health.DEGRADED)
         if cap.file_error:
             message = f"UsageFile cannot be written: {cap.file_error}. A restart would lose count."
             yield Finding("usage_file", message, Health.DEGRADED)
 
 
 def _path_warnings(path: PathState) -> Iterator[Finding]:
+    if _recent(path.drops, "key_in_use", 5) and path.drops["key_in_use"].count > 1:
+        yield Finding(
+            "key_in_use",
+            f"Two machines run the same key. The one at {path.endpoint} is served, and the one at "
+            f"{path.rival} is refused. Unless that is a standby, give it a key of its own.",
+            Health.DEGRADED if path.learned else Health.HEALTHY,
+        )
     if path.missed_age is not None and path.missed_age < RECENT:
         share = path.missed_slots / (path.slots + path.missed_slots)
         yield Finding(
@@ -375,6 +386,13 @@ def _gateway_warnings(snapshot: Snapshot) -> Iterator[Finding]:
             "no_route",
             f"Packets for {snapshot.last_no_route} enter the tunnel, but no peer has that address. "
             "If it is behind the peer, add its network to AllowedIPs here.",
+            Health.DEGRADED,
+        )
+    if snapshot.socket.overflowing >= LASTING_OVERFLOW:
+        yield Finding(
+            "overflowing",
+            "Datagrams keep arriving faster than this gateway reads them, so the peers cannot "
+            "measure their paths. Give it more CPU time, set MaxReceiveRate, or look for a flood.",
             Health.DEGRADED,
         )
     if snapshot.socket.timing_lacks:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ppm.handlers import Handlers
+from ppm.handlers import HandlerError, Handlers
 from ppm.units import format_rate
 from surelink.config.limits import format_bytes
 
@@ -39,6 +39,7 @@ class CapState:
     send_rate_bps: int
     receive_rate_bps: int
     file_error: str | None
+    count_lost: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,8 +96,16 @@ def _add(found: Limits, handlers: Handlers, name: str, kind: str, paths: list[in
                 send_rate_bps=whole("send_rate"),
                 receive_rate_bps=whole("receive_rate"),
                 file_error=text("file_error") or None,
+                count_lost=_has_lost_count(handlers, name),
             )
         )
+
+
+def _has_lost_count(handlers: Handlers, name: str) -> bool:
+    try:
+        return handlers.read(f"{name}.count_lost") == "true"
+    except HandlerError:  # it was started before an upgrade
+        return False
 
 
 def date(cap: CapState) -> str:

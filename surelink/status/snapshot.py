@@ -39,6 +39,7 @@ class SocketState:
     offloads: list[str]
     keeps_busy: bool = False
     trains: bool = False
+    overflowing: float = 0  # seconds for which its buffer has kept filling up
 
 
 @dataclass(frozen=True)
@@ -97,6 +98,8 @@ class PathState:
     undefended: bool = False  # one of those two is set, and the peer's cells do not allow it
     slot: float | None = None
     peer_reserve: int | None = None  # it keeps one turn in this many for messages
+    rival: str | None = None  # from where a second machine with the peer's key last called
+    learned: bool = False  # its endpoint is none of those in the file
 
 
 @dataclass(frozen=True)
@@ -229,6 +232,7 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
             jitter=socket.seconds("jitter") or 0,
             offloads=socket.text("offloads").split() + tun.text("offloads").split(),
             keeps_busy=socket.newer("keeps_busy") == "true",
+            overflowing=float(socket.newer("overflowing") or 0),
             trains=socket.newer("trains") != "false" and "gso" in socket.text("offloads"),
         ),
         peers=[
@@ -330,6 +334,8 @@ def _path(parts: dict[str, _Element], share: float, monitor: Report | None) -> P
         responses_received=esp.count("responses_received"),
         moves=int(esp.newer("moves") or 0),
         source=esp.newer("source") or None,
+        rival=esp.newer("rival") or None,
+        learned=esp.newer("learned") == "true",
         named=bool(esp.newer("endpoint_file")),
         peer_expands=bool(int(esp.newer("peer_options") or _EXPANDS) & _EXPANDS),
         key_logging=esp.text("key_logging") == "true",

@@ -111,6 +111,7 @@ struct Pair {
     Duration delay = 10ms;
     std::function<bool(const Datagram&)> lose = [](const Datagram&) { return false; };
     std::vector<Datagram> wire; // all that was sent
+    std::vector<End*> others;   // further machines on the same link
 
     Pair() {
         if (KeyPair(b.private_key).public_key() < KeyPair(a.private_key).public_key())
@@ -129,11 +130,13 @@ struct Pair {
     void inject(const Datagram& datagram) { in_flight_.emplace(now, datagram); }
 
     void run(Duration duration) {
+        std::vector<End*> all{&a, &b};
+        all.insert(all.end(), others.begin(), others.end());
         for (const Time end = now + duration; now < end; now += 500us) {
             for (auto at = in_flight_.begin(); at != in_flight_.end() && at->first <= now;) {
-                End* to = at->second.to == a.address   ? &a
-                          : at->second.to == b.address ? &b
-                                                       : nullptr;
+                End* to = nullptr;
+                for (End* each : all)
+                    to = at->second.to == each->address ? each : to;
                 if (to && at->first + to->busy_for > now) {
                     ++at;
                     continue;
@@ -142,7 +145,7 @@ struct Pair {
                     to->receive(at->second, at->first);
                 at = in_flight_.erase(at);
             }
-            for (End* end : {&a, &b})
+            for (End* end : all)
                 while (std::optional<Datagram> datagram = end->poll(now)) {
                     wire.push_back(*datagram);
                     if (!lose(*datagram))

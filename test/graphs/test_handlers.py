@@ -120,3 +120,32 @@ def test_packets_and_handlers_on_several_threads(click, threaded, tmp_path):
             handlers.read_bytes("a0/sampler.probes")
         wait_for(lambda: total("b{}/unpad.packets", "a{}/queue.drops") == 30000, "every packet")
         assert total("b{}/esp.drops", "b{}/unpad.drops") == 0
+
+
+def test_a_swap_keeps_what_was_written_until_it_is_configured_anew_and_a_paths_own_keys(
+    driver, tmp_path
+):
+    graph = (
+        PRELUDE
+        + """
+        p :: SurelinkPath(RATE {}, PROBES 100%, SELF_KEYED true);
+        Idle -> [0]p[0] -> Queue -> Unqueue -> [1]p[1] -> Discard;"""
+    )
+
+    def swap(rate, marker):
+        handlers.write("hotconfig", graph.format(rate) + f"{marker} :: Idle;")
+        wait_for(lambda: marker in handlers.read("list"), "the swap")
+
+    with router(driver, tmp_path, "r", "-e", graph.format("2Mbps")) as handlers:
+        handlers.write("p/scheduler.rate", "1Mbps")
+        slower = handlers.read("p/scheduler.rate")
+        written = {"queue.capacity": "77", "unpad.window": "9", "feedback.controller": "loss"}
+        for name, value in written.items():
+            handlers.write(f"p/{name}", value)
+        swap("2Mbps", "first")
+        wait_for(lambda: handlers.read("p/scheduler.current_rate") == slower, "the rate")
+        assert handlers.read("p/scheduler.rate") == slower
+        assert "bad_icv" not in handlers.read("p/esp.drop_details")
+        swap("3Mbps, CONGESTION off", "second")
+        assert [handlers.read(f"p/{name}") for name in written] == ["77", "9", "off"]
+        assert handlers.read("p/scheduler.rate") == handlers.read("p/scheduler.configured_rate")

@@ -15,8 +15,9 @@ bool Connection::is_stale(Time now) const {
 }
 
 bool Connection::is_replaced_by(const Segment& segment) const {
-    return segment.has(kSyn) && !segment.has(kAck) && !owes() && (local_.acks || remote_.acks) &&
-           segment.end() != local_.next && segment.end() != remote_.next;
+    return segment.has(kSyn) && !segment.has(kAck) && (!owes() || doomed_) &&
+           (local_.acks || remote_.acks) && segment.end() != local_.next &&
+           segment.end() != remote_.next;
 }
 
 void Connection::note(Host& host, const Segment& segment) {
@@ -83,6 +84,8 @@ void Connection::time_flight(const Segment& segment, Time now) {
 
 bool Connection::handle_local(const Segment& segment, Time now) {
     last_active_ = now;
+    if (doomed_)
+        return refuse(segment, true);
     if (segment.has(kRst))
         return note_reset(segment, true);
     if (!is_believable(segment, true))
@@ -121,6 +124,8 @@ bool Connection::handle_local(const Segment& segment, Time now) {
 
 bool Connection::handle_remote(const Segment& segment, Time now) {
     last_active_ = now;
+    if (doomed_)
+        return refuse(segment, false);
     if (segment.has(kRst))
         return note_reset(segment, false);
     if (!is_believable(segment, false) ||
@@ -215,6 +220,8 @@ void Connection::handle_tunnel(bool up, Time now) {
     if (std::exchange(up_, up) == up || !established())
         return;
     timed_.reset();
+    if (doomed_)
+        return provoke(now);
     if (up)
         return resume(now);
     resending_ = false;

@@ -6,10 +6,34 @@
 
 namespace surelink::tcp {
 
+// What one host has last said.
+struct Host {
+    bool seen = false, acks = false;
+    uint32_t next = 0; // after the highest that it has sent
+    uint32_t ack = 0;
+    uint16_t window = 0;
+    std::optional<uint8_t> scale; // as it offered
+    bool opened = false;          // its SYN was seen
+    std::optional<uint32_t> timestamp, fin;
+};
+
+// A connection without its segments, for another process to go on from.
+struct Summary {
+    ip::Flow flow;
+    Host local, remote;
+    bool plain, gone, zero_window, unheard;
+    std::optional<uint32_t> reset_at, promised;
+    uint32_t echo;
+    Duration rtt;
+    double window;
+};
+
 struct Output {
     virtual ~Output() = default;
     virtual void to_lan(ByteView packet) = 0;
     virtual void to_tunnel(ByteView packet) = 0;
+    // The connection in that place has acknowledged what the far host lacks; or, with null, no longer.
+    virtual void note_debt(size_t /*place*/, const Summary*) {}
 };
 
 class Connection {
@@ -31,6 +55,13 @@ class Connection {
     // Tells the local host, and the far one too if the tunnel is up.
     void reset();
 
+    Summary summary() const;
+    const HeldSegments* segments() const { return doomed_ ? nullptr : &held_; }
+    // For a new one. Without the segments, both hosts have to be reset.
+    void restore(const Summary& summary, std::optional<std::vector<Held>> segments, Time now);
+    bool owes() const { return promised_ && before(remote_.ack, *promised_); }
+    bool is_worth_keeping() const { return established() && (!up_ || owes()); }
+
     const ip::Flow& flow() const { return flow_; }
     bool closed() const { return closed_; }
     bool held() const { return zero_window_; }
@@ -38,17 +69,6 @@ class Connection {
     bool is_replaced_by(const Segment& segment) const; // a new connection on the same ports
 
   private:
-    // What one host has last said.
-    struct Host {
-        bool seen = false, acks = false;
-        uint32_t next = 0; // after the highest that it has sent
-        uint32_t ack = 0;
-        uint16_t window = 0;
-        std::optional<uint8_t> scale; // as it offered
-        bool opened = false;          // its SYN was seen
-        std::optional<uint32_t> timestamp, fin;
-    };
-
     void note(Host& host, const Segment& segment);
     bool note_reset(const Segment& segment, bool local);
     bool is_believable(const Segment& segment, bool local) const;
@@ -60,7 +80,6 @@ class Connection {
     void hold(const Segment& segment, Time now);
     size_t share() const;
     bool can_buffer() const;
-    bool owes() const { return promised_ && before(remote_.ack, *promised_); }
     void promise(Time now);
     void answer();
     void tell_local(uint16_t window);
@@ -74,6 +93,10 @@ class Connection {
     void back_off(Time now);
     Duration timeout() const;
     void schedule();
+
+    // Ending one whose promises an earlier process has taken with it.
+    bool refuse(const Segment& segment, bool local);
+    void provoke(Time now);
 
     ip::Flow flow_;
     Pool& pool_;
@@ -104,6 +127,8 @@ class Connection {
     size_t largest_ = 1;                       // segment
     unsigned timeouts_ = 0, duplicates_ = 0;
     Time next_send_, give_up_at_, deadline_ = kNever;
+
+    bool doomed_ = false, local_refused_ = false, remote_refused_ = false;
 };
 
 } // namespace surelink::tcp

@@ -119,6 +119,8 @@ void Connection::back_off(Time now) {
 }
 
 void Connection::handle_time(Time now) {
+    if (doomed_)
+        return provoke(now);
     if (!up_)
         promise(now);
     if (resending_ && now >= give_up_at_)

@@ -34,6 +34,7 @@ template <class Act>
 void Persistence::with(size_t place, Time now, const Act& act) {
     Connection& connection = *connections_[place];
     const Time deadline = connection.deadline();
+    const bool owed = connection.owes();
     held_ -= connection.held();
     connection.handle_tunnel(up_, now);
     if (!connection.closed())
@@ -44,6 +45,10 @@ void Persistence::with(size_t place, Time now, const Act& act) {
         if (connection.deadline() != kNever)
             deadlines_.emplace(connection.deadline(), place);
     }
+    if (connection.owes() != owed) {
+        const Summary summary = connection.summary();
+        output_->note_debt(place, owed ? nullptr : &summary);
+    }
     if (connection.closed())
         remove(place);
 }
@@ -51,6 +56,8 @@ void Persistence::with(size_t place, Time now, const Act& act) {
 void Persistence::remove(size_t place) {
     const std::unique_ptr<Connection> connection = std::move(connections_[place]);
     held_ -= connection->held();
+    if (connection->owes())
+        output_->note_debt(place, nullptr);
     deadlines_.erase({connection->deadline(), place});
     places_.erase(connection->flow());
     free_.push_back(place);
@@ -90,6 +97,25 @@ std::optional<size_t> Persistence::find_place(const ip::Flow& flow, const Segmen
         ++untracked_;
         return std::nullopt;
     }
+    return add(flow);
+}
+
+void Persistence::restore(const Summary& summary, std::optional<std::vector<Held>> segments,
+                          Time now) {
+    if (places_.size() >= settings_.flows || places_.count(summary.flow))
+        return;
+    const size_t place = add(summary.flow);
+    Connection& connection = *connections_[place];
+    connection.restore(summary, std::move(segments), now);
+    held_ += connection.held();
+    if (connection.deadline() != kNever)
+        deadlines_.emplace(connection.deadline(), place);
+    if (connection.owes())
+        output_->note_debt(place, &summary);
+    next_to_tell_ = 0;
+}
+
+size_t Persistence::add(const ip::Flow& flow) {
     if (free_.empty()) {
         free_.push_back(connections_.size());
         next_to_tell_ += next_to_tell_ == connections_.size();

@@ -32,6 +32,10 @@ class Persistence : private Output {
     // The tunnel's round trip on a network that it has just joined.
     void handle_network(Duration rtt);
 
+    // Takes one over from an earlier process, if there is room.
+    void restore(const Summary& summary, std::optional<std::vector<Held>> segments, Time now);
+    const std::vector<std::unique_ptr<Connection>>& connections() const { return connections_; }
+
     // Each call does a bounded piece of work, so that the flows cannot hold up a slot.
     void handle_time(Time now);
     Time deadline() const;
@@ -50,6 +54,7 @@ class Persistence : private Output {
 
     bool handle(ByteView packet, bool local, Time now);
     std::optional<size_t> find_place(const ip::Flow& flow, const Segment& segment, Time now);
+    size_t add(const ip::Flow& flow);
     template <class Act>
     void with(size_t place, Time now, const Act& act);
     void remove(size_t place);

@@ -26,6 +26,7 @@ def build(network: Network, driver: str) -> tuple[Gateway, Gateway]:
         gateway.peers.append(
             {"PublicKey": other.public_key, "AllowedIPs": f"10.{far}.0.0/24, fd00:{far}::/64"}
             | {"Rate": "4Mbps", "MinRate": "1Mbps", "Persist": "10min", "Compress": "always"}
+            | {"PersistBuffer": "1MB", "PersistByRtt": "false", "DataCap": "100TB"}
             | {"paths": [{"Endpoint": end} for end in ends]}
         )
     return a, b
@@ -44,6 +45,7 @@ class Faults:
         if not self._deck:
             self._deck = [self.loss, self.reordering, self.duplication, self.cut, self.repair]
             self._deck += [self.roaming, self.rekey, self.rekey, self.reload, self.kill]
+            self._deck += [self.damage, self.hung_uplink, self.broken_nat_entry, self.narrowing]
             self._draw.shuffle(self._deck)
         fault = self._deck.pop()
         fault()
@@ -68,6 +70,26 @@ class Faults:
     def repair(self) -> None:
         for router in ROUTERS:
             self._network.shape(router, "gateway_b", loss=0)
+            self._network[router].run("nft", "flush", "ruleset")
+            self._network["gateway_a"].run("tc", "qdisc", "del", "dev", router, "root", check=False)
+
+    def _filter(self, rule: str) -> None:
+        chain = f"chain c {{ type filter hook forward priority 0; {rule}; }}"
+        self._network[self._draw.choice(ROUTERS)].run("nft", f"table ip t {{ {chain}; }}")
+
+    def damage(self) -> None:
+        self._filter("udp length > 200 numgen random mod 4 0 @th,800,32 set 0x12345678")
+
+    def broken_nat_entry(self) -> None:
+        self._filter("iifname gateway_a udp sport 4500 drop")
+
+    def narrowing(self) -> None:
+        self._filter(f"ip length > {self._draw.choice((1380, 1280, 1000))} drop")
+
+    def hung_uplink(self) -> None:
+        stuck = f"root tbf rate 8bit burst 1600 limit {10240 * 1400}".split()
+        device = self._draw.choice(ROUTERS)
+        self._network["gateway_a"].run("tc", "qdisc", "replace", "dev", device, *stuck)
 
     def roaming(self) -> None:
         number, router = self._draw.choice(list(enumerate(ROUTERS)))

@@ -1,0 +1,79 @@
+// One UDP socket for both IP versions, whose outer headers are fixed, and which no error closes.
+#pragma once
+
+#include "core/base/units.hh"
+#include "core/net/address.hh"
+#include "elements/runtime/descriptor.hh"
+
+#include <functional>
+#include <string>
+#include <sys/socket.h>
+
+namespace surelink {
+
+struct UdpSettings {
+    std::optional<Address> address; // none for all
+    uint16_t port = 0;              // zero for any
+    uint32_t mark = 0;
+    bool offload = true;
+};
+
+struct Received {
+    ByteView datagram;
+    Endpoint source; // its `local` is the name of a spare port, or zero
+    Address local;
+    int device = 0;
+    uint8_t ecn = 0;
+    uint32_t overflows = 0; // datagrams that the kernel had no room for just before this one
+    Duration time{};        // when the kernel received it, on the monotonic clock
+    uint32_t damaged = 0;   // datagrams that it dropped with room to spare, as for bad checksums
+};
+
+struct ControlBuffer {
+    alignas(cmsghdr) uint8_t bytes[192];
+    size_t used = 0;
+
+    template <class T>
+    void add(int level, int type, const T& value) {
+        const cmsghdr header{CMSG_LEN(sizeof value), level, type};
+        std::memcpy(bytes + used, &header, sizeof header);
+        std::memcpy(bytes + used + CMSG_LEN(0), &value, sizeof value);
+        used += CMSG_SPACE(sizeof value);
+    }
+};
+
+class UdpSocket {
+  public:
+    static constexpr size_t kBatch = 32, kLargest = 65536;
+
+    // With `joins`, it takes a port that another has shared. Returns what has gone wrong, if anything.
+    // One that was open keeps its descriptor, so another thread may be sending through that.
+    std::string open(const UdpSettings& settings, int device = 0, bool joins = false);
+    bool share_port() const; // with sockets that send from it; this one still receives all
+    void refuse_input() const;
+    std::string apply(const UdpSettings& settings); // those that can change
+
+    int descriptor() const { return descriptor_.get(); }
+    bool is_ipv6() const { return ipv6_; }
+    uint16_t port() const { return port_; }
+    bool can_segment() const { return can_segment_; }
+    bool coalesces() const { return coalescing_; }
+
+    // Reads a batch into kBatch buffers of kLargest bytes, and returns whether more may be waiting.
+    bool receive(uint8_t* buffers, const std::function<void(const Received&)>& deliver);
+
+    uint8_t name = 0; // for Received::source
+
+  private:
+    bool was_full(size_t datagrams, size_t bytes);
+
+    Descriptor descriptor_;
+    UdpSettings settings_;
+    bool ipv6_ = true, can_segment_ = false, coalescing_ = false;
+    uint16_t port_ = 0;
+    size_t room_ = 0; // in its buffer, as the kernel counts
+    uint32_t drops_ = 0;
+    unsigned full_for_ = 0; // batches
+};
+
+} // namespace surelink
