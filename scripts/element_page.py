@@ -11,7 +11,8 @@ HEAD = """# The elements
 <!-- Made by scripts/element_page.py from the headers in elements/. -->
 
 [Composing graphs](composing.md) has their order, ports and annotations. Each keeps its state, keys
-and descriptors in a hot swap, and what was written to a setting that the new graph leaves as it was. With Click, `man TFCPad` shows the same text.
+and descriptors in a hot swap. What was written to a setting stays too, unless the new graph
+configures another value. With Click, `man TFCPad` shows the same text.
 
 | Element | Job |
 |---|---|"""
