@@ -55,6 +55,15 @@ uint32_t KeyedPath::cells_of_notice() const {
     return -old.out->used() % window + (kMaxInnerPacket / data / window + 1) * window;
 }
 
+void KeyedPath::forget_spare_ports() {
+    for (Session* session : {sessions.sending(), sessions.next()})
+        if (session && is_spare(session->remote.local))
+            session->remote.local = 0;
+    if (last_remote && is_spare(last_remote->local))
+        last_remote->local = 0;
+    spare_port = other_spare_port = nullptr;
+}
+
 std::optional<Endpoint> KeyedPath::remote() const {
     if (const Session* session = sessions.sending())
         return session->remote.port ? session->remote : settings.endpoint.value_or(Endpoint());

@@ -107,10 +107,16 @@ class KeyedPath {
     KeyingStatistics statistics;
 
     // A NAT may have a broken entry for the usual source port, which our own retries keep alive. So
-    // calls also try a spare one. Between slots, the owner opens a new one whenever that is wanted,
-    // and gives its name as an Endpoint::local. The name is taken for as long as the pointer lives.
+    // calls also try a spare one. Between slots, the owner opens it anew whenever that is wanted, and
+    // gives its name as an Endpoint::local. A name is taken for as long as its pointer lives. There
+    // are two, so that the one which is opened anew never has cells waiting for it.
     bool new_port_wanted = false;
-    std::shared_ptr<const uint8_t> spare_port;
+    std::shared_ptr<const uint8_t> spare_port, other_spare_port;
+    bool is_spare(uint8_t local) const {
+        return (spare_port && local == *spare_port) ||
+               (other_spare_port && local == *other_spare_port);
+    }
+    void forget_spare_ports();
 
     // These change only in turns.
     Time now, cutoff;

@@ -79,7 +79,7 @@ void NoiseExchange::queue_call(const Call& call, bool is_newest) {
         path.statistics.rival = call.initiation.source;
         return path.observer->on_rejection(Drop::key_in_use);
     }
-    // A call that the WAN has kept back is not the newest, so only a real silence comes to this.
+    // The WAN can save such calls up, but only in a real silence, and until the next handshake.
     if (is_newest && run != 0 && !call.initiation.hello.live)
         path.peer_deaf_at = call.initiation.arrival;
     if (calls_.size() == kMaxCalls) {
@@ -134,12 +134,14 @@ Rejection NoiseExchange::handle_response(Attempt& attempt, ByteView response, Ti
         return Drop::wrong_version;
     if (!hello || hello->spi < kFirstSpi || hello->path != path.settings.path)
         return Drop::bad_handshake;
+    newest_stamp_ = std::max(newest_stamp_, {hello->run, hello->serial});
     const auto complete = [=, session = attempt.session, home = attempt.calls_home] {
         ++path.statistics.responses_received;
         if (home && path.live() && hello->run != 0 && hello->run == peer_run_) {
             path.strayed = false; // it is the same machine, and has chosen its other address
             return;
         }
+        home_tried_ |= home && hello->run == 0;
         path.statistics.round_trip = arrival - session->asked;
         add_keys(session, *keys, *hello);
         attempts_.clear();
@@ -246,13 +248,15 @@ std::optional<NoiseExchange::Target> NoiseExchange::initiation_target(unsigned n
 std::optional<Message> NoiseExchange::poll_initiation() {
     if (std::exchange(was_live_, path.live()) && !path.live()) { // tries at a rekey do not count
         unanswered_ = 0;
+        home_tried_ = false;
         next_attempt_ = std::min(next_attempt_, last_attempt_ + path.retry_interval());
     }
     const bool ready = path.now >= next_attempt_ && prepared_;
     if (!needs_handshake()) {
         unanswered_ = 0;
         // Its address may have passed to a standby, which has the same key and is the one to use.
-        if (!ready || !path.strayed || !path.settings.endpoint || path.now < next_home_call_)
+        if (!ready || !path.strayed || home_tried_ || !path.settings.endpoint ||
+            path.now < next_home_call_)
             return std::nullopt;
         next_home_call_ = path.now + kRetriesPerHomeCall * path.retry_interval();
         return initiate(*path.settings.endpoint, home_calls_++ % kTriesPerTarget, true);
@@ -263,6 +267,9 @@ std::optional<Message> NoiseExchange::poll_initiation() {
     if (path.settings.endpoint && !path.live() && (unanswered_ + 1) % kTriesPerTarget == 0)
         path.new_port_wanted =
             !path.spare_port || initiation_target(unanswered_ + 1).value_or(Target()).by_new_port;
+    if (path.new_port_wanted && path.spare_port && path.last_remote &&
+        path.last_remote->local == *path.spare_port)
+        std::swap(path.spare_port, path.other_spare_port);
     return initiate(target->to, unanswered_++, false);
 }
 

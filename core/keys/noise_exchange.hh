@@ -79,6 +79,7 @@ class NoiseExchange : public KeyExchange, public Admission::Client {
     std::pair<uint64_t, uint32_t> newest_stamp_;
     unsigned home_calls_ = 0;
     Time next_home_call_;
+    bool home_tried_ = false; // since the last silence, with a peer whose runs cannot be told apart
 
     uint64_t run_ = 0, peer_run_ = 0;
     uint32_t serial_ = 0;

@@ -90,6 +90,7 @@ struct Carrier : Layer {
     // Makes `name` the Endpoint::local of a source port that is new, and otherwise like that exit.
     // A carrier that has none leaves it as it is.
     virtual void open_port(uint8_t /*exit*/, std::shared_ptr<const uint8_t>& /*name*/) {}
+    virtual bool is_spare(uint8_t /*name*/) const { return false; }
 };
 
 // The layer at that port of an element, if any. Where it has none, `find_other_layer` may know one.

@@ -185,7 +185,10 @@ void SurelinkSocket::on_push(int, PacketPtr packet) {
     const ByteView bytes = bytes_of(*packet);
     const bool lasting = !is_message(bytes) || (bytes.size() >= kMessageHeader &&
                                                 message_type(bytes) == MessageType::initiation);
-    one.socket = channel_->socket_for(one, lasting, Clock::to_monotonic(Clock::recent()));
+    const auto socket = channel_->socket_for(one, lasting, Clock::to_monotonic(Clock::recent()));
+    if (!socket)
+        return count_drop(Drop::no_device);
+    one.socket = *socket;
     std::optional<anno::Departure> due = anno::departure(*packet);
     // Those of a scheduler that is no PathClock, or that a second tunnel seals, have only a timestamp.
     if (const auto* scheduler = due ? nullptr : clock().filling(anno::time(*packet)))

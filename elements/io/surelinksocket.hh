@@ -33,7 +33,7 @@ the device and the source address for its path. Those elements are told when net
 suggests that the host's addresses or routes have changed.
 
 Each of up to 256 ways out has a socket of its own on the port, with room for 16 MB, so a device that
-stops sending holds up no other. Up to 64 paths whose calls get no answer each get a spare source port.
+stops sending holds up no other. Paths whose calls get no answer take one or two of 64 spare source ports.
 
 Received datagrams leave by the output, with the source-address annotation and the kernel's time of
 arrival. The socket is always read before a slot is filled.
@@ -213,6 +213,7 @@ class SurelinkSocket : public surelink::BaseElement,
     }
     std::optional<size_t> mtu_for(const surelink::Endpoint& to) override;
     void open_port(uint8_t exit, std::shared_ptr<const uint8_t>& name) override;
+    bool is_spare(uint8_t name) const override { return channel_->has_spare(name); }
     bool set_exit(surelink::Datagrams& datagrams);
     void review_routes(surelink::Duration delay); // at the least, after the last review
     void on_netlink();

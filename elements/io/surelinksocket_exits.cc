@@ -86,12 +86,12 @@ std::optional<size_t> SurelinkSocket::mtu_for(const Endpoint& to) {
 }
 
 void SurelinkSocket::open_port(uint8_t exit, std::shared_ptr<const uint8_t>& name) {
-    const auto is_spare = [](const Local& local) { return local.spare.has_value(); };
+    const auto is_port = [](const Local& local) { return local.spare.has_value(); };
     auto found = std::find_if(locals_.begin(), locals_.end(), [&](const Local& local) {
         return local.spare && local.user.lock() == name; // without a name, one that is free
     });
     if (found == locals_.end() && locals_.size() + 1 < kFirstExit &&
-        size_t(std::count_if(locals_.begin(), locals_.end(), is_spare)) < kMaxSpares)
+        size_t(std::count_if(locals_.begin(), locals_.end(), is_port)) < kMaxSpares)
         found = locals_.emplace(found);
     if (found == locals_.end())
         return;

@@ -146,7 +146,7 @@ bool UdpChannel::open_spare(uint8_t name, int device) {
     return has_spare(name);
 }
 
-int UdpChannel::socket_for(const Datagrams& datagrams, bool lasting, Duration now) {
+std::optional<int> UdpChannel::socket_for(const Datagrams& datagrams, bool lasting, Duration now) {
     if (const auto spare = spares_.find(datagrams.to.local); spare != spares_.end())
         return spare->second.descriptor();
     // Given a source address too, IPv6 takes the device as a hint, unless the socket is bound to it.
@@ -161,7 +161,7 @@ int UdpChannel::socket_for(const Datagrams& datagrams, bool lasting, Duration no
                : lasting || bound   ? open_way(name, bound ? datagrams.device : 0, now)
                                     : nullptr;
     if (!way)
-        return -1;
+        return bound ? std::nullopt : std::optional(-1);
     way->last_used = now;
     return way->socket.descriptor();
 }

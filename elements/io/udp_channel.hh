@@ -35,8 +35,9 @@ class UdpChannel : public Channel {
     // The rest is for the graph. Reads one batch, and returns whether more may be waiting.
     bool receive(const std::function<void(const Received&)>& deliver);
 
-    // The value for Datagrams::socket. Only a way that is `lasting` gets a new one.
-    int socket_for(const Datagrams& datagrams, bool lasting, Duration now);
+    // The value for Datagrams::socket. Only a way that is `lasting` gets a new one. Nothing if
+    // the datagrams could leave by another device than theirs.
+    std::optional<int> socket_for(const Datagrams& datagrams, bool lasting, Duration now);
     // From now on, what is sent with that Endpoint::local has a new source port.
     bool open_spare(uint8_t name, int device);
     bool has_spare(uint8_t name) const { return spares_.count(name) != 0; }

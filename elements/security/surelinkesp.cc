@@ -141,8 +141,10 @@ void SurelinkESP::on_deadline(Time now) {
 
 void SurelinkESP::emit(WritablePtr packet, Endpoint to,
                        const std::optional<anno::Departure>& departure, bool by_own_exit) {
-    const bool by_spare = control_->spare_port && to.local == *control_->spare_port;
-    to.local = route_.exit && by_own_exit && !by_spare ? route_.exit : to.local;
+    // Whoever copies a call to another path's spare port must not move this path there.
+    if (by_own_exit && !control_->is_spare(to.local) &&
+        (route_.exit || (to.local && route_.carrier && route_.carrier->is_spare(to.local))))
+        to.local = route_.exit;
     anno::set_endpoint(*packet, to, anno::kTo);
     anno::set_ecn(*packet, ecn_ && has_shim() ? anno::kEct : 0);
     if (departure)

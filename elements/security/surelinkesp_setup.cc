@@ -200,6 +200,8 @@ void SurelinkESP::take_state(Element* old, ErrorHandler*) {
     std::unique_ptr<PathControl> running = std::move(before->control_);
     control_->sessions.epoch = running->sessions.epoch; // a TFCUnpad goes on from there
     if (running->exchange->can_replace(*control_->exchange)) {
+        if (!(device_ == before->device_ && local_address_ == before->local_address_))
+            running->forget_spare_ports(); // they leave as the old graph did
         running->reconfigure(control_->settings, *this);
         control_ = std::move(running);
         state_facts(path());

@@ -63,6 +63,8 @@ def _unblock_gateway(keeper: Keeper, wanted: Wanted) -> None:
     raise_refusal(keeper.lift(wanted, own, keeps_mark=False))
     keeper.remove_tables(firewall.tables_of(wanted.name))
     resolver.remove(wanted.name)  # which one that was killed has left
+    for held in runtime.root().glob(f"{runtime.folder(wanted.name).name}.*_persist"):
+        held.unlink()
 
 
 def _ask_to_free(name: str, prefix: Prefix) -> None:

@@ -23,7 +23,7 @@ from surelink.config import values
 from surelink.config.values import Address, Endpoint, Network
 from surelink.host.resolver import RECORDS, SERVER_FILES, servers_in
 
-EVERY, UNTIL_KNOWN, PATIENCE = 60, 2, 6.0  # seconds; the last is for each server
+EVERY, UNTIL_KNOWN, HASTE, PATIENCE = 60, 2, 0.8, 6.0  # seconds; the last two are for each server
 MAX_ENDPOINTS, MOST_AT_ONCE = 8, 16
 HOSTS = Path("/etc/hosts")
 BEHIND_STUB = Path("/run/NetworkManager/no-stub-resolv.conf")
@@ -57,7 +57,7 @@ def _beside_tunnel(job: Job, file: Path) -> list[str]:
     return job.tunnel_servers
 
 
-def _resolver(job: Job) -> dns.resolver.Resolver:
+def _resolver(job: Job, patience: float = PATIENCE) -> dns.resolver.Resolver:
     """Made afresh each time, since a new network brings new servers."""
     file = next(filter(Path.exists, SERVER_FILES), SERVER_FILES[-1])
     servers = job.servers or (_beside_tunnel(job, file) if job.tunnel_servers else [])
@@ -66,8 +66,16 @@ def _resolver(job: Job) -> dns.resolver.Resolver:
     if not job.servers and all(str(s).startswith(("127.", "::1")) for s in resolver.nameservers):
         # A stub's own queries have no mark, so a full tunnel would shut them out.
         resolver.nameservers = servers_in([BEHIND_STUB]) or resolver.nameservers
-    resolver.timeout, resolver.lifetime = PATIENCE, PATIENCE * len(resolver.nameservers)
+    resolver.timeout, resolver.lifetime = patience, patience * len(resolver.nameservers)
     return resolver
+
+
+def _ask(name: str, kind: str, job: Job) -> dns.resolver.Answer:
+    """In haste at first, so that a lost query or a dead server costs little."""
+    try:
+        return _resolver(job, HASTE).resolve(name, kind, search=False)
+    except dns.exception.Timeout:
+        return _resolver(job).resolve(name, kind, search=False)
 
 
 def look_up(name: str, job: Job) -> list[Address]:
@@ -75,7 +83,7 @@ def look_up(name: str, job: Job) -> list[Address]:
     found, failure = _from_hosts(name), None
     with ThreadPoolExecutor() as pool:
         kinds = () if found else ("A", "AAAA")
-        queries = [pool.submit(_resolver(job).resolve, name, kind, search=False) for kind in kinds]
+        queries = [pool.submit(_ask, name, kind, job) for kind in kinds]
     for query in queries:
         try:
             answer = query.result()
@@ -158,6 +166,7 @@ def main() -> None:
         made = socket.socket(family, kind, protocol)
         if job.mark:
             made.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, job.mark)
+            made.setsockopt(socket.IPPROTO_IP, socket.IP_TRANSPARENT, 1)  # for Isolate's rules
         return made
 
     dns.query.socket_factory = marked

@@ -1,6 +1,7 @@
 """The CPU that strict timing reserves for the sender thread, and the one that it keeps busy."""
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -33,8 +34,15 @@ def outrank_load(pid: int) -> None:
 def lower_session(pid: int) -> None:
     """The kernel may share each CPU equally among sessions, whatever the priorities within them.
     The busy thread would then take half of one. Real-time threads are not affected."""
-    with suppress(OSError):
-        Path(f"/proc/{pid}/autogroup").write_text("19")
+    for _ in range(20):
+        try:
+            Path(f"/proc/{pid}/autogroup").write_text("19")
+        except BlockingIOError:  # the whole host may do this only ten times a second
+            time.sleep(0.1)
+            continue
+        except OSError:
+            pass
+        return
 
 
 def competing_group(membership: str) -> str | None:

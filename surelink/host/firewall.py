@@ -122,7 +122,8 @@ _ARP = """
 
 # From the WAN, packets are dropped before routing, which could answer a forged LAN source with ICMP
 # that quotes them. Errors that could quote what is let in, or what the kernel parses even before
-# that, are never sent.
+# that, are never sent. The LAN reaches no spare port of the cells either; the name finder's sockets
+# have the same mark, and are told apart by being transparent.
 _ISOLATION = """
     set inside { type ifname; flags interval; auto-merge; $inside }
     chain arrive {
@@ -150,7 +151,7 @@ _ISOLATION = """
         iifname != @inside accept
         iifname "lo" accept
         udp dport $port counter name from_lan drop
-        meta l4proto udp socket mark { $marks } counter name from_lan drop
+        meta l4proto udp socket mark { $marks } socket transparent 0 counter name from_lan drop
         icmp type redirect counter name from_lan drop
         icmpv6 type { nd-redirect, nd-router-advert } counter name from_lan drop
     }

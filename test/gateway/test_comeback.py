@@ -47,10 +47,15 @@ def test_a_caller_gets_round_a_nats_broken_entry_and_keeps_its_port_in_a_reload(
     wait_for(lambda: int(b.read("SurelinkESP", "initiations_received")[0]), "a call")
     nft(network["router"], "postrouting", 100, "oifname gateway_b masquerade", "nat")
     assert udp_crosses(network)
-    seen = [b.read("SurelinkESP", handler) for handler in ("endpoint", "handshakes")]
-    assert not seen[0][0].endswith(":4500")
+    seen = b.read("SurelinkESP", "endpoint")
+    assert not seen[0].endswith(":4500")
     a.reload()
-    assert udp_crosses(network) and b.read("SurelinkESP", "endpoint") == seen[0]
+    assert udp_crosses(network) and b.read("SurelinkESP", "endpoint") == seen
+    a.node.ip("address add 192.0.2.3/24 dev router")
+    a.peers[0] |= {"Endpoint": None, "paths": [{"Endpoint": "198.51.100.2:4500"}]}
+    a.peers[0]["paths"][0]["LocalAddress"] = "192.0.2.3"
+    a.reload()
+    wait_for(lambda: b.read("SurelinkESP", "endpoint") != seen, "the new address to be used")
 
 
 def test_an_uplink_that_hangs_stops_no_other(network, driver):

@@ -78,7 +78,7 @@ class Site:
         for piece in filter(str.strip, re.split(r"^(systemctl .*)$", block, flags=re.M)):
             if piece == "systemctl enable --now surelink@sl0":
                 self.guard()
-                (before,) = self._commands("surelink", "ExecStartPre")
+                (before,) = (c for c in self._commands("surelink", "ExecStartPre") if "block" in c)
                 self.node.run(*before.lstrip("-").split(), env=self._environment)
                 (start,) = self._commands("surelink", "ExecStart")
                 self.service = self.node.spawn(

@@ -1,6 +1,7 @@
 """`healthy` means that the file is in force and that data can flow; or the cause is named."""
 
 import os
+import re
 import shutil
 import socket
 import sys
@@ -43,7 +44,7 @@ def test_a_reload_that_fails_exits_1_and_degrades_until_one_succeeds(network, pa
     wait_for(lambda: "problem reload_failed" in a.log and "sl0 is degraded" in a.log, "the log")
     assert a.command("reload", "sl0").returncode == 0
     assert a.read("SurelinkESP", "peer") == [OTHER_KEY] and "reload_failed" not in warnings(a)
-    wait_for(lambda: "cleared: reload_failed" in a.log, "the log")
+    wait_for(lambda: re.search("cleared: .*reload_failed", a.log), "the log")
 
 
 @pytest.mark.slow

@@ -11,12 +11,12 @@ import dns.rrset
 import pytest
 
 from lab.capture import Capture
-from lab.gateway import start_all
+from lab.gateway import site_pair, start_all
 from lab.mobile.streams import Transfer
 from lab.mobile.trial import MobileTrial
 from lab.network import Network
 from lab.node import PATIENCE, wait_for
-from lab.topologies import two_networks
+from lab.topologies import two_networks, two_sites
 from lab.topologies.two_networks import HUB, LAPTOP, SERVER
 from lab.traffic import transfer
 
@@ -129,3 +129,19 @@ def test_a_full_tunnel_starts_cold_behind_a_nat_from_a_name(network, either_driv
     ipv4 = [frame for frame in wan.frames if frame.data[0] >> 4 == 4 and not frame.outgoing]
     places = {(str(ipaddress.ip_address(f.data[16:20])), f.data[22:24].hex()) for f in ipv4}
     assert places == {("192.0.2.1", f"{53:04x}"), (HUB, f"{4500:04x}")}
+
+
+def test_isolate_lets_a_name_server_on_the_lan_answer(network, either_driver):
+    two_sites.build(network)
+    a, b = site_pair(network, either_driver.name, interface={"Timing": "relaxed"})
+    a.interface |= {"Resolver": "10.1.0.2", "Isolate": "true", "LanDevices": "host_a"}
+    a.peers[0]["Endpoint"], b.peers[0]["Endpoint"] = "hub.example:4500", None
+    with network["host_a"].socket(socket.AF_INET, socket.SOCK_DGRAM) as listener:
+        listener.bind(("10.1.0.2", 53))
+        (server := threading.Thread(target=serve_names, args=(listener, "198.51.100.2"))).start()
+        try:
+            start_all(b, a)
+        finally:
+            listener.sendto(b"", listener.getsockname())
+            server.join()
+    assert a.read("SurelinkESP", "endpoint") == ["198.51.100.2:4500"]

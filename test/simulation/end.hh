@@ -17,6 +17,8 @@ namespace surelink::simulation {
 
 using Engine = std::mt19937_64;
 
+constexpr uint16_t kPort = 4500;
+
 inline void require(bool holds, const char* promise) {
     if (!holds)
         throw std::runtime_error(promise);
@@ -43,7 +45,6 @@ struct Sent {
 class End : KeyedPath::Observer, Unpacker::Sink {
   public:
     static constexpr Duration kLead = 2ms, kGuard = 500us;
-    static constexpr uint8_t kSparePort = 1;
 
     End(Engine& engine, bool first_arrival_wins)
         : random_([&engine](MutableBytes bytes) {
@@ -115,8 +116,8 @@ class End : KeyedPath::Observer, Unpacker::Sink {
     Key private_key;
     KeyingSettings settings;
     Rate goal;
-    std::string controller;   // empty for none
-    unsigned spare_ports = 0; // that it has opened
+    std::string controller;               // empty for none
+    std::array<uint16_t, 3> ports{kPort}; // by Endpoint::local; the others are spare
     uint32_t packets_made = 0;
     std::optional<uint32_t> last_delivered;
 
@@ -164,8 +165,9 @@ class End : KeyedPath::Observer, Unpacker::Sink {
             return Sent{departure, turn.to, make_cell(turn, size - turn.to.overhead(), departure)};
         control_->exchange->work();
         if (std::exchange(control_->new_port_wanted, false)) {
-            control_->spare_port = std::make_shared<uint8_t>(kSparePort);
-            ++spare_ports;
+            if (!control_->spare_port)
+                control_->spare_port = std::make_shared<uint8_t>(control_->is_spare(1) ? 2 : 1);
+            ports[*control_->spare_port] = ++last_port_;
         }
         if (turn.message)
             return Sent{departure, turn.message->to, std::move(turn.message->bytes)};
@@ -200,6 +202,7 @@ class End : KeyedPath::Observer, Unpacker::Sink {
     Unpacker unpacker_;
     Bytes packet_;
     uint32_t spi_ = 0;
+    uint16_t last_port_ = 30000;
     Time last_departure_;
     std::map<uint64_t, uint64_t> last_ivs_; // by the start of the key, over all runs
 

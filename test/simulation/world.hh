@@ -174,12 +174,8 @@ class World {
         }
     }
 
-    uint16_t inner_port(size_t which, uint8_t local) const {
-        return local == End::kSparePort ? 30000 + ends_[which].spare_ports : kPort;
-    }
-
     void send(size_t which, Sent sent) {
-        Endpoint from{addresses_[which], inner_port(which, sent.to.local)};
+        Endpoint from{addresses_[which], ends_[which].ports[sent.to.local]};
         trace(" ", which, is_message(sent.bytes) ? " type " : " SPI ",
               is_message(sent.bytes) ? sent.bytes[4] : load32(sent.bytes.data()), " size ",
               sent.bytes.size() + sent.to.overhead(), " port ", from.port, " to ", sent.to.text());
@@ -207,8 +203,9 @@ class World {
                                             [=](const auto& each) { return each.second == port; });
             port = entry == nat_.end() || broken_.count(entry->first) ? 0 : entry->first;
         }
-        from.local = port == inner_port(which, End::kSparePort) ? End::kSparePort : 0;
-        if (sent.to.address == addresses_[which] && (port == kPort || from.local))
+        const auto& open = ends_[which].ports;
+        from.local = std::find(open.begin(), open.end(), port) - open.begin();
+        if (sent.to.address == addresses_[which] && port != 0 && from.local < open.size())
             ends_[which].receive(sent.bytes, from, now_);
     }
 
@@ -233,7 +230,6 @@ class World {
     }
 
     static constexpr Time kStart = Time(1000s);
-    static constexpr uint16_t kPort = 4500;
 
     Options options_;
     Engine engine_;

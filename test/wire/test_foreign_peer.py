@@ -70,7 +70,7 @@ def test_noiseprotocol_as_initiator(gateway, peer):
         assert len(peer.initiate()) == 1372
         assert handlers.read("socket.sent") in ("0", "1")  # nothing more until we prove our address
         assert_echoes(peer)
-        assert peer.gateway_hello == (1, 0, 0, peer.out.spi, 0, 1_000_000, 1400, 128 | 512)
+        assert peer.gateway_hello == (1, 0, 0, peer.out.spi, 0, 1_000_000, 1400, 128 | 512 | 1024)
         assert handlers.read("path/esp.state") == "up"
 
 

@@ -102,7 +102,7 @@ std::optional<size_t> Persistence::find_place(const ip::Flow& flow, const Segmen
 
 void Persistence::restore(const Summary& summary, std::optional<std::vector<Held>> segments,
                           Time now) {
-    if (places_.size() >= settings_.flows || places_.count(summary.flow))
+    if ((places_.size() >= settings_.flows && !summary.promised) || places_.count(summary.flow))
         return;
     const size_t place = add(summary.flow);
     Connection& connection = *connections_[place];

@@ -32,7 +32,7 @@ class Persistence : private Output {
     // The tunnel's round trip on a network that it has just joined.
     void handle_network(Duration rtt);
 
-    // Takes one over from an earlier process, if there is room.
+    // Takes one over from an earlier process, if there is room or it may be owed data.
     void restore(const Summary& summary, std::optional<std::vector<Held>> segments, Time now);
     const std::vector<std::unique_ptr<Connection>>& connections() const { return connections_; }
 
