@@ -90,7 +90,8 @@ struct Carrier : Layer {
     // Makes `name` the Endpoint::local of a source port that is new, and otherwise like that exit.
     // A carrier that has none leaves it as it is.
     virtual void open_port(uint8_t /*exit*/, std::shared_ptr<const uint8_t>& /*name*/) {}
-    virtual bool is_spare(uint8_t /*name*/) const { return false; }
+    // The Endpoint::local for a path with that exit, or none, whose peer has called that one.
+    virtual uint8_t answer_by(uint8_t exit, uint8_t called) { return exit ? exit : called; }
 };
 
 // The layer at that port of an element, if any. Where it has none, `find_other_layer` may know one.

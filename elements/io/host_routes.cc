@@ -23,8 +23,9 @@ bool bind_to(const Descriptor& socket, const Address& address) {
     return bind(socket.get(), &local.any, length) == 0;
 }
 
-// Zero if there is no route.
-int device_for(const Endpoint& to, const std::optional<Address>& from, uint32_t mark) {
+// Zero if there is no route, or none `through` that device.
+int device_for(const Endpoint& to, const std::optional<Address>& from, uint32_t mark,
+               int through = 0) {
     struct {
         nlmsghdr header;
         rtmsg route;
@@ -44,6 +45,10 @@ int device_for(const Endpoint& to, const std::optional<Address>& from, uint32_t 
     if (from)
         add(RTA_SRC, &from->bytes[16 - size], size);
     add(RTA_MARK, &mark, sizeof mark);
+    if (through) {
+        add(RTA_OIF, &through, sizeof through);
+        message.route.rtm_flags = RTM_F_FIB_MATCH; // or IPv4 takes any address for a neighbour's
+    }
 
     const Descriptor kernel(socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_ROUTE));
     if (send(kernel.get(), &message, message.header.nlmsg_len, 0) < 0)
@@ -52,7 +57,7 @@ int device_for(const Endpoint& to, const std::optional<Address>& from, uint32_t 
     if (left < 0 || message.header.nlmsg_type != RTM_NEWROUTE)
         return 0;
     left -= NLMSG_LENGTH(sizeof(rtmsg));
-    int device = 0;
+    int device = through; // a route with several next hops names none
     for (rtattr* each = RTM_RTA(&message.route); RTA_OK(each, left); each = RTA_NEXT(each, left))
         if (each->rta_type == RTA_OIF)
             std::memcpy(&device, RTA_DATA(each), sizeof device);
@@ -106,6 +111,12 @@ std::optional<size_t> device_mtu(const Endpoint& to, const std::optional<Address
     if (ioctl(any.get(), SIOCGIFNAME, &request) < 0 || ioctl(any.get(), SIOCGIFMTU, &request) < 0)
         return std::nullopt;
     return request.ifr_mtu;
+}
+
+bool needs_steering(const Endpoint& to, const Address& from, int device, uint32_t mark) {
+    // Given a source, IPv6 takes the device as a hint only.
+    const auto source = from.is_v4() ? std::optional(from) : std::nullopt;
+    return device_for(to, from, mark) != device && device_for(to, source, mark, device) == device;
 }
 
 bool is_local(const Address& address) {

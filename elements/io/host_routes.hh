@@ -18,6 +18,9 @@ std::optional<Address> source_for(const Endpoint& to, const std::optional<Addres
 std::optional<size_t> device_mtu(const Endpoint& to, const std::optional<Address>& from, int device,
                                  uint32_t mark);
 
+// Whether that device has a route to there, though the host would choose another.
+bool needs_steering(const Endpoint& to, const Address& from, int device, uint32_t mark);
+
 bool is_local(const Address& address);
 
 } // namespace surelink::host_routes

@@ -258,7 +258,7 @@ void SurelinkSocket::deliver(const Received& received) {
     if (!packet)
         return count_drop(Drop::no_memory);
     if (last_source_.local == 0)
-        last_source_.local = name_local(received.local);
+        last_source_.local = name_local(received.local, received.device);
     anno::set_endpoint(*packet, last_source_, anno::kFrom);
     anno::set_ecn(*packet, received.ecn);
     anno::set_time(*packet, *last_received_);

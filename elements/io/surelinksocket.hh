@@ -46,7 +46,8 @@ The local port. Default 0: any free one.
 
 =item ADDRESS
 
-The local address. Default: all; a peer is then answered from the address that it called.
+The local address. Default: all. A peer is answered from the address that it called, and through the
+device on which its call came, if that has a route to it of any metric.
 
 =item TIMING
 
@@ -199,6 +200,7 @@ class SurelinkSocket : public surelink::BaseElement,
 
     struct Local {
         surelink::Address address;
+        int device = 0; // on which the call came
         bool gone = false;
         // Of a spare source port, which has no address of its own.
         std::optional<Exit> spare{};
@@ -213,7 +215,9 @@ class SurelinkSocket : public surelink::BaseElement,
     }
     std::optional<size_t> mtu_for(const surelink::Endpoint& to) override;
     void open_port(uint8_t exit, std::shared_ptr<const uint8_t>& name) override;
-    bool is_spare(uint8_t name) const override { return channel_->has_spare(name); }
+    uint8_t answer_by(uint8_t exit, uint8_t called) override;
+    bool look_up(Exit& exit);
+    bool steers(uint8_t called, const surelink::Address& to);
     bool set_exit(surelink::Datagrams& datagrams);
     void review_routes(surelink::Duration delay); // at the least, after the last review
     void on_netlink();
@@ -235,7 +239,7 @@ class SurelinkSocket : public surelink::BaseElement,
     bool receive();
     void deliver(const surelink::Received& received);
     void note_overflow(uint32_t datagrams);
-    uint8_t name_local(const surelink::Address& address);
+    uint8_t name_local(const surelink::Address& address, int device);
 
     surelink::UdpSettings settings_;
     surelink::Timing timing_, fitted_; // as configured, and as the paths make it
@@ -250,6 +254,10 @@ class SurelinkSocket : public surelink::BaseElement,
     Task task_{this};
     std::vector<Local> locals_; // that were called; Endpoint::local counts them from 1
     std::vector<Exit> exits_;   // that are configured; it counts them from 128
+    // By a local's name and a peer's address: whether answers must be told their device.
+    using Answered = std::pair<uint8_t, std::array<uint8_t, 16>>;
+    std::map<Answered, bool> steered_;
+    std::optional<Answered> next_steered_; // to review
 
     surelink::Descriptor netlink_;
     std::vector<std::function<void()>> watchers_;

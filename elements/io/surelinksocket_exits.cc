@@ -12,7 +12,7 @@ using namespace surelink;
 
 namespace {
 
-constexpr size_t kFirstExit = 128, kMaxSpares = 64;
+constexpr size_t kFirstExit = 128, kMaxSpares = 64, kMaxSteered = 4096;
 constexpr Duration kLookUpDevicesEvery = 1s; // a modem's comes and goes
 
 // A LAN host can cause netlink messages, so the work for one must not hold up a slot.
@@ -33,38 +33,74 @@ uint8_t SurelinkSocket::name_exit(const std::string& device,
 }
 
 // An annotation has no room for a second address. Beyond 127 of them, the kernel picks the source.
-uint8_t SurelinkSocket::name_local(const Address& address) {
+uint8_t SurelinkSocket::name_local(const Address& address, int device) {
     auto found = std::find_if(locals_.begin(), locals_.end(), [&](const Local& local) {
-        return !local.spare && local.address == address;
+        return !local.spare && local.device == device && local.address == address;
     });
     if (found == locals_.end() && locals_.size() + 1 < kFirstExit)
-        found = locals_.insert(found, {address});
+        found = locals_.insert(found, {address, device});
     if (found == locals_.end())
         found = std::find_if(locals_.begin(), locals_.end(), [](const Local& l) { return l.gone; });
     if (found == locals_.end())
         return 0;
-    if (!(found->address == address))
-        *found = {address};
+    if (found->device != device || !(found->address == address)) {
+        *found = {address, device};
+        steered_.clear();
+    }
     return found - locals_.begin() + 1;
+}
+
+uint8_t SurelinkSocket::answer_by(uint8_t exit, uint8_t called) {
+    if (called == 0 || called > locals_.size())
+        return exit ? exit : called;
+    const Local& local = locals_[called - 1];
+    if (local.spare) // whoever copies a call to another path's port must not move this path there
+        return exit;
+    if (!exit)
+        return called;
+    Exit& way = exits_[exit - kFirstExit];
+    if (way.address || local.gone || !look_up(way) || way.index != local.device)
+        return exit;
+    // The same, but from the address that was called.
+    const uint8_t both = name_exit(std::string(way.device), local.address);
+    return both ? both : exit;
+}
+
+// Only new addresses cost a question to the kernel here, and their handshakes are limited.
+bool SurelinkSocket::steers(uint8_t called, const Address& to) {
+    if (const auto known = steered_.find({called, to.bytes}); known != steered_.end())
+        return known->second;
+    if (steered_.size() == kMaxSteered)
+        steered_.clear();
+    const Local& local = locals_[called - 1];
+    return steered_[{called, to.bytes}] =
+               host_routes::needs_steering({to, 1}, local.address, local.device, settings_.mark);
+}
+
+bool SurelinkSocket::look_up(Exit& exit) {
+    if (const Time now = Clock::recent(); now - exit.looked_up >= kLookUpDevicesEvery) {
+        exit.index = static_cast<int>(if_nametoindex(exit.device.c_str()));
+        exit.looked_up = now;
+    }
+    return exit.index != 0;
 }
 
 bool SurelinkSocket::set_exit(Datagrams& datagrams) {
     const size_t name = datagrams.to.local;
     Local* local = name != 0 && name <= locals_.size() ? &locals_[name - 1] : nullptr;
     const bool spare = local && local->spare;
-    if (local && !spare && !local->gone && local->address.is_v4() == datagrams.to.address.is_v4())
+    if (local && !spare && !local->gone && local->address.is_v4() == datagrams.to.address.is_v4()) {
         datagrams.from = local->address;
+        datagrams.device = steers(name, datagrams.to.address) ? local->device : 0;
+    }
     if (!spare && (name < kFirstExit || name - kFirstExit >= exits_.size()))
         return true;
     Exit& exit = spare ? *local->spare : exits_[name - kFirstExit];
     datagrams.from = exit.address;
     if (exit.device.empty())
         return true;
-    if (const Time now = Clock::recent(); now - exit.looked_up >= kLookUpDevicesEvery) {
-        exit.index = static_cast<int>(if_nametoindex(exit.device.c_str()));
-        exit.looked_up = now;
-    }
-    return (datagrams.device = exit.index) != 0;
+    datagrams.device = look_up(exit) ? exit.index : 0;
+    return datagrams.device != 0;
 }
 
 std::optional<Address> SurelinkSocket::source_for(const Endpoint& to) {
@@ -117,15 +153,25 @@ void SurelinkSocket::on_netlink() {
     clock().wake(*this);
 }
 
-// A round looks at each local address, and then tells each path.
+// A round looks at each way back and each local address, and then tells each path.
 void SurelinkSocket::on_deadline(Time now) {
-    if (next_review_ == 0) {
+    if (next_review_ == 0 && !next_steered_) {
         review_again_ = false;
+        next_steered_.emplace();
         for (Exit& exit : exits_)
             exit.looked_up = {};
         for (Local& local : locals_)
             if (local.spare)
                 local.spare->looked_up = {};
+    }
+    if (next_steered_) {
+        if (const auto known = steered_.upper_bound(*next_steered_); known != steered_.end()) {
+            next_steered_ = steered_.extract(known).key();
+            steers(next_steered_->first, Address::v6(next_steered_->second.data()));
+            review_at_ = now + kBetweenReviews / kReviewsAtOnce;
+            return;
+        }
+        next_steered_.reset();
     }
     const size_t all = locals_.size() + watchers_.size();
     for (size_t i = 0; i < kReviewsAtOnce && next_review_ < all; ++i, ++next_review_) {

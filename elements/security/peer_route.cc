@@ -47,7 +47,7 @@ void PeerRoute::follow_file(PathControl& control, Time now) {
 }
 
 std::optional<Address> PeerRoute::source_for(Endpoint to) const {
-    to.local = exit ? exit : to.local;
+    to.local = exit ? answer_by(to.local) : to.local;
     return to.port ? carrier->source_for(to) : std::nullopt;
 }
 

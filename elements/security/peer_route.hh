@@ -23,6 +23,10 @@ class PeerRoute {
     // After a turn: whether cells go elsewhere now, so that a review is due.
     bool note_remote(const Endpoint& remote, bool moved);
 
+    uint8_t answer_by(uint8_t called) const { // see Carrier; this may be asked in a slot
+        return carrier && called ? carrier->answer_by(exit, called) : exit ? exit : called;
+    }
+
     String file;
     Time next_read = kNever;
     Carrier* carrier = nullptr;

@@ -141,10 +141,8 @@ void SurelinkESP::on_deadline(Time now) {
 
 void SurelinkESP::emit(WritablePtr packet, Endpoint to,
                        const std::optional<anno::Departure>& departure, bool by_own_exit) {
-    // Whoever copies a call to another path's spare port must not move this path there.
-    if (by_own_exit && !control_->is_spare(to.local) &&
-        (route_.exit || (to.local && route_.carrier && route_.carrier->is_spare(to.local))))
-        to.local = route_.exit;
+    if (by_own_exit && !control_->is_spare(to.local))
+        to.local = route_.answer_by(to.local);
     anno::set_endpoint(*packet, to, anno::kTo);
     anno::set_ecn(*packet, ecn_ && has_shim() ? anno::kEct : 0);
     if (departure)

@@ -86,6 +86,32 @@ def test_ipv6_paths_with_a_device_and_an_address_each_leave_by_their_own(network
         assert all(own in frame.data[:60] for frame in wan.udp(outgoing=False))
 
 
+@pytest.mark.parametrize("route_back, device", [(True, None), (True, ROUTERS[1]), (False, None)])
+def test_an_answer_leaves_from_the_address_and_by_the_way_that_the_call_came(
+    network, driver, route_back, device
+):
+    a, b = three_path_pair(network, driver.name)
+    a.peers[0]["paths"], b.peers[0]["paths"] = [{"Endpoint": "198.19.9.9:4500"}], [{}]
+    b.peers[0]["paths"][0]["Device"] = device
+    a.node.ip("route add 198.19.9.9 via 198.18.1.1")
+    network[ROUTERS[1]].ip("route add 198.19.9.9 via 198.19.1.2")
+    network.route(ROUTERS[0], "gateway_a", "198.18.1.0/24")
+    b.node.ip("address add 198.19.9.9/32 dev lo", "route del 198.18.1.0/24")
+    if route_back:
+        b.node.ip("route add default via 198.19.1.1 metric 99")
+    start_all(b, a)
+
+    def sources_on(router):
+        with Capture(network.port(router, "gateway_b")) as wan:
+            wait_for(lambda: len(wan.udp(outgoing=False)) > 20, f"cells on {router}")
+        return {socket.inet_ntoa(frame.data[12:16]) for frame in wan.udp(outgoing=False)}
+
+    assert sources_on(ROUTERS[route_back]) == {"198.19.9.9"}
+    if route_back and not device:
+        b.node.ip("route del default via 198.19.1.1 metric 99")
+        assert sources_on(ROUTERS[0]) == {"198.19.9.9"}
+
+
 def test_damage_is_loss_and_only_a_full_buffer_voids_reports(network, driver):
     a, b = pair(network, driver, Congestion="delay", MinRate="4Mbps")
     start_all(a, b)

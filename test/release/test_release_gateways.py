@@ -10,6 +10,7 @@ import pytest
 from lab.churn import Churn
 from lab.gateway import site_pair, start_all
 from lab.node import LabError, wait_for
+from lab.soak.__main__ import soak
 from lab.topologies import two_sites
 from release import gateways, history
 from support.guards import FULL, in_the_clear, lure
@@ -92,6 +93,15 @@ def test_the_release_is_a_peer(built, network, driver, monkeypatch, release_is, 
     # After an upgrade, the new command meets a gateway that the old one has started.
     old.environment = new.environment | {"SURELINK_RUN_DIR": old.environment["SURELINK_RUN_DIR"]}
     assert [path["state"] for path in old.status()["peers"][0]["paths"]] == ["up"]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_release_is_a_peer_through_every_fault_of_the_soak(built, namespaces, monkeypatch):
+    monkeypatch.chdir("/")
+    figures, wrong = soak("embedded", 25, 0.5, 1, gateways.use_release)
+    assert [name for name in wrong if "memory" not in name] == [], figures
+    assert all(figures[fault] for fault in ("damage", "hung_uplink", "broken_nat_entry", "kill"))
 
 
 def probes_are_acked(gateway):

@@ -1,14 +1,15 @@
-"""Runs TCP both ways through two gateways under random faults, and exits 0 if nothing was corrupt,
-no plaintext reached the WAN, no nonce came twice, and memory stayed flat."""
+"""Runs TCP both ways through two gateways under random faults, and exits 0 if nothing was corrupt
+or stuck, no plaintext reached the WAN, no nonce came twice, and memory stayed flat."""
 
 import argparse
 import random
 import statistics
 import sys
 import time
+from collections.abc import Callable
 
 from lab.bench import meters
-from lab.gateway import start_all
+from lab.gateway import Gateway, start_all
 from lab.network import Network, become_privileged
 from lab.node import LabError, interrupt_once
 from lab.soak import faults
@@ -23,12 +24,19 @@ ADDRESSES = {"host_a": ("10.1.0.2", "fd00:1::2"), "host_b": ("10.2.0.2", "fd00:2
 
 
 def soak(
-    driver: str, seconds: float, pause: float, seed: int
+    driver: str,
+    seconds: float,
+    pause: float,
+    seed: int,
+    make_foreign: Callable[[Gateway], None] | None = None,
 ) -> tuple[dict[str, float], list[str]]:
-    """Returns the figures, and the names of those that are wrong."""
+    """Returns the figures, and the names of those that are wrong. `make_foreign` turns B into
+    another release, which is then neither reloaded nor killed."""
     draw = random.Random(seed)
     with Network() as network:
         a, b = faults.build(network, driver)
+        if make_foreign:
+            make_foreign(b)
         taps = [Wiretap(network.port(g.node.name, router)) for g in (a, b) for router in ROUTERS]
         streams = [
             Transfers(network[source], network[sink], address, random.Random(draw.random()))
@@ -44,7 +52,8 @@ def soak(
         trouble, start = faults.Faults(network, a, b, draw), time.monotonic()
         memory: list[list[int]] = [[], [], []]  # B's, in each third
         while (third := int(3 * (time.monotonic() - start) / seconds)) < 3:
-            trouble.mortal = [a] if third else [a, b]
+            trouble.mortal = [a] if third or make_foreign else [a, b]
+            trouble.reloaded = [a] if make_foreign else [a, b]
             trouble.inflict()
             time.sleep(draw.uniform(0, 2 * pause))
             assert b.process
@@ -66,12 +75,13 @@ def soak(
         }
         zeros = {
             "corrupt transfers": sum(stream.corrupt for stream in streams),
+            "stuck connections": sum(stream.stuck for stream in streams),
             "plaintext packets on the WAN": sum(tap.plaintext for tap in taps),
             "packets that the taps missed": sum(tap.unseen for tap in taps),
             "repeated nonces": repeated_nonces([tap.ivs for tap in taps], key_logs),
         }
     others = {
-        "broken connections": sum(stream.broken for stream in streams),
+        "connections that were reset": sum(stream.broken for stream in streams),
         "MB of memory, second third": before,
         "MB of memory, last third": after,
     }

@@ -36,6 +36,7 @@ class Faults:
     def __init__(self, network: Network, a: Gateway, b: Gateway, draw: random.Random) -> None:
         self.counts: Counter[str] = Counter()
         self.mortal = [a, b]  # those that may be killed
+        self.reloaded = [a, b]
         self._network, self._gateways, self._draw = network, (a, b), draw
         self._hosts = dict.fromkeys(ROUTERS, 2)  # the last byte of each of A's addresses
         self._deck: list[Callable[[], None]] = []
@@ -107,7 +108,7 @@ class Faults:
                 handlers.write(f"{name}.rekey")
 
     def reload(self) -> None:
-        gateway = self._draw.choice(self._gateways)
+        gateway = self._draw.choice(self.reloaded)
         gateway.peers[0]["Rate"] = f"{self._draw.randint(2, 5)}Mbps"
         gateway.reload()
 

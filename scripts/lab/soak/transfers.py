@@ -16,7 +16,7 @@ PATIENCE = 240  # seconds without progress; TCP's back-off can reach half of tha
 class Transfers(threading.Thread):
     def __init__(self, source: Node, sink: Node, address: str, draw: random.Random) -> None:
         super().__init__(daemon=True)
-        self.whole = self.bytes = self.corrupt = self.broken = 0
+        self.whole = self.bytes = self.corrupt = self.broken = self.stuck = 0
         self.stopping = threading.Event()
         self._source, self._sink, self._address, self._draw = source, sink, address, draw
 
@@ -26,9 +26,10 @@ class Transfers(threading.Thread):
             data = b"".join(MARKER + self._draw.randbytes(400) for _ in range(pieces))
             try:
                 digest = self._send(data)
-            except OSError:
+            except OSError as error:
                 digest = None
-                self.broken += 1
+                self.stuck += isinstance(error, TimeoutError)
+                self.broken += not isinstance(error, TimeoutError)
             if digest is None:
                 self.stopping.wait(0.2)
                 continue
