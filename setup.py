@@ -11,7 +11,7 @@ from setuptools.command.build_py import build_py
 
 SOURCE = Path(__file__).parent.resolve()
 NATIVE = ("surelink-driver", "surelink.click", "ethernet.click")
-NEEDS = "apt install g++ make autoconf libssl-dev liblz4-dev"
+NEEDS = "apt install g++ make autoconf libssl-dev liblz4-dev libisal-dev"
 
 
 def compile_in(folder: Path) -> Path:

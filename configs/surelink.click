@@ -11,11 +11,12 @@ require(surelink);
 //
 //   Argument          Default      Goes to
 //   RATE, SLOT, LEAD  -, 1ms, 2ms  SlotScheduler
-//   REORDER           20ms         TFCUnpad, as its TIMEOUT
+//   REORDER           as needed    TFCUnpad and TFCRepair, as their TIMEOUT
 //   PROBES            none         StealthSampler, as its SHARE
 //   CONGESTION        none         CongestionFeedback, as its CONTROLLER; delay where there are PROBES
 //   MIN_RATE          200kbps      CongestionFeedback; it needs CONGESTION or PROBES
 //   PACE              0            TFCPace, as its DELAY; it needs CONGESTION or PROBES
+//   REPAIR            auto         TFCRepair, as its MODE; it needs CONGESTION or PROBES
 //
 // With PROBES, the path has every layer, as under `surelink run`. With just CONGESTION it has no
 // sampler. With neither, its rate is fixed and its cells are bare RFC 9347. Click has no optional
@@ -24,22 +25,24 @@ elementclass SurelinkPath {
     RATE $rate, PROBES $share, __REST__ $rest |
 
     input -> queue :: TFCQueue -> pad :: TFCPad
+        -> repair :: TFCRepair(TAKE REPAIR=MODE REORDER=TIMEOUT, $rest)
         -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD, $rest)
         -> feedback :: CongestionFeedback(TAKE CONGESTION=CONTROLLER MIN_RATE, $rest)
         -> sampler :: StealthSampler($share)
-        -> esp :: SurelinkESP(SKIP SLOT LEAD CONGESTION MIN_RATE PACE REORDER, $rest) -> output;
+        -> esp :: SurelinkESP(SKIP SLOT LEAD CONGESTION MIN_RATE PACE REORDER REPAIR, $rest) -> output;
     input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1]
-        -> pace :: TFCPace(DELAY 0, TAKE PACE=DELAY, $rest)
+        -> pace :: TFCPace(DELAY 0, TAKE PACE=DELAY, $rest) -> [1]repair[1]
         -> unpad :: TFCUnpad(TAKE REORDER=TIMEOUT, $rest) -> expand :: FlowExpand -> [1]output;
 
 ||  RATE $rate, CONGESTION $controller, __REST__ $rest |
 
     input -> queue :: TFCQueue -> pad :: TFCPad
+        -> repair :: TFCRepair(TAKE REPAIR=MODE REORDER=TIMEOUT, $rest)
         -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD, $rest)
         -> feedback :: CongestionFeedback($controller, TAKE MIN_RATE, $rest)
-        -> esp :: SurelinkESP(SKIP SLOT LEAD MIN_RATE PACE REORDER, $rest) -> output;
+        -> esp :: SurelinkESP(SKIP SLOT LEAD MIN_RATE PACE REORDER REPAIR, $rest) -> output;
     input[1] -> [1]esp[1] -> [1]feedback[1]
-        -> pace :: TFCPace(DELAY 0, TAKE PACE=DELAY, $rest)
+        -> pace :: TFCPace(DELAY 0, TAKE PACE=DELAY, $rest) -> [1]repair[1]
         -> unpad :: TFCUnpad(TAKE REORDER=TIMEOUT, $rest) -> expand :: FlowExpand -> [1]output;
 
 ||  RATE $rate, __REST__ $rest |
@@ -58,14 +61,32 @@ elementclass SurelinkDispersedPath {
     RATE $rate, __REST__ $rest |
 
     input -> pad :: TFCPad
+        -> repair :: TFCRepair(TAKE REPAIR=MODE REORDER=TIMEOUT, $rest)
         -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD, $rest)
+        -> feedback :: CongestionFeedback(TAKE CONGESTION=CONTROLLER MIN_RATE, $rest)
+        -> sampler :: StealthSampler(TAKE PROBES=SHARE, $rest)
+        -> esp :: SurelinkESP(SKIP SLOT LEAD CONGESTION MIN_RATE PROBES PACE REORDER REPAIR, $rest)
+        -> output;
+    input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1]
+        -> pace :: TFCPace(DELAY 0, TAKE PACE=DELAY, $rest) -> [1]repair[1]
+        -> unpad :: TFCUnpad(TAKE REORDER=TIMEOUT, $rest) -> [1]output;
+}
+
+// A path behind a PathBond, with the arguments of a SurelinkDispersedPath but for REPAIR. Input 0 pulls
+// cells from the bond, and output 2 has the peer's for it. Output 1 has IP packets from a peer that
+// does not bond.
+elementclass SurelinkBondedPath {
+    RATE $rate, __REST__ $rest |
+
+    input -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD, $rest)
         -> feedback :: CongestionFeedback(TAKE CONGESTION=CONTROLLER MIN_RATE, $rest)
         -> sampler :: StealthSampler(TAKE PROBES=SHARE, $rest)
         -> esp :: SurelinkESP(SKIP SLOT LEAD CONGESTION MIN_RATE PROBES PACE REORDER, $rest)
         -> output;
     input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1]
         -> pace :: TFCPace(DELAY 0, TAKE PACE=DELAY, $rest)
-        -> unpad :: TFCUnpad(TAKE REORDER=TIMEOUT, $rest) -> [1]output;
+        -> unpad :: TFCUnpad(TAKE REORDER=TIMEOUT, $rest) -> expand :: FlowExpand -> [1]output;
+    unpad[1] -> [2]output;
 }
 
 // A path that is monitored but NOT padded: the size and time of every packet show on the WAN. It has

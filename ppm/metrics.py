@@ -16,6 +16,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from ppm.clickfs import connect
+from ppm import repair
 from ppm.handlers import HandlerError, Handlers, RouterError
 from ppm.verdicts import Verdict
 
@@ -61,6 +62,12 @@ OF_ELEMENTS = (
     Reading("cap_bytes", "DataCap", "cap", "The month's cap"),
     Reading("cap_used_bytes", "DataCap", "used", "What is used of it"),
 )
+OF_REPAIRS = (
+    ("decoded_cells_total", "decoded", "The peer's lost cells that codes mended"),
+    ("resent_cells_total", "resent", "Those that it sent again"),
+    ("unrepaired_cells_total", "given_up", "Those with data that stayed lost"),
+    ("repair_reserve_ratio", "reserve", "The share of a full path that goes to codes"),
+)
 OF_REPORTS = (
     ("probe_loss_ratio", "loss", "The share of probes lost on the way out"),
     ("rtt_seconds", "rtt", "The probes' median round trip"),
@@ -83,7 +90,8 @@ def _paths(names: list[str]) -> dict[str, str]:
 def _of_router(handlers: Handlers) -> Iterator[Metric]:
     by_class: dict[str, list[str]] = {}
     drops = _family("drops_total", "Packets dropped", "element", "reason")
-    for name, kind in handlers.elements().items():
+    classes = handlers.elements()
+    for name, kind in classes.items():
         by_class.setdefault(kind, []).append(name)
         with suppress(HandlerError):  # a stock element's
             for line in handlers.read(f"{name}.drop_details").splitlines():
@@ -97,13 +105,29 @@ def _of_router(handlers: Handlers) -> Iterator[Metric]:
         info.add_metric([path, *facts], 1)
     yield info
 
+    repairs = repair.by_compound(handlers, classes)
+    yield from _of_repairs(repairs)
     for prefix, label, readings in (("path_", "path", OF_PATHS), ("", "element", OF_ELEMENTS)):
         for reading in readings:
             family = _family(prefix + reading.name, reading.help, label)
             for name, path in _paths(by_class.get(reading.kind, [])).items():
                 if text := handlers.read(f"{name}.{reading.handler}"):
-                    family.add_metric([path if prefix else name], reading.read(text))
+                    value = reading.read(text)
+                    if reading.handler == "lost" and path in repairs:
+                        value = repairs[path].cells_lost(int(value))
+                    family.add_metric([path if prefix else name], value)
+            for path, mending in repairs.items():
+                if mending.bonded and reading.kind == "TFCPad":
+                    family.add_metric([path], getattr(mending, reading.handler))
             yield family
+
+
+def _of_repairs(repairs: dict[str, repair.Repair]) -> Iterator[Metric]:
+    for name, key, text in OF_REPAIRS:
+        family = _family(f"path_{name}", text, "path")
+        for path, mending in repairs.items():
+            family.add_metric([path], getattr(mending, key))
+        yield family
 
 
 def _of_report(report: dict[str, dict[str, Any]]) -> Iterator[Metric]:

@@ -24,7 +24,7 @@ log = logging.getLogger("ppm")
 
 @dataclass(frozen=True)
 class Group:
-    """The paths to one peer: a ConsistentHashSplit's, a PathDisperse's, or a sampler by itself."""
+    """The paths to one peer: those of a split, a bond or a dispersion, or a sampler by itself."""
 
     split: str | None
     outputs: list[str | None]  # the sampler at each; an output without one keeps its weight
@@ -51,6 +51,10 @@ def discover(handlers: Handlers, classes: dict[str, str] | None = None) -> list[
     for name in (name for name, kind in classes.items() if kind == "PathDisperse"):
         samplers = [word for word in handlers.read(f"{name}.paths").split() if word != "-"]
         groups += [Group(None, [*samplers], [1] * len(samplers))] if samplers else []
+    for name in (name for name, kind in classes.items() if kind == "PathBond"):
+        outputs = [None if word == "-" else word for word in handlers.read(f"{name}.paths").split()]
+        weights = _numbers(handlers.read(f"{name}.configured_weights"))
+        groups += [Group(None, outputs, weights)] if any(outputs) else []
     grouped = {name for group in groups for name in group.samplers}
     alone = [n for n, kind in classes.items() if kind == "StealthSampler" and n not in grouped]
     return groups + [Group(None, [name], [1]) for name in alone]

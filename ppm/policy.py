@@ -53,14 +53,22 @@ def default_policy(paths: Sequence[Path], settings: Settings) -> Decision:
         for path in paths
         if settings.standby_rate
     }
-    return Decision([_weight(path, path in used) if used else 0 for path in paths], rates)
+    for path in (path for path in paths if settings.backup_rate and not path.configured_weight):
+        needed = not any(other.configured_weight for other in used)
+        rates[path.name] = path.configured_rate if needed else settings.backup_rate
+    weights = [_weight(path, path in used, settings.weighted) if used else 0 for path in paths]
+    return Decision(weights, rates)
 
 
-def _weight(path: Path, used: bool) -> float:
+def _weight(path: Path, used: bool, weighted: bool) -> float:
+    if used and weighted and path.configured_weight:
+        known = path.estimate.rate and path.configured_rate
+        return path.configured_weight * (path.estimate.rate / path.configured_rate if known else 1)
     if used:
         return path.estimate.rate / 1e6 or path.configured_weight or 1
     # The elements pass over it for as long as it is silent, which may be but a moment.
-    return path.weight if not path.estimate.answering and not path.verdict.bad else 0
+    passing = not path.estimate.answering and not path.verdict.bad and path.configured_weight
+    return path.weight if passing else 0
 
 
 def _best(paths: Sequence[Path]) -> list[Path]:

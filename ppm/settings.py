@@ -24,14 +24,17 @@ class Settings:
     standby_rate: int = 0  # bit/s to ask for on a path that is out; zero leaves its rate alone
     policy: str = ""  # a Python file
     mode_policy: str = "thrifty"  # or "paper", or a Python file
+    backup_rate: int = 0  # the same as standby_rate, for a path without a weight that is not needed
+    weighted: bool = False  # the configured weights count, in place of the configured rates
 
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
             value = getattr(self, name)
             if not isinstance(value, int | float) or not least <= value <= most:
                 raise SettingsError(f"{name} must be a number from {least:g} to {most:g}")
-        if 0 < self.standby_rate < 1000:
-            raise SettingsError("standby_rate must be 0, or at least 1000 bit/s")
+        for name in ("standby_rate", "backup_rate"):
+            if 0 < getattr(self, name) < 1000:
+                raise SettingsError(f"{name} must be 0, or at least 1000 bit/s")
         if not isinstance(self.policy, str):
             raise SettingsError("policy must be the name of a Python file")
         if not isinstance(self.mode_policy, str):
@@ -46,6 +49,7 @@ _RANGES = {
     "window": (1, 300),
     "hold": (0, 3600),
     "standby_rate": (0, 1e11),
+    "backup_rate": (0, 1e11),
 }
 
 

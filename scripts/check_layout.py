@@ -27,6 +27,7 @@ STACKS = [
         "core/shaping",
         "core/congestion",
         "core/probing",
+        "core/repair",
         "core/routing",
         "core/dispersion",
         "core/limits",
@@ -34,7 +35,7 @@ STACKS = [
         "elements/runtime",
         "elements/api",
         "elements/io elements/security elements/shaping elements/probing elements/routing"
-        " elements/dispersion elements/limits elements/mobility",
+        " elements/dispersion elements/limits elements/mobility elements/repair",
     ],
     ["driver", "driver/stock"],
 ]

@@ -22,6 +22,7 @@ struct Sample {
     Duration arrival_span{}; // over which they arrived
     Duration delay{};        // least one-way delay among them, plus the offset between the clocks
     Duration rtt{};          // without the time that the report waited for its cell
+    uint32_t in_flight = 0;  // cells that have been made since the newest of those
 };
 
 // Rates are in bit/s.

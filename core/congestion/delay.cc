@@ -2,9 +2,11 @@
 //
 // It aims to keep a few of its own cells in the bottleneck's queue, as Vegas and Copa do, and sets
 // the rate from what was delivered, as BBR does. It decides once a round: when enough cells that
-// left at the current rate have been reported on. Times are in seconds.
+// left at the current rate have been reported on. Loss and delay count only where they answer to its
+// rate, which it finds out by holding back for a moment. Times are in seconds.
 #include "core/congestion/controller.hh"
 #include "core/congestion/estimators.hh"
+#include "core/congestion/losses.hh"
 
 namespace surelink {
 namespace {
@@ -19,6 +21,11 @@ constexpr double kMostGrowth = 0.15;  // in a round, after the start
 constexpr double kProbeEvery = 4;     // twice within the base delay's memory
 constexpr double kDeepQueue = 0.028;  // from here on, the backlog is too small a share against TCP
 constexpr double kLongPath = 0.1;     // from this round trip on, TCP needs us to yield to each loss
+constexpr double kNoise = 0.025;  // delay that may be the link's own, until a queue shows itself
+constexpr Duration kWaryFor = 8s; // after it has
+constexpr Duration kTrialLength = 300ms, kTrialGrid = 4s;
+constexpr Duration kCrowdedFor =
+    60s; // only routine trials count, once loss has answered to our rate
 
 double target_queue(double rate, const Sending& sending) {
     const double cell = sending.cell_bits / rate;
@@ -27,7 +34,9 @@ double target_queue(double rate, const Sending& sending) {
 
 class DelayController : public Controller {
   public:
-    double on_sample(const Sample& sample, const Sending& sending) override {
+    double on_sample(const Sample& report, const Sending& sending) override {
+        Sample sample = report;
+        sample.lost = stragglers_.confirm(report, sending.rate / sending.cell_bits);
         now_ = sample.now;
         observe(sample, sending);
         if (decided_at_ == Time()) {
@@ -36,22 +45,36 @@ class DelayController : public Controller {
             return std::max(10 * sending.cell_bits / std::max(rtt_, 0.1),
                             sending.rate); // as TCP starts
         }
+        if (draining_)
+            return drain(sample, sending);
+        if (sample.sent_at > drained_at_ && collapse_.add(sample, last_queue_, kNoise)) {
+            draining_ = true;
+            return drain(sample, sending);
+        }
+        if (trial_)
+            return trial_->add(report, sending.rate_since) ? end_trial(sending) : trial_->low_rate;
+        if (routine_trial_due(sending) && !probe_)
+            return start_trial(false, sending);
         if (probe_)
             return continue_probe(sample, sending);
-        if (sample.sent_at < std::max(sending.rate_since, decided_at_) ||
-            !watch_.add(sample, std::max(kLeastWatch, rtt_ / 4), starting_ ? 2 : 4))
+        if (sample.sent_at < std::max(sending.rate_since, decided_at_))
+            return sending.rate;
+        watch_.add(sample, own_loss_.excused());
+        if (!watch_.covers(std::max(kLeastWatch, rtt_ / 4), starting_ ? 2 : 4))
             return sending.rate;
 
         round_length_ = to_seconds(now_ - decided_at_);
         const double queue = to_seconds(watch_.least_delay() - base_.least());
         const double rate = decide(queue, sending);
         start_round();
-        return probe_due(queue, rate, sending) ? start_probe(queue, rate, sending) : rate;
+        return !trial_ && probe_due(queue, rate, sending) ? start_probe(queue, rate, sending)
+                                                          : rate;
     }
 
     void on_more_room() override {
         starting_ = true;
         probe_.reset();
+        trial_.reset();
         rival_.reset();
         ceiling_ = {};
         round_ = watch_ = {};
@@ -61,16 +84,22 @@ class DelayController : public Controller {
     void observe(const Sample& sample, const Sending& sending) {
         base_.add(sample.delay, now_);
         rtt_ += (to_seconds(sample.rtt) - rtt_) / (rtt_ == 0 ? 1 : 8);
-        round_.add(sample);
+        round_.add(sample, own_loss_.excused());
         // Cells from before the last cut have been answered for.
         const bool fresh = sample.sent_at > cut_at_;
         if (fresh) {
-            loss_.add(sample, sending.rate * round_length_ / sending.cell_bits, floor_.share(now_));
-            floor_.add(sample);
+            loss_.add(sample,
+                      sending.rate * round_length_ / sending.cell_bits / 100 + stragglers_.doubt(),
+                      own_loss_.excused());
+            own_loss_.add(sample);
         }
         const double queue = to_seconds(sample.delay - base_.least());
-        const bool behind_queue = std::max(queue, std::exchange(last_queue_, queue)) > 2 * kJitter;
-        overflow_ |= fresh && sample.lost > 0 && behind_queue;
+        const double met = std::max(queue, std::exchange(last_queue_, queue));
+        path_rtt_ = queue < kNoise || path_rtt_ == 0 ? to_seconds(sample.rtt) : path_rtt_;
+        if (!trial_ && !probe_ && !draining_)
+            scatter_.add(sample, met, kJitter / 2 + 1.5 * sending.cell_bits / sending.rate);
+        overflow_ |= fresh && sample.lost > 0 && met > 2 * kJitter && !starting_ &&
+                     own_loss_.share() < ExcessLoss::kTolerated / 2 && scatter_.points_to_queue();
         marked_ |= fresh && sample.marked > 0;
     }
 
@@ -79,11 +108,22 @@ class DelayController : public Controller {
         round_ = watch_ = {};
     }
 
-    double decide(double queue, const Sending& sending) {
-        const bool overflow = std::exchange(overflow_, false);
-        overflowed_at_ = overflow ? now_ : overflowed_at_;
-        const bool lost = loss_.take_alarm(), told = std::exchange(marked_, false) || lost;
+    double decide(double delay, const Sending& sending) {
+        const bool alarm = loss_.take_alarm();
+        const bool marked = std::exchange(marked_, false),
+                   overflow = std::exchange(overflow_, false);
         const double target = target_queue(sending.rate, sending);
+        const bool explained =
+            delay > std::max(kJitter, target / 4) && !starting_ && scatter_.points_to_queue();
+        if (alarm && !explained && !marked && !rival_ && alarm_needs_trial(sending))
+            return start_trial(true, sending);
+        const bool told = marked || alarm;
+        overflowed_at_ = overflow || (alarm && delay > 2 * kJitter) ? now_ : overflowed_at_;
+        if (told || overflow)
+            become_wary();
+        else if (sending.rate >= sending.goal_rate && delay < kJitter && !is_wary())
+            noise_ = kNoise;
+        const double queue = std::max(delay - noise_, 0.0);
         const bool queued = queue > std::max(kJitter, target / 4);
         if (starting_ && !queued && !told && sending.rate < sending.goal_rate)
             return 2 * sending.rate;
@@ -107,20 +147,117 @@ class DelayController : public Controller {
             rate = *before;
         }
 
-        const double path = rtt_ - queue;
+        const double path = rtt_ - delay;
         if (told || (overflow && path > kLongPath)) {
             // Without a queue, at least half: a brief outage must not pass for a slow link.
             const double level = std::max(
                 delivered, sending.rate * std::max(queued ? 0 : 0.5, watch_.share_delivered()));
-            const double depth = overflow && path > kLongPath ? 0.25 : 0.1;
-            ceiling_ = {std::min(sending.rate, level), depth, now_,
-                        std::max(1.0, 10 * std::min(path, 0.2))};
-            floor_.on_cut(ceiling_.level, queued, now_);
-            growth_ = 0;
-            cut_at_ = now_;
+            // Loss that starts at the same rate each time is a bottleneck's.
+            if (alarm && level > 0.97 * ceiling_.level)
+                own_loss_.doubt();
+            if (alarm && (blamed_ == 0 || level > blamed_))
+                blamed_ = level;
+            cut(std::min(sending.rate, level), overflow && path > kLongPath ? 0.25 : 0.1, path);
         }
         rate = std::min(rate, ceiling_.at(now_));
         return rival_ ? std::max(rate, compete(queue, told || overflow, sending)) : rate;
+    }
+
+    void cut(double level, double depth, double path) {
+        ceiling_ = {level, depth, now_, std::max(1.0, 10 * std::min(path, 0.2))};
+        growth_ = 0;
+        cut_at_ = now_;
+    }
+
+    void become_wary() {
+        noise_ = 0;
+        wary_since_ = now_;
+    }
+    bool is_wary() const { return now_ - wary_since_ < kWaryFor; }
+
+    // Senders that crowd a link can each take the others' loss for the link's. So whoever excuses
+    // loss tries it again at instants of the clock, when the others hold back too.
+    bool routine_trial_due(const Sending& sending) const {
+        const Duration every = sending.rate < sending.goal_rate ? kTrialGrid : 4 * kTrialGrid;
+        const Duration past = now_.time_since_epoch() % every;
+        return past < kTrialLength / 2 && now_ - tried_at_ > kTrialLength && !starting_ &&
+               (own_loss_.share() > ExcessLoss::kTolerated || (may_be_crowded() && is_sliding()));
+    }
+    bool may_be_crowded() const { return now_ - answered_at_ < kCrowdedFor; }
+    bool is_sliding() const { return ceiling_.level < 0.8 * blamed_; }
+
+    bool alarm_needs_trial(const Sending& sending) const {
+        const double level = sending.rate * watch_.share_delivered();
+        const bool hopeless = watch_.heavy_loss() && watch_.share_delivered() < 0.6;
+        const bool again =
+            own_loss_.share() > 0 && now_ - tried_at_ < from_seconds(3 * round_length_);
+        return !hopeless && !again && !may_be_crowded() &&
+               (level < 0.8 * blamed_ || level > 1.5 * blamed_);
+    }
+
+    double start_trial(bool alarm, const Sending& sending) {
+        const double level = sending.rate * (alarm ? std::max(0.5, watch_.share_delivered()) : 1);
+        const double low = std::clamp(250 * sending.cell_bits, level / 4, level / 2);
+        // It takes longer to be sure that a slight loss has ended.
+        const bool slight = alarm && watch_.share_delivered() > 0.8;
+        const Time start = alarm ? now_ : now_ - now_.time_since_epoch() % kTrialGrid;
+        const Duration settling = std::max(stragglers_.wait(), alarm ? 0s : kTrialLength / 6);
+        trial_ = {alarm, sending.rate,    std::max(low, sending.min_rate),
+                  level, now_ + settling, start + (slight ? 3 : 1) * kTrialLength};
+        return trial_->low_rate;
+    }
+
+    double end_trial(const Sending& sending) {
+        const LossTrial trial = *std::exchange(trial_, std::nullopt);
+        const double lost =
+            trial.lost > trial.alarmed || own_loss_.share() > 0 ? std::max(trial.lost, 0.0) : 0;
+        const bool believable = lost <= 2 * OwnLoss::kMost * trial.sent;
+        const bool refuted =
+            lost == 0 && trial.rate < sending.goal_rate && own_loss_.share() * trial.sent > 3;
+        if (refuted)
+            own_loss_ = {};
+        else if (believable)
+            own_loss_.learn(trial.sent, lost);
+        if (refuted || (trial.alarmed && lost == 0 && own_loss_.share() == 0))
+            answered_at_ = now_;
+        loss_ = {};
+        overflow_ = false;
+        tried_at_ = cut_at_ = now_;
+        start_round();
+        // If some of the loss is ours too, the alarm soon rings again.
+        if (believable && lost > 0 && (trial.alarmed || is_sliding())) {
+            ceiling_ = {};
+            blamed_ = 0;
+            return trial.rate;
+        }
+        if (!trial.alarmed) {
+            blamed_ = std::min(blamed_, ceiling_.level);
+            return trial.rate;
+        }
+        starting_ = false;
+        become_wary();
+        cut(blamed_ = trial.level, 0.1, path_rtt_);
+        return std::max(ceiling_.at(now_), sending.min_rate);
+    }
+
+    // Sends next to nothing, until what is on its way would no longer fill the link.
+    double drain(const Sample& sample, const Sending& sending) {
+        collapse_.arrivals.add(sample);
+        const double link = collapse_.arrivals.delivered(sending.cell_bits);
+        if (sample.in_flight * sending.cell_bits > link * path_rtt_ + 2 * sending.cell_bits &&
+            last_queue_ > kNoise)
+            return link / 16;
+        draining_ = starting_ = false;
+        collapse_ = {};
+        trial_.reset();
+        probe_.reset();
+        rival_.reset();
+        loss_ = {};
+        noise_ = growth_ = 0;
+        rtt_ = path_rtt_;
+        drained_at_ = cut_at_ = probed_at_ = now_;
+        start_round();
+        return link;
     }
 
     // `room` is how far the queue is below its target.
@@ -157,7 +294,7 @@ class DelayController : public Controller {
     bool probe_due(double queue, double rate, const Sending& sending) {
         const double since = to_seconds(now_ - probed_at_);
         const bool too_deep =
-            !rival_ && queue > kDeepQueue && queue > 1.1 * target_queue(rate, sending);
+            !rival_ && queue > kDeepQueue && queue - noise_ > 1.1 * target_queue(rate, sending);
         deep_rounds_ = too_deep ? deep_rounds_ + 1 : 0;
         const bool unhindered =
             rate >= sending.goal_rate && base_.steady(from_seconds(kJitter / 2));
@@ -182,6 +319,7 @@ class DelayController : public Controller {
             probe.queue_before = probe.queue_after = probe.queue_most = last_queue_;
         probe.queue_most = std::max(probe.queue_most, last_queue_);
         probe.queue_after = std::min(probe.queue_after, last_queue_);
+        probe.rise = std::max(probe.rise, last_queue_ - probe.queue_after);
         if (round_.heavy_loss()) { // the link has changed, and the probe would show nothing
             return std::exchange(probe_, std::nullopt)->rate * round_.share_delivered();
         }
@@ -194,9 +332,17 @@ class DelayController : public Controller {
         const bool overflowing = now_ - overflowed_at_ < from_seconds(kProbeEvery);
         const bool crowded_out = (share < 0.3 && probe.queue_before > kDeepQueue) ||
                                  (share < 0.1 && probe.queue_before > 3 * kJitter && overflowing);
+        // A queue of steady senders only shrinks while we hold back.
+        const bool noisy = probe.rise > kJitter + 2 * sending.cell_bits / probe.rate &&
+                           probe.queue_after < kNoise && !is_wary() && !rival_;
+        quiet_probes_ = noisy ? -1 : quiet_probes_ + 1;
+        if (noisy)
+            noise_ = kNoise;
+        else if (quiet_probes_ > 0 && probe.rate < sending.goal_rate)
+            noise_ = 0;
         if (share > 0.7) {
             rival_.reset();
-        } else if (crowded_out && !overflowing &&
+        } else if (share < 0.3 && !overflowing &&
                    probe.queue_most - probe.queue_after < kJitter / 2) {
             base_.restart(sample.delay, now_); // no queue stands that still
         } else if (crowded_out && !rival_) {
@@ -208,12 +354,21 @@ class DelayController : public Controller {
         return std::exchange(probe_, std::nullopt)->rate;
     }
 
-    Time now_, decided_at_, cut_at_, probed_at_, overflowed_at_;
+    Time now_, decided_at_, cut_at_, probed_at_, overflowed_at_, wary_since_, drained_at_;
     BaseDelay base_;
-    LossAlarm loss_;
-    LossFloor floor_;
+    ExcessLoss loss_;
+    Stragglers stragglers_;
+    OwnLoss own_loss_;
+    Scatter scatter_;
+    std::optional<LossTrial> trial_;
+    double blamed_ = 0; // the rate that got through before the last trial that ended a loss
+    Time tried_at_, answered_at_;
+    double noise_ = kNoise; // of the delay, what is not taken for a queue
+    int quiet_probes_ = 0;
+    Collapse collapse_;
+    bool draining_ = false;
     Round round_, watch_; // all since the last decision; and of that, what left after it
-    double rtt_ = 0, last_queue_ = 0, round_length_ = 0.1;
+    double rtt_ = 0, path_rtt_ = 0, last_queue_ = 0, round_length_ = 0.1;
     bool starting_ = true, overflow_ = false, marked_ = false, swamped_ = false;
     Plateau plateau_;
     double growth_ = 0;

@@ -45,6 +45,8 @@ class BaseDelay {
     int64_t second_ = 0;
 };
 
+// This and LossFloor are simpler than what losses.hh has, and are for users' controllers.
+//
 // Tells loss that means something from the 1% or so that a radio link may always have. It adds up
 // the loss beyond a tolerated share, and forgets it again while there is less (a CUSUM test).
 class LossAlarm {
@@ -106,9 +108,10 @@ class LossFloor {
 // The sum of some consecutive samples.
 class Round {
   public:
-    void add(const Sample& sample) {
+    // `excused` is the share of cells whose loss does not count.
+    void add(const Sample& sample, double excused = 0) {
         sent_ += sample.sent;
-        lost_ += sample.lost;
+        lost_ += sample.lost - excused * sample.sent;
         span_ += to_seconds(sample.arrival_span);
         least_delay_ = std::min(least_delay_, sample.delay);
     }
@@ -116,12 +119,13 @@ class Round {
     // Returns whether it now covers that many seconds and cells.
     bool add(const Sample& sample, double seconds, int cells) {
         add(sample);
-        return span_ >= seconds && sent_ >= cells;
+        return covers(seconds, cells);
     }
+    bool covers(double seconds, int cells) const { return span_ >= seconds && sent_ >= cells; }
 
     double share_delivered() const { return std::min(1.0, 1 - lost_ / std::max(sent_, 1.0)); }
     double delivered(double cell_bits) const {
-        return (sent_ - lost_) * cell_bits / std::max(span_, 1e-4);
+        return (sent_ - std::max(lost_, 0.0)) * cell_bits / std::max(span_, 1e-4);
     }
     bool heavy_loss() const { return lost_ > 10 && share_delivered() < 0.75; }
     Duration least_delay() const { return least_delay_; }
@@ -139,7 +143,9 @@ struct Ceiling {
     double period = 1;
 
     double at(Time now) const {
-        return level * (1 + depth * std::pow(to_seconds(now - since) / period - 1, 3));
+        const double beyond = to_seconds(now - since) / period - 1;
+        return level * (1 + depth * std::pow(beyond, 3)) *
+               std::pow(4, std::clamp(beyond - 1.5, 0.0, 20.0));
     }
 };
 
@@ -171,6 +177,7 @@ struct Probe {
     double rate;                                  // before and after
     double queue_before, queue_after, queue_most; // the last two: the least and the most meanwhile
     double length, low_rate;
+    double rise = 0; // the most by which the delay grew while we held back, or just after
 
     // Our share of the link: a queue that is all ours shrinks by all that we hold back.
     double own_share() const {
@@ -181,6 +188,31 @@ struct Probe {
     }
 
     static constexpr double kUnknown = 0.5; // at the minimum rate, there is nothing to hold back
+};
+
+// A link that has become far slower: each cell comes later than the one before. That shows in the
+// first few reports, long before a cell that was sent at a new rate could get through the queue.
+class Collapse {
+  public:
+    // Returns whether the delay has just grown by over `much`, at over half a second a second.
+    bool add(const Sample& sample, double queue, double much) {
+        const double grown = queue - std::exchange(queue_, queue);
+        if (grown < 0.4 * to_seconds(sample.arrival_span)) {
+            reports_ = 0;
+        } else if (reports_++ == 0) { // the first may be a pause, or a longer route
+            from_ = queue;
+            arrivals = {};
+        } else {
+            arrivals.add(sample);
+        }
+        return reports_ > 3 && queue - from_ > much;
+    }
+
+    Round arrivals; // meanwhile
+
+  private:
+    double queue_ = 0, from_ = 0;
+    int reports_ = 0;
 };
 
 // The window that a CUBIC flow would have (RFC 9438), in cells. Times are in seconds.

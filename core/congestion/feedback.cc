@@ -104,6 +104,7 @@ void Feedback::use_report(const Shim& shim, Time arrival) {
     if (!last)
         return void(trusted_delay_ = 0s);
     sample.sent = newest - before;
+    sample.in_flight = next_sequence_ - 1 - newest;
     const int32_t received = Count::difference(shim.received, last->shim.received);
     if (received <= 0 || received > int64_t{sample.sent} + kMaxReordering)
         return start_over(); // the peer has restarted, and so may its clock
@@ -123,6 +124,7 @@ void Feedback::use_report(const Shim& shim, Time arrival) {
     statistics_.marked += sample.marked;
     if (!controller_ || limits_.packet_size == 0)
         return;
+    measure_at_minimum(sample);
     if (rate_ < static_cast<double>(limits_.goal.bps()) && (sample.lost > 0 || sample.marked > 0)) {
         proved_ = 0;
         last_at_goal_ = {};
@@ -135,6 +137,29 @@ void Feedback::use_report(const Shim& shim, Time arrival) {
         controller_->on_sample(sample, {current, current == rate_ ? rate_since_ : kNever, min, goal,
                                         8.0 * static_cast<double>(limits_.packet_size)});
     wanted_ = rate > min ? std::min(rate, goal) : min;
+}
+
+void Feedback::measure_at_minimum(const Sample& sample) {
+    const auto min = static_cast<double>(limits_.min.bps());
+    if (rate_ > min || sample.sent_at < rate_since_) {
+        at_minimum_ = {};
+        statistics_.carried = rate_ > 2 * min ? std::nullopt : statistics_.carried;
+        return;
+    }
+    at_minimum_.sent += sample.sent;
+    at_minimum_.lost += sample.lost;
+    at_minimum_.arrival_span += sample.arrival_span;
+    if (at_minimum_.arrival_span < 5s)
+        return;
+    const double carried = 8.0 * static_cast<double>(limits_.packet_size) *
+                           (double(at_minimum_.sent) - at_minimum_.lost) /
+                           to_seconds(at_minimum_.arrival_span);
+    // Under a reserve, up to a quarter of the turns are not cells; those lose nothing and queue nothing.
+    const bool hindered = at_minimum_.lost * 10 > int64_t{at_minimum_.sent} || sample.rtt > 2s;
+    statistics_.carried = hindered && carried < 0.9 * min
+                              ? std::optional(Rate(static_cast<uint64_t>(std::max(carried, 1.0))))
+                              : std::nullopt;
+    at_minimum_ = {};
 }
 
 std::optional<Feedback::Departure> Feedback::departure_of(uint64_t sequence) const {

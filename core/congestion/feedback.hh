@@ -32,6 +32,7 @@ struct FeedbackStatistics {
     uint64_t marked = 0, outages = 0;
     std::optional<Duration> rtt;
     std::optional<Time> last_report;
+    std::optional<Rate> carried{}; // where that has lately been less than the minimum rate
 };
 
 class Feedback {
@@ -62,7 +63,9 @@ class Feedback {
 
     Shim next_shim(Time departure);
 
-    void reset_counts() { statistics_ = {0, 0, 0, 0, statistics_.rtt, statistics_.last_report}; }
+    void reset_counts() {
+        statistics_ = {0, 0, 0, 0, statistics_.rtt, statistics_.last_report, statistics_.carried};
+    }
     bool has_feedback() const { return baseline_.has_value(); }
     const FeedbackStatistics& statistics() const { return statistics_; }
 
@@ -83,6 +86,7 @@ class Feedback {
     bool note_cell(const Arrival& arrival);
     void use_report(const Shim& shim, Time arrival);
     std::optional<Departure> departure_of(uint64_t sequence) const;
+    void measure_at_minimum(const Sample& sample);
     void start_over();
     void follow_goal(double goal, Time departure);
     Duration timeout() const;
@@ -113,6 +117,7 @@ class Feedback {
     Time rate_since_, last_at_goal_;
     std::optional<Time> restarted_; // and no report has come since
 
+    Sample at_minimum_; // the sum of the samples at that rate
     FeedbackStatistics statistics_;
 };
 

@@ -89,7 +89,7 @@ Flow flow_of(ByteView packet) {
     copy_address(destination(packet), &flow[16]);
     if (has_ports(transport.protocol) && transport.header.size() >= 4)
         std::memcpy(&flow[32], transport.header.data(), 4);
-    flow[36] = transport.protocol;
+    flow[kFlowProtocol] = transport.protocol;
     flow[37] = v;
     return flow;
 }
@@ -99,6 +99,11 @@ uint32_t flow_hash(const Flow& flow, uint64_t seed) {
     for (size_t i = 0; i < flow.size(); i += i < 32 ? step : 4)
         seed = mix(seed, load32(&flow[i]));
     return seed >> 32;
+}
+
+bool is_syn(ByteView packet) {
+    const Transport transport = find_transport(packet);
+    return transport.protocol == 6 && transport.header.size() > 13 && transport.header[13] & 2;
 }
 
 bool ecn_capable(ByteView packet) {

@@ -91,6 +91,7 @@ Transport find_transport(ByteView packet);
 // ports. This takes any bytes: of a packet that is cut short it uses what is there, and what has no
 // IP header is the flow of all zeros. A compressed packet has the flow that it had before.
 using Flow = std::array<uint8_t, 40>;
+constexpr size_t kFlowProtocol = 36; // its place in a Flow
 Flow flow_of(ByteView packet);
 
 // Quick, and no PRF.
@@ -101,6 +102,7 @@ struct FlowHasher {
     size_t operator()(const Flow& flow) const { return flow_hash(flow, seed); }
 };
 
+bool is_syn(ByteView packet);
 bool ecn_capable(ByteView packet);
 void mark_congestion(MutableBytes packet);
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/shaping/aqm.hh"
+#include "core/shaping/flood_guard.hh"
 #include "core/base/drops.hh"
 
 #include <algorithm>
@@ -11,6 +12,9 @@
 namespace surelink {
 
 enum class Discipline { fq_codel, red, drop_tail };
+
+// In a flood, new flows share a bucket with their own kind.
+enum class Pool : uint8_t { other, tcp, syn };
 
 struct QueueSettings {
     Discipline discipline = Discipline::fq_codel;
@@ -29,7 +33,7 @@ template <class Item>
 class PacketQueue {
   public:
     PacketQueue(const QueueSettings& settings, uint64_t seed)
-        : settings_(settings), red_(seed), flows_(fair() ? kFlows : 1) {}
+        : settings_(settings), red_(seed), flows_(fair() ? kFlows + kPools : 1) {}
 
     const QueueSettings& settings() const { return settings_; }
 
@@ -42,6 +46,7 @@ class PacketQueue {
     // `slot` is the time between the bursts in which packets are taken out.
     void set_rate(Rate rate, Duration slot, Duration rtt = 0s) {
         const Duration delay = std::max(settings_.delay, 2 * slot);
+        guard_.set_rate(rate);
         limit_ = std::max<uint64_t>(rate.bytes_in(delay), least_limit_);
         // Waiting for the next slot, or behind a single packet on a slow path, is not congestion.
         const Duration least = std::max(2 * slot, rate.time_for(kQuantum * 3 / 2));
@@ -53,7 +58,8 @@ class PacketQueue {
     }
 
     template <class Policy>
-    void enqueue(Item item, uint32_t size, uint32_t flow_hash, Time now, Policy& policy) {
+    void enqueue(Item item, uint32_t size, uint32_t flow_hash, Time now, Policy& policy,
+                 Pool pool = Pool::other) {
         if (settings_.discipline == Discipline::red &&
             red_.signal(bytes_, limit_, now, settings_.delay) && packets_ >= kAlwaysRoomFor &&
             !mark(item, policy))
@@ -61,7 +67,10 @@ class PacketQueue {
         if (!fair() && exceeds(packets_ + 1, bytes_ + size))
             return policy.drop(std::move(item), Drop::overflow);
 
-        const uint32_t index = fair() ? flow_hash % kFlows : 0;
+        const uint32_t index = !fair() ? 0
+                               : guard_.is_pooled(flow_hash, size, now)
+                                   ? kFlows + static_cast<uint32_t>(pool)
+                                   : flow_hash % kFlows;
         append(index, Node{std::move(item), now, size, kNone});
         shed(policy);
     }
@@ -70,8 +79,10 @@ class PacketQueue {
 
     template <class Policy>
     void shed(Policy& policy) {
-        for (size_t left = settings_.drops_at_once; left != 0 && is_over_limit(); --left)
-            policy.drop(pop(fattest()).item, Drop::overflow);
+        for (size_t left = settings_.drops_at_once; left != 0 && is_over_limit(); --left) {
+            Flow& flow = fattest();
+            drop(flow, pop(flow), Drop::overflow, policy);
+        }
     }
 
     template <class Policy>
@@ -105,6 +116,9 @@ class PacketQueue {
         return at == kNone ? nullptr : &nodes_[at].item;
     }
 
+    // For a queue that takes another's place.
+    void know_flows_of(const PacketQueue& other) { guard_ = other.guard_; }
+
     // Hands every packet to `receive(item)`, each flow's in order.
     template <class Receive>
     void drain(const Receive& receive) {
@@ -116,10 +130,11 @@ class PacketQueue {
     size_t packets() const { return packets_; }
     size_t bytes() const { return bytes_; }
     size_t limit() const { return limit_; }
+    bool flooded() const { return guard_.flooded(); }
 
   private:
     static constexpr uint32_t kNone = UINT32_MAX;
-    static constexpr uint32_t kFlows = 1024;
+    static constexpr uint32_t kFlows = 1024, kPools = 3;
     static constexpr int kQuantum = 1500;
     static constexpr size_t kAlwaysRoomFor = 4; // packets; TCP needs that many to detect a loss
 
@@ -153,12 +168,19 @@ class PacketQueue {
     }
 
     template <class Policy>
+    void drop(const Flow& flow, Node node, Drop reason, Policy& policy) {
+        if (&flow - flows_.data() >= kFlows)
+            guard_.note_pooled_drop(node.size);
+        policy.drop(std::move(node.item), reason);
+    }
+
+    template <class Policy>
     Item take(Flow& flow, Time now, Policy& policy, bool may_drop) {
         Node node = pop(flow);
         if (fair() && may_drop &&
             flow.codel.signal(now - node.arrival, flow.bytes > kQuantum, now, codel_) &&
             !mark(node.item, policy)) {
-            policy.drop(std::move(node.item), Drop::codel);
+            drop(flow, std::move(node), Drop::codel, policy);
             return Item();
         }
         flow.deficit -= static_cast<int>(node.size);
@@ -225,6 +247,7 @@ class PacketQueue {
     QueueSettings settings_;
     Codel::Parameters codel_;
     Red red_;
+    FloodGuard guard_;
     size_t limit_ = 1, least_limit_ = 1;
     std::vector<Flow> flows_;
     std::vector<Node> nodes_;

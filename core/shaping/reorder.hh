@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/drops.hh"
-#include "core/base/units.hh"
+#include "core/shaping/lateness.hh"
 
 #include <algorithm>
 #include <map>
@@ -55,6 +55,9 @@ class Reorderer {
         timeout_ = timeout;
     }
 
+    // The time-out is then the least, and the wait grows with the reordering that is seen.
+    void follow_path(bool follows) { follows_ = follows; }
+
     template <class Deliver>
     Rejection handle_cell(Position position, Cell cell, Time now, const Deliver& deliver) {
         const bool paused = next_ != 0 && now - last_arrival_ >= hold_time();
@@ -62,6 +65,8 @@ class Reorderer {
         if (next_ == 0)
             next_ = cell_order::index_of({position.epoch, 1}, 0);
         const uint64_t at = cell_order::index_of(position, next_);
+        if (follows_)
+            note_order(at, now);
         if (at < next_)
             return Drop::late;
         if (at == next_) {
@@ -88,6 +93,10 @@ class Reorderer {
     }
 
     Time deadline() const { return deadlines_.empty() ? kNever : *deadlines_.begin(); }
+    // On a slow path, a cell that changes places with its neighbour is a whole gap late.
+    Duration hold_time() const {
+        return std::max({timeout_, 2 * mean_gap_, follows_ ? lateness_.wait(last_arrival_) : 0s});
+    }
     size_t held() const { return held_.size(); }
     uint64_t lost() const { return lost_; }
 
@@ -100,8 +109,13 @@ class Reorderer {
     static constexpr uint64_t kOutageCells = 8;
     static constexpr Duration kLongestGap = 1s; // longer pauses are outages, not the rate
 
-    // On a slow path, a cell that changes places with its neighbour is a whole gap late.
-    Duration hold_time() const { return std::max(timeout_, 2 * mean_gap_); }
+    void note_order(uint64_t at, Time now) {
+        if (at < end_)
+            return lateness_.note_arrival(at, now);
+        if (at > end_ && end_ != 0)
+            lateness_.note_gap(end_, at, now);
+        end_ = at + 1;
+    }
 
     void note_arrival(Time now) {
         if (next_ != 0)
@@ -140,6 +154,9 @@ class Reorderer {
     Time last_arrival_;
     Duration mean_gap_{};
     uint64_t lost_ = 0;
+    bool follows_ = false;
+    Lateness lateness_;
+    uint64_t end_ = 0; // after the newest
 };
 
 } // namespace surelink

@@ -36,8 +36,8 @@ void Unpacker::handle_payload(ByteView payload, Sink& sink) {
     }
     const size_t offset = load16(&payload[2]);
     ByteView data = payload.from(kAggfragHeader);
-    if (offset == 0 && (data.empty() || ip::version(data) == 0))
-        return; // all padding, which may come between two fragments
+    if (is_all_padding(payload))
+        return;
 
     if (!partial_.empty())
         extend(data, offset, sink);

@@ -14,6 +14,12 @@
 
 namespace surelink {
 
+// Such a payload may come between two fragments.
+inline bool is_all_padding(ByteView payload) {
+    return payload.size() >= kAggfragHeader && payload[0] == 0 && load16(&payload[2]) == 0 &&
+           (payload.size() == kAggfragHeader || payload[kAggfragHeader] >> 4 == 0);
+}
+
 class Packer {
   public:
     // Gives the next whole IP packet, or nothing. The bytes must stay valid until its next call.

@@ -31,6 +31,8 @@ constexpr uint16_t kOptionRoams = 128; // it takes address messages
 constexpr uint16_t kOptionWantsReserve = 256; // of a fixed share of the peer's turns, for messages
 constexpr uint16_t kOptionCanReserve = 512;
 constexpr uint16_t kOptionStamped = 1024; // its Hello has a run and a serial number
+constexpr uint16_t kOptionRepairs = 2048; // it wants repair on this path
+constexpr uint16_t kOptionBonds = 4096;   // or across all of its paths
 
 // Bits 3 to 5 are the logarithm of the window in which an end wants the cells for it shuffled.
 constexpr uint16_t option_for_shuffle(unsigned window) {

@@ -48,6 +48,8 @@ struct CellPlan {
     Time departure, cutoff;           // only what arrived before the cutoff may affect the turn
     Rate allowed;                     // by the clock and the limiters
     Rate rate;                        // from this turn on; zero for the goal
+    uint16_t options = UINT16_MAX;    // the handshake's bits that both ends have set
+    bool assumed = false;             // there is no handshake, so those are only this end's
 
     Rate goal() const { return capped(allowed, rate_cap); }
 };

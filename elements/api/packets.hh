@@ -118,6 +118,7 @@ constexpr uint8_t kFrom = 2; // the address is the source
 
 constexpr uint8_t kShuffled = 16; // in kRole: the peer was asked to shuffle, and tag, its cells
 constexpr uint8_t kTimed = 32;    // in kRole: the packet has a Departure
+constexpr uint8_t kInOrder = 64;  // in kRole: see set_in_order()
 
 // For a packet that passes from one tunnel into another.
 inline void clear(Packet& packet) {
@@ -195,6 +196,13 @@ inline void set_next_header(Packet& packet, uint8_t protocol) {
 }
 inline uint8_t next_header(const Packet& packet) {
     return packet.anno_u8(kNextHeader);
+}
+
+// For a cell that needs no reordering. Its sequence number says how many were lost just before it.
+inline void set_in_order(Packet& packet, uint32_t skipped) {
+    packet.set_anno_u8(kRole, kInOrder);
+    set_number(packet, 0, skipped);
+    set_next_header(packet, kNextHeaderAggfrag);
 }
 
 // When a packet came from the WAN: its timestamp, unless that is unset or from another clock.

@@ -78,6 +78,13 @@ void PathStack::resume(const PathStack& before) {
     tell(PathEvent::rate);
 }
 
+void PathStack::add_pace_of(const PathStack& path) {
+    pace.current = Rate(pace.current.bps() + path.pace.current.bps());
+    pace.slot = std::max(slot(), path.slot());
+    feedback.round_trip = std::max(feedback.round_trip, path.feedback.round_trip);
+    limit.can_rise |= path.limit.can_rise;
+}
+
 Rate PathStack::lowest_rate() const {
     const Rate goal = capped(capped(pace.asked, pace.coming), limit.floor);
     return feedback.controls ? capped(goal, feedback.min_rate) : goal;

@@ -67,7 +67,8 @@ class PathStack {
     size_t dispatch(Packet& packet, const CellPlan& plan);
     Time cutoff_for(Time departure) const;
     void tell(PathEvent event, Time time = {});
-    void resume(const PathStack& before); // at its rate, after a hot swap
+    void resume(const PathStack& before);    // at its rate, after a hot swap
+    void add_pace_of(const PathStack& path); // for the stack of a queue that several paths share
 
     // ---- Facts, by the layer that states them
 
@@ -79,6 +80,7 @@ class PathStack {
         Duration stall{}; // how long the last one was
     } pace;
     size_t fixed_cell_size = 0;
+    uint16_t options = 0; // bits for the handshake, from the layers above the seal
     struct {
         bool controls = false; // otherwise it only reports to the peer
         Rate min_rate;

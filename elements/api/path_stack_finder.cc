@@ -102,7 +102,8 @@ class PathFinder {
                 mixer_ = mixer_ ? mixer_ : hop.element;
             else if (!path_.has(Role::cells) && hop.resizes())
                 resizer_ = hop.element;
-            return !hop.is(Role::queue);
+            // What makes the cells of several paths has a stack of its own for its queue.
+            return !hop.is(Role::queue) && !(hop.is(Role::cells) && hop.port != 0);
         });
     }
 
@@ -234,7 +235,7 @@ class PathFinder {
         Element* upper = nullptr;
         for (size_t i = path_.first_sealed_; i <= path_.index_of(*path_.seal_); ++i) {
             Element* lower = members_[i].element;
-            if (lower->ninputs() < 2)
+            if (lower->ninputs() < 2 || members_[i].layer->role() == Role::cells)
                 continue;
             const Element* wrong = nullptr;
             const auto step = [&](const Hop& hop) {

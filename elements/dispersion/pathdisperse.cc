@@ -102,13 +102,8 @@ void PathDisperse::tell_queues() {
     all.feedback = {};
     all.limit = {};
     for (const Path& path : paths_)
-        if (path.stack && (path.used || chosen_.empty())) {
-            all.pace.current = Rate(all.pace.current.bps() + path.rate().bps());
-            all.pace.slot = std::max(all.slot(), path.stack->slot());
-            all.feedback.round_trip =
-                std::max(all.feedback.round_trip, path.stack->feedback.round_trip);
-            all.limit.can_rise |= path.stack->limit.can_rise;
-        }
+        if (path.stack && (path.used || chosen_.empty()))
+            all.add_pace_of(*path.stack);
     all.tell(PathEvent::rate);
 }
 

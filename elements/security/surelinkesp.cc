@@ -44,6 +44,8 @@ void SurelinkESP::prepare(CellPlan& plan) {
     plan.ecn = ecn_;
     plan.peer_gap = path().seal.peer_gap;
     plan.has_shim = has_shim();
+    plan.options = control_->settings.options & control_->peer_options();
+    plan.assumed = !configured_.has_peer && !self_keyed_;
     plan.carries_data = turn.sa != nullptr;
     if (turn.sa) {
         plan.payload_size = plan.packet_size;

@@ -99,6 +99,8 @@ int SurelinkESP::join(PathStack& own, ErrorHandler* errh) {
     if (own.has(Role::feedback))
         configured_.options |=
             kOptionCanShim | (own.feedback.controls || sampled_ ? kOptionWantsShim : 0);
+    // Repair would let the WAN choose which cells come late, and undo the shuffle.
+    configured_.options |= own.options & (loss_window_ > 1 ? ~(kOptionRepairs | kOptionBonds) : ~0);
     if (clocked_)
         configured_.lowest_rate = own.lowest_rate();
     configured_.layer_bytes = std::max(configured_.layer_bytes, own.bytes_above(*this, {}));
@@ -122,6 +124,8 @@ int SurelinkESP::join(PathStack& own, ErrorHandler* errh) {
 int SurelinkESP::fit_cell_size(const PathStack& own, ErrorHandler* errh) {
     CellPlan usual;
     usual.has_shim = configured_.options & kOptionWantsShim;
+    usual.options = configured_.options;
+    usual.assumed = !configured_.has_peer && !self_keyed_;
     const size_t payload_size = own.fixed_cell_size + own.bytes_above(*this, usual);
     const size_t size =
         sealed_size(payload_size) + configured_.endpoint.value_or(Endpoint()).overhead();

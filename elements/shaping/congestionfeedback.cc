@@ -150,6 +150,7 @@ void CongestionFeedback::add_handlers() {
     expose("reported", [this] { return feedback_->statistics().reported; });
     expose("lost", [this] { return std::max<int64_t>(feedback_->statistics().lost, 0); });
     expose("marked", [this] { return feedback_->statistics().marked; });
+    expose("carried", [this] { return feedback_->statistics().carried; });
     expose("outages", [this] { return feedback_->statistics().outages; });
 }
 

@@ -75,6 +75,10 @@ The smoothed round trip in seconds, without waits at either end. Empty before th
 Our cells that the peer has reported on. Of those, C<lost> did not arrive, and C<marked> came with
 an ECN mark.
 
+=h carried read-only
+
+The rate that the path has lately carried, where that is less than MIN_RATE. Otherwise empty.
+
 =h outages read-only
 
 How often reports have stopped.

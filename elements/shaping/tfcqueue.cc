@@ -82,6 +82,9 @@ int TFCQueue::initialize(ErrorHandler* errh) {
 void TFCQueue::take_state(Element* old, ErrorHandler*) {
     if (TFCQueue* before = inherit<TFCQueue>(old)) {
         marks_ = before->marks_;
+        seed_ = before->seed_;
+        queue_->know_flows_of(*before->queue_);
+        queue_->set_rate(rate_, slot_, rtt_);
         offered_bytes_ = before->offered_bytes_;
         before->queue_->drain([this](PacketPtr packet) { enqueue(std::move(packet)); });
     }
@@ -128,8 +131,12 @@ void TFCQueue::enqueue(PacketPtr packet) {
     ByteView inner;
     if (const Rejection rejection = find_ip(*packet, inner))
         return drop(std::move(packet), *rejection);
-    queue_->enqueue(std::move(packet), inner.size(), ip::flow_hash(ip::flow_of(inner), seed_),
-                    Clock::recent(), *this);
+    const ip::Flow flow = ip::flow_of(inner);
+    const Pool pool = !queue_->flooded() || flow[ip::kFlowProtocol] != 6 ? Pool::other
+                      : ip::is_syn(inner)                                ? Pool::syn
+                                                                         : Pool::tcp;
+    queue_->enqueue(std::move(packet), inner.size(), ip::flow_hash(flow, seed_), Clock::recent(),
+                    *this, pool);
     show_length();
     shed_later();
 }
@@ -202,6 +209,7 @@ void TFCQueue::add_handlers() {
     expose("length", [this] { return queue_->packets(); });
     expose("bytes", [this] { return queue_->bytes(); });
     expose("limit", [this] { return queue_->limit(); });
+    expose("flooded", [this] { return queue_->flooded(); });
     expose("marks", [this] { return marks_; });
 }
 

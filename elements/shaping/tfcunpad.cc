@@ -2,6 +2,7 @@
 
 #include "tfcunpad.hh"
 
+#include "core/wire/repair.hh"
 #include "core/wire/replay.hh"
 
 CLICK_DECLS
@@ -21,7 +22,9 @@ int TFCUnpad::configure(Vector<String>& conf, ErrorHandler* errh) {
     Timestamp timeout = to_timestamp(20ms);
     if (Args(own_arguments(conf), this, errh)
             .read("WINDOW", window_)
+            .read_status(window_given_)
             .read("TIMEOUT", timeout)
+            .read_status(timeout_given_)
             .complete() < 0)
         return -1;
     return set_limits(window_, to_duration(timeout), errh);
@@ -32,9 +35,17 @@ int TFCUnpad::set_limits(unsigned window, Duration timeout, ErrorHandler* errh) 
         return errh->error("WINDOW must be at most %u cells", kLargestWindow);
     if (timeout < 0s || timeout > 10s)
         return errh->error("TIMEOUT must be from 0 to 10s");
-    reorderer_.set_limits(window_ = window, timeout_ = timeout);
-    rounder_.set_margin(timeout);
+    window_ = window;
+    timeout_ = timeout;
+    apply_limits();
     return 0;
+}
+
+void TFCUnpad::apply_limits() {
+    const bool widened = !window_given_ && !timeout_given_ && reorderer_.hold_time() > timeout_;
+    reorderer_.set_limits(widened ? kLargestWindow : window_, timeout_);
+    reorderer_.follow_path(!timeout_given_);
+    rounder_.set_margin(timeout_);
 }
 
 void TFCUnpad::take_state(Element* old, ErrorHandler*) {
@@ -44,8 +55,8 @@ void TFCUnpad::take_state(Element* old, ErrorHandler*) {
     std::swap(reorderer_, before->reorderer_);
     std::swap(unpacker_, before->unpacker_);
     std::swap(rounder_, before->rounder_);
-    reorderer_.set_limits(window_, timeout_);
-    rounder_.set_margin(timeout_);
+    apply_limits();
+    skipped_ = before->skipped_;
     backlog_.swap(before->backlog_);
     backlog_overflowed_ = before->backlog_overflowed_;
     resume_at_ = std::exchange(before->resume_at_, kNever);
@@ -57,8 +68,17 @@ void TFCUnpad::take_state(Element* old, ErrorHandler*) {
 }
 
 void TFCUnpad::on_push(int, PacketPtr cell) {
+    if (noutputs() > 1 && RepairHeader::starts(bytes_of(*cell)))
+        return output(1).push(cell.release());
     ++count_;
     now_ = Clock::recent();
+    if (cell->anno_u8(anno::kRole) & anno::kInOrder) {
+        const uint32_t skipped = anno::sequence(*cell);
+        skipped_ += skipped;
+        return deliver(std::move(cell), skipped != 0);
+    }
+    if (reorderer_.held() >= window_)
+        apply_limits();
     // Then the annotations are of an outer tunnel, whose packet has since been stripped.
     const uint8_t was = anno::next_header(*cell);
     if ((was == kNextHeaderIpv4 || was == kNextHeaderIpv6) && cell->length() &&
@@ -136,14 +156,17 @@ void TFCUnpad::add_handlers() {
     });
     expose("window", [this] { return window_; });
     accept_value<unsigned>("window", [this](unsigned window, ErrorHandler* errh) {
+        window_given_ = true;
         return set_limits(window, timeout_, errh);
     });
     keep_in_swaps();
     expose("timeout", [this] { return timeout_; });
     accept_value<Timestamp>("timeout", [this](const Timestamp& time, ErrorHandler* errh) {
+        timeout_given_ = true;
         return set_limits(window_, to_duration(time), errh);
     });
     keep_in_swaps();
+    expose("wait", [this] { return reorderer_.hold_time(); });
     expose("packets", [this] { return packets_; });
     expose("data_bytes", [this] { return data_bytes_; });
     expose("lost", [this] { return lost() - lost_at_reset_; });

@@ -35,22 +35,30 @@ What a cell holds decides how long it takes to unpack, and what follows in the g
 SlotScheduler has a slot to fill under strict timing, cells wait: at most 8192, and then they count
 as C<overflow>.
 
+Cells from a TFCRepair or a PathBond are in order already. Those that are meant for a PathBond go to
+output 1 at once, if there is one.
+
 =over 8
 
 =item WINDOW
 
-The most cells to hold behind a missing one: 0 to 8000. Default 1024.
+The most cells to hold behind a missing one: 0 to 8000. Default 1024, or 8000 while the path reorders by more than 20 ms.
 
 =item TIMEOUT
 
 The longest to hold a cell, at most 10 s; on a slow path, twice the gap between cells if that is
-longer. Default 20 ms.
+longer. By default it follows the path: 20 ms, or a quarter more than the latest cell of the last 10 to 20 s
+needed, up to 500 ms.
 
 =back
 
 =h window read/write
 
 WINDOW. C<timeout> is TIMEOUT, in seconds.
+
+=h wait read-only
+
+The seconds for which a cell would be held now.
 
 =h count read-only
 
@@ -96,7 +104,7 @@ class TFCUnpad : public surelink::BaseElement, surelink::Clock::Alarm, surelink:
   public:
     TFCUnpad() : BaseElement{surelink::kEmitsPlaintext, surelink::kUnpacksCells} {}
     const char* class_name() const override { return "TFCUnpad"; }
-    const char* port_count() const override { return "1/1"; }
+    const char* port_count() const override { return "1/1-2"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "x/x"; }
 
@@ -116,13 +124,15 @@ class TFCUnpad : public surelink::BaseElement, surelink::Clock::Alarm, surelink:
     void on_rejection(surelink::Drop reason) override { count_drop(reason); }
 
     int set_limits(unsigned window, surelink::Duration timeout, ErrorHandler* errh);
+    void apply_limits();
     void count_rounded();
-    uint64_t lost() const { return reorderer_.lost() + rounder_.lost(); }
+    uint64_t lost() const { return reorderer_.lost() + rounder_.lost() + skipped_; }
     void deliver(surelink::PacketPtr cell, bool after_gap);
     void unpack(surelink::PacketPtr cell, bool after_gap);
 
     unsigned window_ = surelink::kReorderWindow;
     surelink::Duration timeout_{};
+    bool window_given_ = false, timeout_given_ = false;
     surelink::Reorderer<surelink::PacketPtr> reorderer_{0, {}};
     surelink::LossRounder<surelink::PacketPtr> rounder_{surelink::system_random};
     surelink::Unpacker unpacker_;
@@ -130,7 +140,7 @@ class TFCUnpad : public surelink::BaseElement, surelink::Clock::Alarm, surelink:
     bool backlog_overflowed_ = false;
     uint64_t looked_at_ = 0; // the count of packets when the clock was last read
     surelink::Time now_, resume_at_ = surelink::kNever;
-    uint64_t packets_ = 0, data_bytes_ = 0, shuffled_ = 0, lost_at_reset_ = 0;
+    uint64_t packets_ = 0, data_bytes_ = 0, shuffled_ = 0, skipped_ = 0, lost_at_reset_ = 0;
 };
 
 CLICK_ENDDECLS

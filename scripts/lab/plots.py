@@ -72,14 +72,14 @@ def side_by_side(path: Path, panels: dict[str, dict[str, list[float]]]) -> None:
     figure.savefig(path, dpi=110)
 
 
-def against(path: Path, label: str, panels: Traces) -> None:
-    """A panel for each quantity, over one setting on a logarithmic axis."""
+def against(path: Path, label: str, panels: Traces, scale: str = "log") -> None:
+    """A panel for each quantity, over one setting."""
     figure = Figure(figsize=(5 * len(panels), 4), layout="constrained")
     row = figure.subplots(1, len(panels), squeeze=False)[0]
     for axes, (quantity, lines) in zip(row, panels.items(), strict=True):
         for name, points in lines.items():
             axes.plot([x for x, _ in points], [y for _, y in points], "o-", label=name)
-        axes.set(xscale="log", xlabel=label, ylabel=quantity, ylim=(0, None))
+        axes.set(xscale=scale, xlabel=label, ylabel=quantity, ylim=(0, None))
         axes.legend()
     figure.savefig(path, dpi=110)
 

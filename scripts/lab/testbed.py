@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
 import os
 import re
 import subprocess
@@ -18,9 +19,12 @@ from lab.capture import Capture, write_pcap
 from lab.network import what_is_missing
 from lab.node import LabError, inside, interrupt_once
 from lab.testbed_server import ask, serve
+from lab.wire import Shape
 from ppm import units
 from surelink import drivers
 from surelink.errors import SurelinkError
+
+SHARES = ("loss", "reorder", "duplicate", "damage")
 
 
 def up(arguments: argparse.Namespace) -> int:
@@ -82,12 +86,15 @@ def _print_state(state: dict[str, Any]) -> None:
         print(f"{node:>10} runs {graph}")
 
 
-def _describe(shape: dict[str, float]) -> str:
+def _describe(shape: dict[str, Any]) -> str:
     queue = f"queue {shape['queue']}" if shape["queue"] else "policed"
     parts = (
         shape["rate"] and f"{units.format_rate(int(shape['rate']))}, {queue}",
         shape["delay"] and f"delay {shape['delay'] * 1000:g}ms",
-        shape["loss"] and f"loss {shape['loss'] * 100:g}%",
+        shape["jitter"] and f"jitter {shape['jitter'] * 1000:g}ms{' in order' * shape['in_order']}",
+        *(shape[key] and f"{key} {shape[key] * 100:g}%" for key in SHARES),
+        shape["loss"] and shape["burst"] > 1 and f"bursts of {shape['burst']:g}",
+        shape["trace"] and f"trace {shape['trace']}, {queue}",
     )
     return ", ".join(str(part) for part in parts if part)
 
@@ -101,7 +108,7 @@ def execute(arguments: argparse.Namespace) -> None:
 
 def link(arguments: argparse.Namespace) -> None:
     """change a link, in both directions unless --one-way"""
-    fields = ("rate", "queue", "delay", "loss")
+    fields = [field.name for field in dataclasses.fields(Shape)]
     changes = {f: getattr(arguments, f) for f in fields if getattr(arguments, f) is not None}
     ends = {"a": arguments.a, "b": arguments.b}
     ask(arguments.name, action="link", one_way=arguments.one_way, changes=changes, **ends)
@@ -145,6 +152,10 @@ def _loss(text: str) -> float:
     if not re.fullmatch(r"0|\d*\.?\d+%", text):
         raise ValueError("needs a percent sign, as in 1%")
     return float(text.rstrip("%")) / 100
+
+
+def _trace(text: str) -> str:
+    return "" if text == "none" else os.path.abspath(text)
 
 
 def _setting(text: str) -> tuple[str | None, str, str]:
@@ -191,7 +202,12 @@ def _parser() -> argparse.ArgumentParser:
     made.add_argument("--rate", type=units.option(_rate), help="such as 10Mbps, or none")
     made.add_argument("--queue", type=int, help="in packets; 0 for a policer")
     made.add_argument("--delay", type=units.option(_delay), help="one way, such as 20ms")
-    made.add_argument("--loss", type=units.option(_loss), help="such as 1%%")
+    made.add_argument("--jitter", type=units.option(_delay), help="up to this much more delay")
+    made.add_argument("--in-order", action=argparse.BooleanOptionalAction, help="of the jitter")
+    for share in SHARES:
+        made.add_argument(f"--{share}", type=units.option(_loss), help="such as 1%%")
+    made.add_argument("--burst", type=float, help="the mean length of a run of losses")
+    made.add_argument("--trace", type=_trace, help="a file in Mahimahi's format, or none")
     made.add_argument("--one-way", action="store_true", help="only from A to B")
     made = command("capture", capture, "a", "b")
     made.add_argument("file", type=Path, metavar="FILE")

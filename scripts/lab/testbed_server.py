@@ -78,7 +78,7 @@ class Testbed:
             self._network.port(node, towards)
         return self._network[node].namespace_path
 
-    def link(self, a: str, b: str, one_way: bool, changes: dict[str, float]) -> None:
+    def link(self, a: str, b: str, one_way: bool, changes: dict[str, Any]) -> None:
         self._network.shape(a, b, one_way, **changes)
 
     def handler(self, node: str, handler: str, value: str | None) -> str:

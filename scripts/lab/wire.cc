@@ -1,19 +1,19 @@
-// Delay, loss, policing, reordering and duplication for one link of the lab, on kernels without netem.
+// Delay, jitter, loss, damage, policing and traced rates for one link of the lab, on kernels without netem.
 //
 //   lab-wire DEVICE0 DEVICE1
 //
 // It relays frames between the two devices. Each line on standard input sets one direction, and is
-// answered with "ok"; the end of input ends the program.
-//
-//   FROM DELAY_SECONDS LOSS_SHARE POLICER_BITS_PER_SECOND REORDERED_SHARE DUPLICATED_SHARE
-//
-// FROM is 0 or 1, and no policer is 0.
+// answered with "ok"; the end of input ends the program. A line has 0 or 1 for the device that the
+// frames come from, and then the fields of Settings in order: the trace as its length and its times.
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
+#include <iostream>
+#include <map>
+#include <sstream>
 #include <random>
 #include <vector>
 
@@ -34,6 +34,8 @@ constexpr size_t kMaxHeld = 256 << 20; // bytes in a direction: 2 s at 1 Gbit/s
 constexpr int kOffloadHeader = 10;     // keeps unfinished checksums marked as such
 constexpr double kPolicerBurst = 0.01; // seconds at its rate, and at least five full frames
 constexpr double kStraggle = 0.005;    // seconds by which a reordered frame is held back
+constexpr double kTraceBytes = 1500 + ETH_HLEN; // that may leave at each time of a trace
+constexpr size_t kUndamaged = ETH_HLEN + 48;    // so that a damaged frame still finds its port
 
 double now() {
     return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch())
@@ -58,16 +60,24 @@ int open_device(const char* name) {
     return fd;
 }
 
+// Times are in seconds. wire.py's Shape explains the fields.
+struct Settings {
+    double delay = 0, loss = 0, policer = 0, reorder = 0, duplicate = 0;
+    double jitter = 0, in_order = 0, burst = 1, damage = 0, queue = 0;
+    std::vector<double> trace;
+};
+
 class Direction {
   public:
     Direction(int from, int to) : from_(from), to_(to) {}
 
-    void set(double delay, double loss, double policer, double reorder, double duplicate) {
-        reorder_ = reorder;
-        duplicate_ = duplicate;
-        delay_ = delay;
-        loss_ = loss;
-        policer_ = policer;
+    void set(Settings settings) {
+        if (settings.trace != set_.trace) {
+            trace_start_ = now();
+            chance_ = 0;
+            queued_.clear();
+        }
+        set_ = std::move(settings);
     }
 
     void receive() {
@@ -76,69 +86,115 @@ class Direction {
             const ssize_t size = recv(from_, buffer.data(), buffer.size(), 0);
             if (size < kOffloadHeader + ETH_HLEN)
                 return;
-            if (held_ + size > kMaxHeld || !admit(size - kOffloadHeader))
+            const size_t length = size - kOffloadHeader;
+            double left = now();
+            if (held_ + size > kMaxHeld || is_lost() || !admit(length) ||
+                !follow_trace(length, left))
                 continue;
-            for (int copies = happens(duplicate_) ? 2 : 1; copies != 0; --copies) {
-                const bool late = happens(reorder_);
+            if (length > kUndamaged && happens(set_.damage))
+                buffer[size - 1 - random_() % (length - kUndamaged)] ^= 1 << random_() % 8;
+            for (int copies = happens(set_.duplicate) ? 2 : 1; copies != 0; --copies) {
                 held_ += size;
-                (late ? stragglers_ : frames_)
-                    .push_back(
-                        {now() + delay_ + late * kStraggle, {buffer.data(), buffer.data() + size}});
+                frames_.emplace(due_after(left), Frame(buffer.data(), buffer.data() + size));
             }
         }
     }
 
-    // Other frames keep their order, also when the delay is lowered. Returns when the next one is due.
-    double transmit() { return std::min(transmit(frames_), transmit(stragglers_)); }
-
-  private:
-    struct Frame {
-        double due;
-        std::vector<uint8_t> bytes;
-    };
-
-    double transmit(std::deque<Frame>& frames) {
-        for (; !frames.empty(); frames.pop_front()) {
-            const Frame& frame = frames.front();
-            if (frame.due > now())
-                return frame.due;
-            send(to_, frame.bytes.data(), frame.bytes.size(), 0); // the queue behind may refuse it
-            held_ -= frame.bytes.size();
+    // Returns when the next frame is due.
+    double transmit() {
+        for (; !frames_.empty(); frames_.erase(frames_.begin())) {
+            const auto& [due, frame] = *frames_.begin();
+            if (due > now())
+                return due;
+            send(to_, frame.data(), frame.size(), 0); // the queue behind may refuse it
+            held_ -= frame.size();
         }
         return now() + 3600;
     }
 
-    bool happens(double share) { return std::uniform_real_distribution<>()(random_) < share; }
+  private:
+    using Frame = std::vector<uint8_t>;
+
+    double uniform() { return std::uniform_real_distribution<>()(random_); }
+    bool happens(double share) { return uniform() < share; }
+
+    // Frames that are not meant to change places keep their order, also when the delay is lowered.
+    double due_after(double left) {
+        const double extra = set_.jitter * uniform();
+        last_due_ = std::max(last_due_, left + set_.delay + set_.in_order * extra);
+        return last_due_ + (1 - set_.in_order) * extra + happens(set_.reorder) * kStraggle;
+    }
+
+    // Runs of loss end at random, as in Gilbert's model.
+    bool is_lost() {
+        if (set_.burst <= 1 || set_.loss >= 1)
+            return happens(set_.loss);
+        return losing_ =
+                   happens(losing_ ? 1 - 1 / set_.burst : set_.loss / set_.burst / (1 - set_.loss));
+    }
 
     bool admit(size_t size) {
-        if (happens(loss_))
-            return false;
-        if (policer_ == 0)
+        if (set_.policer == 0)
             return true;
-        const double time = now(), paid_until = std::max(paid_until_, time) + size * 8.0 / policer_;
-        if (paid_until - time > std::max(kPolicerBurst, 5 * ETH_FRAME_LEN * 8 / policer_))
+        const double time = now(),
+                     paid_until = std::max(paid_until_, time) + size * 8.0 / set_.policer;
+        if (paid_until - time > std::max(kPolicerBurst, 5 * ETH_FRAME_LEN * 8 / set_.policer))
             return false;
         paid_until_ = paid_until;
         return true;
     }
 
+    // Moves `time` on to when the frame has left, unless the queue is full. Chances that find no frame are lost.
+    bool follow_trace(size_t size, double& time) {
+        const std::vector<double>& trace = set_.trace;
+        if (trace.empty())
+            return true;
+        while (!queued_.empty() && queued_.front() <= time)
+            queued_.pop_front();
+        if (double(queued_.size()) >= set_.queue)
+            return false;
+        const auto time_of = [&](uint64_t chance) {
+            const uint64_t rounds = chance / trace.size();
+            return trace_start_ + double(rounds) * trace.back() + trace[chance % trace.size()];
+        };
+        if (time_of(chance_) < time) {
+            const auto rounds = static_cast<uint64_t>((time - trace_start_) / trace.back());
+            const double within = time - trace_start_ - double(rounds) * trace.back();
+            chance_ = rounds * trace.size() +
+                      (std::lower_bound(trace.begin(), trace.end(), within) - trace.begin());
+            taken_ = 0;
+        }
+        for (taken_ += double(size); taken_ > kTraceBytes; taken_ -= kTraceBytes)
+            ++chance_;
+        queued_.push_back(time = time_of(chance_));
+        return true;
+    }
+
     int from_, to_;
-    double delay_ = 0, loss_ = 0, policer_ = 0, reorder_ = 0, duplicate_ = 0, paid_until_ = 0;
+    Settings set_;
     std::mt19937 random_{std::random_device()()};
-    std::deque<Frame> frames_, stragglers_;
+    std::multimap<double, Frame> frames_; // by when they are due
     size_t held_ = 0;
+    double paid_until_ = 0, last_due_ = 0;
+    bool losing_ = false;
+    double trace_start_ = 0, taken_ = 0; // bytes of the chance
+    uint64_t chance_ = 0;
+    std::deque<double> queued_; // when each frame in the trace's queue leaves
 };
 
 // The lab writes one whole line, and waits for the answer.
 bool obey(std::array<Direction, 2>& directions) {
-    std::array<char, 256> line{};
-    if (read(STDIN_FILENO, line.data(), line.size() - 1) <= 0)
+    std::string line;
+    if (!std::getline(std::cin, line))
         return false;
-    std::array<double, 6> values{};
-    char* rest = line.data();
-    for (double& value : values)
-        value = strtod(rest, &rest);
-    directions[values[0] != 0].set(values[1], values[2], values[3], values[4], values[5]);
+    std::istringstream words(line);
+    Settings set;
+    size_t from = 0, length = 0;
+    words >> from >> set.delay >> set.loss >> set.policer >> set.reorder >> set.duplicate >>
+        set.jitter >> set.in_order >> set.burst >> set.damage >> set.queue >> length;
+    for (double time = 0; set.trace.size() < length && words >> time;)
+        set.trace.push_back(time);
+    directions[from != 0].set(std::move(set));
     return write(STDOUT_FILENO, "ok\n", 3) == 3;
 }
 

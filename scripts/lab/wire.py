@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
 import subprocess
 from dataclasses import dataclass
+from itertools import islice
 
 from lab.node import LabError, Node
 from surelink import drivers
+
+MAX_TRACE = 5_000_000  # lines
 
 
 @dataclass(frozen=True)
@@ -19,22 +23,52 @@ class Shape:
     loss: float = 0  # the share that is lost at random
     reorder: float = 0  # the share that is held back for 5 ms
     duplicate: float = 0  # the share that comes twice
+    jitter: float = 0  # seconds; each packet is delayed by a random part of it more
+    in_order: bool = False  # then no packet overtakes another by that
+    burst: float = 1  # the mean length of a run of losses
+    damage: float = 0  # the share that has a bit flipped
+    trace: str = ""  # a file in Mahimahi's format, whose rate the link follows behind its queue
 
     def __post_init__(self) -> None:
         if not (self.rate == 0 or 1e3 <= self.rate <= 1e11) or not 0 <= self.queue <= 1_000_000:
             raise LabError("a link's rate is 1 kbit/s to 100 Gbit/s, and its queue 0 to 1000000")
         if not (0 <= self.delay <= 10 and 0 <= self.loss <= 1):
             raise LabError("a link's delay is 0 to 10 s, and its loss 0 to 100%")
+        if not (0 <= self.jitter <= 10 and 1 <= self.burst <= 1000):
+            raise LabError("a link's jitter is 0 to 10 s, and its bursts 1 to 1000 packets")
+        if not all(0 <= share <= 1 for share in (self.reorder, self.duplicate, self.damage)):
+            raise LabError("a link reorders, duplicates and damages 0 to 100% of its packets")
+        if self.burst > 1 and self.burst / (self.burst + 1) < self.loss < 1:
+            raise LabError("that much loss needs longer bursts")
+        if self.trace and not self.queue:
+            raise LabError("a trace needs a queue")
 
     @property
     def policer(self) -> float:
         return self.rate if self.queue == 0 else 0
 
 
+def read_trace(file: str) -> list[float]:
+    """Each line has the millisecond at which 1500 bytes may leave. The last is the period."""
+    try:
+        with open(file, encoding="utf-8-sig") as stream:
+            lines = list(islice(stream, MAX_TRACE + 1))
+    except (OSError, UnicodeError) as error:
+        raise LabError(f"{file}: {getattr(error, 'strerror', 'it is not UTF-8 text')}") from None
+    times: list[float] = []
+    for number, word in enumerate(map(str.strip, lines), start=1):
+        if word and not (re.fullmatch("[0-9]{1,10}", word) and [int(word) / 1000] >= times[-1:]):
+            raise LabError(f"{file}:{number}: expected whole milliseconds that never fall")
+        times += [int(word) / 1000] if word else []
+    if not any(times) or len(lines) > MAX_TRACE:
+        raise LabError(f"{file}: a trace needs a time above 0, and at most {MAX_TRACE} lines")
+    return times
+
+
 class Wire:
     """Two veth pairs that meet in a namespace of the lab's own.
 
-    There a bridge joins them, until delay, loss or a policer is first asked for; from then on the
+    There a bridge joins them, until anything but a rate and a queue is first asked for; from then on the
     lab-wire program does. Rate and queue are the kernel's tbf and pfifo on the way out.
     """
 
@@ -54,12 +88,13 @@ class Wire:
         backstage.ip(*commands)
 
     def set(self, direction: int, shape: Shape) -> None:
-        before = self.shapes[direction]
+        before, times = self.shapes[direction], read_trace(shape.trace) if shape.trace else []
         if (shape.rate, shape.queue) != (before.rate, before.queue):
             self._set_queue(self._devices[1 - direction], shape, bool(before.rate and before.queue))
         faults = shape.delay, shape.loss, shape.policer, shape.reorder, shape.duplicate
-        if self._relay or any(faults):
-            self._tell_relay(" ".join(map(str, (direction, *faults))))
+        if self._relay or any(faults) or shape.jitter or shape.damage or times:
+            more = shape.jitter, int(shape.in_order), shape.burst, shape.damage, shape.queue
+            self._tell_relay(" ".join(map(str, (direction, *faults, *more, len(times), *times))))
         self.shapes[direction] = shape
 
     def _set_queue(self, device: str, shape: Shape, had_one: bool) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from ppm.units import format_duration, format_rate
 from surelink import keys, runtime
 from surelink.config.limits import Budget, Cap, format_budget
-from surelink.config.peers import DEFAULT_REORDER_TIME, PathConfig, Peer
+from surelink.config.peers import PathConfig, Peer
 from surelink.config.protection import firewall_mark
 from surelink.config.settings import Config
 
@@ -70,16 +70,18 @@ def render(config: Config, bare_device: bool = False) -> str:
                 f"{sorter}[{outputs[sorter]}] -> [1]{name}[1] -> {inward};",
             ]
             outputs[sorter] += 1
-        if peer.dispersion:
+        if peer.sharing.bond:
+            lines += _bond(peer, onward, back, paths)
+        elif peer.dispersion:
             lines += [f"{onward}[{n}] -> [0]{name};" for n, name in enumerate(paths)]
         else:
-            lines += _split(onward, f"{peer_name(peer)}_split", paths)
+            lines += _split(onward, f"{peer_name(peer)}_split", paths, _weights(peer))
         lines += _limits(config, peer, paths)
         if relay:
             # Relayed cells keep to the direct paths, so they cannot go in circles.
             direct = {name: path for name, path in paths.items() if not path.via}
             lines += [
-                *_split(f"{relay}[0]", f"{relay}_split", direct),
+                *_split(f"{relay}[0]", f"{relay}_split", direct, _weights(peer)),
                 f"{relay}[2] -> {back};",
             ]
     return "\n".join(lines) + "\n"
@@ -163,10 +165,37 @@ def _relay(config: Config, peer: Peer) -> list[str]:
     ]
 
 
-def _split(source: str, name: str, paths: dict[str, PathConfig]) -> list[str]:
+def _bond(peer: Peer, onward: str, back: str, paths: Iterable[str]) -> list[str]:
+    name = peer_name(peer)
+    bond = f"{name}_bond"
+    return [
+        _declare(
+            f"{bond} :: PathBond",
+            BACKUPS=_list(number + 1 for number in peer.sharing.backups),
+            TIMEOUT=format_duration(peer.reorder_time) if peer.fixed_reorder_time else None,
+        ),
+        f"{onward} -> {name}_queue :: TFCQueue -> {bond};",
+        f"{bond} -> {name}_unpad :: TFCUnpad -> {name}_expand :: FlowExpand -> {back};",
+        *(f"{bond}[{n}] -> [0]{path}[2] -> [{n}]{bond};" for n, path in enumerate(paths, start=1)),
+    ]
+
+
+def _weights(peer: Peer) -> dict[str, float]:
+    """By the path's name."""
+    usual = peer.sharing.weights or [path.rate / 1e6 for path in peer.paths]
+    return {
+        f"{peer_name(peer)}_{number}": 0 if number in peer.sharing.backups else weight
+        for number, weight in enumerate(usual)
+    }
+
+
+def _split(
+    source: str, name: str, paths: dict[str, PathConfig], by_name: dict[str, float]
+) -> list[str]:
     if len(paths) == 1:
         return [f"{source} -> [0]{next(iter(paths))};"]
-    weights = " ".join(f"{path.rate / 1e6:g}" for path in paths.values())
+    own = [by_name[path] for path in paths]
+    weights = " ".join(f"{weight if any(own) else 1:g}" for weight in own)
     return [
         _declare(f"{name} :: ConsistentHashSplit", WEIGHTS=weights),
         f"{source} -> {name};",
@@ -220,13 +249,15 @@ def _path(name: str, number: int, config: Config, peer: Peer) -> str:
         "CONGESTION": peer.congestion,
         "MIN_RATE": format_rate(path.min_rate),
     }
-    inbound = {"PACE": format_duration(peer.pace), "REORDER": format_duration(peer.reorder_time)}
-    kind = "Dispersed" if peer.dispersion else "" if peer.padding else "Unpadded"
+    usual = "" if peer.padding else "Unpadded"
+    kind = "Bonded" if peer.sharing.bond else "Dispersed" if peer.dispersion else usual
     return _declare(
         f"{name} :: Surelink{kind}Path",
         **(shaping if peer.padding else {}),
         PROBES=peer.probe_share and f"{peer.probe_share * 100:g}%",
-        **(inbound if peer.pace or peer.reorder_time != DEFAULT_REORDER_TIME else {}),
+        PACE=format_duration(peer.pace) if peer.pace else None,
+        REORDER=format_duration(peer.reorder_time) if peer.fixed_reorder_time else None,
+        REPAIR="off" if peer.padding and not peer.sharing.repair else None,
         PEER=quote(keys.encode(peer.public_key)),
         PATH=number or None,
         ENDPOINT=_list(path.targets) if path.targets[1:] and not path.has_names else path.endpoint,

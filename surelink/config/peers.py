@@ -8,10 +8,11 @@ from ppm import units
 from ppm.settings import LONGEST_GAP, Settings
 from ppm.units import format_rate
 from surelink import keys
-from surelink.config import dispersion, files, limits, mobility, values
+from surelink.config import dispersion, files, limits, mobility, sharing, values
 from surelink.config.dispersion import Dispersion
 from surelink.config.limits import Budget, Cap, Span, Timetable
 from surelink.config.schema import Fields
+from surelink.config.sharing import Sharing
 from surelink.config.timing import Stream
 from surelink.config.values import Address, Endpoint, Network, Target
 from surelink.errors import ConfigError
@@ -84,6 +85,8 @@ class Peer:
     compress: str | None = None
     persist: mobility.Persist | None = None
     dispersion: Dispersion | None = None
+    sharing: Sharing = field(default_factory=Sharing)
+    fixed_reorder_time: bool = False  # otherwise it follows the path
 
     @property
     def spans(self) -> list[Span]:
@@ -123,7 +126,10 @@ def read_peer(
     reorder_time = fields.optional(
         "ReorderTime", units.duration(0, 10_000_000), DEFAULT_REORDER_TIME
     )
-    tuned = pace or reorder_time != DEFAULT_REORDER_TIME
+    sections = [path.section for path in paths]
+    shared = sharing.read(fields, sections)
+    asks_repair = fields.has("Repair") and shared.repair
+    tuned = pace or reorder_time != DEFAULT_REORDER_TIME or asks_repair
     for section in () if padding else (fields, *path_sections):
         if key := next(filter(section.has, CELL_KEYS), None):
             section.refuse(key, f"{key} needs Padding = on; remove one of the two")
@@ -153,18 +159,31 @@ def read_peer(
         pace=pace,
         reorder_time=reorder_time,
         loss_window=fields.optional("LossWindow", values.loss_window, 0),
-        monitor=_monitor(fields),
+        monitor=_monitor(fields, shared, paths, padding and not budget),
         paths=paths,
         budget=budget,
         compress=fields.optional("Compress", mobility.compression, None),
         persist=persist,
-        dispersion=dispersion.read(fields, [path.section for path in paths], padding),
+        dispersion=dispersion.read(fields, sections, padding),
+        sharing=shared,
+        fixed_reorder_time=fields.has("ReorderTime"),
         timetable=limits.read_timetable(fields, spans),
         cap=limits.read_cap(fields, [path.span for path in paths if not path.via]),
     )
     if peer.ecn and (congestion == "off" or not padding):
         fields.refuse("ECN", "ECN needs congestion control to answer its marks; remove one")
     _check_standby(peer, fields)
+    conflicts = {
+        "Padding = off": not padding,
+        "Pace": bool(pace),
+        "LossWindow": bool(peer.loss_window),
+    }
+    sharing.check(shared, fields, sections, bool(peer.dispersion), conflicts)
+    if asks_repair and (peer.loss_window or not padding):
+        fields.warn("Repair", "nothing is repaired with LossWindow, or with Padding = off")
+    if shared.bond and peer.fixed_reorder_time:
+        problem = "a bond loses cells unless ReorderTime is above the difference in its delays"
+        fields.warn("ReorderTime", problem)
     return peer
 
 
@@ -190,8 +209,11 @@ def _allowed_ips(fields: Fields) -> tuple[Network, ...]:
     return tuple(dict.fromkeys(entry.network for entry in entries))
 
 
-def _monitor(fields: Fields) -> Settings:
+def _monitor(
+    fields: Fields, shared: Sharing, paths: tuple[PathConfig, ...], may_idle: bool
+) -> Settings:
     usual = Settings()
+    least = [paths[number].min_rate for number in shared.backups if may_idle]
     delay = fields.optional("DelayThreshold", units.duration(1000, 10_000_000), 0) / 1e6
     return Settings(
         loss_threshold=fields.optional(
@@ -205,6 +227,8 @@ def _monitor(fields: Fields) -> Settings:
             "ThrottleThreshold", units.percentage(0, 90), usual.throttle_threshold
         ),
         standby_rate=fields.optional("StandbyRate", units.rate, 0),
+        backup_rate=fields.optional("StandbyRate", units.rate, min(least)) if least else 0,
+        weighted=bool(shared.weights),
         policy=str(files.python_file(fields, "Policy", "policy") or ""),
         mode_policy=limits.read_policy(fields),
     )

@@ -22,7 +22,7 @@ KEYS = {
     "Peer": (
         *("PublicKey", "PresharedKeyFile", "PresharedKey", "AllowedIPs", "Endpoint", "Fallback"),
         *("Compress", "Persist", "PersistBuffer", "PersistByRtt", "PersistFlows"),
-        *("Disperse", "MinPaths"),
+        *("Disperse", "MinPaths", "Repair", "Bond"),
         *("Rate", "MinRate", "MaxReceiveRate", "PacketSize", "Slot", "Congestion", "ECN"),
         *("Padding", "ProbeShare", "LossThreshold", "DelayThreshold", "FalseAlarmRate"),
         *("ThrottleThreshold", "StandbyRate", "Policy"),
@@ -31,7 +31,7 @@ KEYS = {
         *("Timetable", "DataCap", "CapDay", "UsageFile"),
     ),
     "Path": (
-        *("Endpoint", "Fallback", "Device", "LocalAddress", "Via", "Trusted"),
+        *("Endpoint", "Fallback", "Device", "LocalAddress", "Via", "Trusted", "Backup", "Weight"),
         *("Rate", "MinRate", "MaxReceiveRate", "PacketSize", "MinPacketSize"),
         *("Timetable", "DataCap", "CapDay", "UsageFile"),
     ),

@@ -286,8 +286,9 @@ def _check_relayed(config: Config, peer: Peer, path: PathConfig) -> None:
     if not relay:
         path.section.refuse("Via", "Via must be the PublicKey of another [Peer] in this file")
         return
-    if relay.dispersion:
-        path.section.refuse("Via", "the peer in Via has Disperse, so it cannot relay")
+    if relay.dispersion or relay.sharing.bond:
+        key = "Disperse" if relay.dispersion else "Bond"
+        path.section.refuse("Via", f"the peer in Via has {key}, so it cannot relay")
     if all(hop.via for hop in relay.paths):
         path.section.refuse("Via", "the peer in Via has no path without Via; give it one")
     versions = [a.version for a in config.addresses]

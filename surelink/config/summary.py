@@ -21,10 +21,14 @@ def lines(config: Config) -> Iterator[str]:
         )
         yield f"isolated; the LAN is {lan}"
     for peer in config.peers:
-        for path in peer.paths:
+        for number, path in enumerate(peer.paths):
             way = path.device or path.local_address or (path.via and keys.encode(path.via)[:8])
             to = " or ".join(map(str, path.targets)) or "a peer that calls in"
             yield f"to {to}{f' via {way}' if way else ''}: {_stream(peer, path)}"
+            if number in peer.sharing.backups:
+                yield f"  a backup, {_idling(config, peer)}"
+        if peer.sharing.bond:
+            yield "  bonded: each flow uses all good paths"
         if spread := peer.dispersion:
             trusted = ", a trusted one among them" if spread.trusted else ""
             yield f"  dispersed by {spread.scheme} over at least {spread.min_paths} paths{trusted}"
@@ -80,6 +84,16 @@ def warnings(config: Config) -> Iterator[str]:
             "with Compress and Padding = off, the sizes on the WAN can reveal secrets that share a "
             "packet with an attacker's text; turn Compress off, or Padding on"
         )
+
+
+def _idling(config: Config, peer: Peer) -> str:
+    if not peer.monitor.backup_rate:
+        return "which carries flows only while no other path is good"
+    if not config.monitor or any(path.via for path in peer.paths):
+        return "which stays at its full Rate, since Monitor is off or a path has Via"
+    return (
+        f"which idles at {format_rate(peer.monitor.backup_rate)}; the costs here are for full use"
+    )
 
 
 def _stream(peer: Peer, path: PathConfig) -> str:

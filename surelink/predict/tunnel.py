@@ -13,6 +13,7 @@ from surelink.predict.arrivals import Arrivals
 from surelink.predict.replay import Prediction, Rung, replay
 
 CELL_OVERHEAD = {4: 98, 6: 118}  # IP, UDP, ESP, the shim and the AGGFRAG header
+REPAIR_OVERHEAD = 16
 
 
 def _rung(peer: Peer, mode: Mode, far: bool) -> Rung:
@@ -23,9 +24,9 @@ def _rung(peer: Peer, mode: Mode, far: bool) -> Rung:
         for path in peer.paths
     )
     size = min(first.packet_size, mode.packet_size or first.packet_size)
-    return Rung(
-        rate, size, size - CELL_OVERHEAD[first.endpoint.address.version if first.endpoint else 4]
-    )
+    overhead = CELL_OVERHEAD[first.endpoint.address.version if first.endpoint else 4]
+    overhead += REPAIR_OVERHEAD if peer.sharing.repair and not peer.loss_window else 0
+    return Rung(rate, size, size - overhead)
 
 
 def predict(peer: Peer, bps: float, offered: Sequence[Arrivals]) -> Prediction:

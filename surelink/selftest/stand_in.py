@@ -9,6 +9,7 @@ from pathlib import Path
 from surelink import keys
 from surelink.config import Config, graph
 from surelink.config.peers import PathConfig, Peer
+from surelink.config.sharing import Sharing
 from surelink.config.values import Endpoint
 
 NEAR_WAN, FAR_WAN = IPv4Address("192.0.2.1"), IPv4Address("192.0.2.2")
@@ -109,6 +110,7 @@ def _towards(peer: Peer, key: bytes, host: IPv4Address, endpoint: Endpoint | Non
         timetable=None,
         cap=None,
         dispersion=peer.dispersion if len(paths) == len(peer.paths) else None,
+        sharing=peer.sharing if len(paths) == len(peer.paths) else Sharing(peer.sharing.repair),
     )
 
 

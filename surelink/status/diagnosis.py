@@ -17,6 +17,7 @@ from surelink.status.snapshot import Drops, PathState, PeerState, Snapshot
 
 RECENT = 10.0  # seconds for which a drop counts as going on
 LASTING_OVERFLOW = 5.0  # seconds
+NOTABLE_LOSS = 0.005
 MISSED_SHARE = 0.05  # of slots, from which a path is degraded
 
 
@@ -28,6 +29,11 @@ NO_MONITOR = Finding(
 CANNOT_EXPAND = Finding(
     "cannot_expand",
     "The peer's version drops compressed packets. Upgrade it, or turn Compress off.",
+    Health.DEGRADED,
+)
+BOND_DIFFERS = Finding(
+    "bond_differs",
+    "The peer does not bond, so this path carries everything. Give the peer Bond = true too.",
     Health.DEGRADED,
 )
 VERDICTS = {
@@ -55,6 +61,8 @@ def examine(snapshot: Snapshot) -> list[Finding]:
         findings += [replace(finding, message=whose + finding.message) for finding in own]
         for path in peer.paths:
             found = list(_path_warnings(path))
+            if peer.bond and peer.bond.state != "on" and path.state == "up" and path.flow_share:
+                found.append(BOND_DIFFERS)
             if peer.compression and not path.peer_expands:
                 found.append(CANNOT_EXPAND)
             if path.state != "up":
@@ -304,6 +312,19 @@ def _path_warnings(path: PathState) -> Iterator[Finding]:
                 "from here to there.",
                 Health.DEGRADED,
             )
+    if path.carried_bps:
+        yield Finding(
+            "below_min_rate",
+            f"The path carries about {format_rate(max(round(path.carried_bps, -3), 1000))}, which "
+            "is less than MinRate, so cells are lost or wait. Lower MinRate.",
+            Health.DEGRADED,
+        )
+    if path.repair and path.repair.state == "unused" and (path.loss or 0) > NOTABLE_LOSS:
+        yield Finding(
+            "no_repair",
+            "Lost cells are not repaired. That needs both ends to have Repair = auto and the same "
+            "Bond, and neither to have a LossWindow.",
+        )
     if path.state == "up":
         yield from _verdict_warnings(path)
     if _is_narrow(path):

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from ppm.handlers import ControlSocket, HandlerError, RouterError
+from ppm.repair import Repair
 from ppm.units import format_rate
 from surelink import runtime
 from surelink.errors import SurelinkError
@@ -170,6 +171,8 @@ def _stages(peer: PeerState) -> list[tuple[str, str]]:
     if packed := peer.compression:
         saved = _share(packed.saved_bytes / max(packed.bytes, 1), "of the bytes saved")
         rows.append(("compression", f"{packed.mode}; {saved}"))
+    if bond := peer.bond:
+        rows.append(("bond", f"{bond.state}; drops {_drops(bond.drops)}"))
     if spread := peer.dispersion:
         state = spread.state.replace("_", " ")
         rows.append(("dispersion", f"{spread.scheme}; {state}; drops {_drops(spread.drops)}"))
@@ -215,6 +218,7 @@ def _path(path: PathState) -> list[str]:
                 "loss",
                 f"{_share(path.send_loss, 'of cells')} out, {_share(path.loss, 'of cells')} in",
             ),
+            *(_repair(path.repair) if path.repair else ()),
             ("RTT", _milliseconds(path.rtt)),
             *(_monitor(path.monitor) if path.monitor else ()),
             ("handshakes", handshakes),
@@ -238,6 +242,20 @@ def _shaping(path: PathState) -> list[tuple[str, str]]:
         ("cost per day", f"{now:.2f} GB, both ways, at this rate; {mean:.2f} GB on average so far"),
         ("delivery", ", ".join(defences)),
         ("missed slots", str(path.missed_slots)),
+    ]
+
+
+def _repair(repair: Repair) -> list[tuple[str, str]]:
+    if repair.state != "on":
+        return [("repair", repair.state)]
+    whose = ", in the whole bond" if repair.bonded else ""
+    return [
+        ("after repair", f"{_share(repair.residual_loss, 'of cells with data')} lost in{whose}"),
+        (
+            "repair",
+            f"{repair.decoded} decoded and {repair.resent} sent again in{whose}; "
+            f"up to {repair.reserve:.1%} for codes out",
+        ),
     ]
 
 

@@ -6,7 +6,9 @@ import base64
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ppm import repair
 from ppm.handlers import HandlerError, Handlers
+from ppm.repair import Repair
 from surelink.errors import SurelinkError
 from surelink.status import limit_states
 
@@ -21,7 +23,18 @@ Drops = dict[str, DropCount]
 Report = dict[str, Any]  # the monitor's, on one path
 _EXPANDS = 128  # the option bit that came with FlowExpand
 STRANGER_SHOWN = 8  # characters: enough to know a key by, and too few to paste into a file
-PARTS = ("queue", "pad", "scheduler", "feedback", "sampler", "esp", "pace", "unpad", "expand")
+PARTS = (
+    "queue",
+    "pad",
+    "scheduler",
+    "feedback",
+    "sampler",
+    "esp",
+    "pace",
+    "unpad",
+    "expand",
+    "repair",
+)
 
 
 @dataclass(frozen=True)
@@ -100,6 +113,8 @@ class PathState:
     peer_reserve: int | None = None  # it keeps one turn in this many for messages
     rival: str | None = None  # from where a second machine with the peer's key last called
     learned: bool = False  # its endpoint is none of those in the file
+    repair: Repair | None = None
+    carried_bps: int | None = None  # where the path carries less than MinRate
 
 
 @dataclass(frozen=True)
@@ -129,6 +144,13 @@ class DispersionState:
 
 
 @dataclass(frozen=True)
+class BondState:
+    state: str  # "on", or "unused" while the peer does not bond
+    queued_packets: int
+    drops: Drops
+
+
+@dataclass(frozen=True)
 class PeerState:
     public_key: str
     allowed_ips: list[str]
@@ -137,6 +159,7 @@ class PeerState:
     persist: PersistState | None = None
     compression: CompressionState | None = None
     dispersion: DispersionState | None = None
+    bond: BondState | None = None
 
 
 @dataclass(frozen=True)
@@ -202,11 +225,16 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
     numbers: dict[str, dict[str, int]] = {}  # of each peer's paths, by scheduler
     from_wan = [element.drops() for element in (socket, *keys, *each("SurelinkRelay"))]
     own_drops = _merge(*from_wan, route.drops(), tun.drops())
-    shares = _shares(handlers, classes)
+    shares, repairs = _shares(handlers, classes), repair.by_compound(handlers, classes)
     for compound in (n.rpartition("/")[0] for n, kind in classes.items() if kind == "SurelinkESP"):
         names = {part: f"{compound}/{part}" for part in PARTS}
         parts = {p: _Element(handlers, n) for p, n in names.items() if n in classes or p == "esp"}
-        path = _path(parts, shares.get(names["sampler"], 1), reports.get(names["sampler"]))
+        path = _path(
+            parts,
+            shares.get(names["sampler"], 1),
+            reports.get(names["sampler"]),
+            repairs.get(compound),
+        )
         peer = parts["esp"].text("peer")
         paths.setdefault(peer, []).append(path)
         numbers.setdefault(peer, {})[names["scheduler"]] = path.number
@@ -243,6 +271,7 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
                 limit_states.read(handlers, classes, numbers[key]),
                 *_stages(handlers, classes, key),
                 _dispersion(handlers, classes, key),
+                _bond(handlers, classes, key),
             )
             for (key, found), line in zip(paths.items(), prefixes, strict=False)
         ],
@@ -270,6 +299,15 @@ def _dispersion(handlers: Handlers, classes: dict[str, str], key: str) -> Disper
     return DispersionState(own.text("scheme"), own.text("state"), own.count("min_paths"), drops)
 
 
+def _bond(handlers: Handlers, classes: dict[str, str], key: str) -> BondState | None:
+    names = [f"{_prefix(key)}_{part}" for part in ("bond", "queue", "unpad", "expand")]
+    if not all(name in classes for name in names):
+        return None
+    own, queue, *others = (_Element(handlers, name) for name in names)
+    drops = _merge(*(element.drops() for element in (own, queue, *others)))
+    return BondState(own.text("state"), queue.count("length"), drops)
+
+
 def _stages(
     handlers: Handlers, classes: dict[str, str], key: str
 ) -> tuple[PersistState | None, CompressionState | None]:
@@ -292,7 +330,7 @@ def _shares(handlers: Handlers, classes: dict[str, str]) -> dict[str, float]:
     splits = [
         _Element(handlers, n)
         for n, kind in classes.items()
-        if kind in ("ConsistentHashSplit", "PathDisperse")
+        if kind in ("ConsistentHashSplit", "PathDisperse", "PathBond")
     ]
     columns = [(split.text("paths").split(), split.text("shares").split()) for split in splits]
     return {
@@ -302,7 +340,9 @@ def _shares(handlers: Handlers, classes: dict[str, str]) -> dict[str, float]:
     }
 
 
-def _path(parts: dict[str, _Element], share: float, monitor: Report | None) -> PathState:
+def _path(
+    parts: dict[str, _Element], share: float, monitor: Report | None, mending: Repair | None
+) -> PathState:
     """`parts` are the elements of its compound."""
     esp, sampler = parts["esp"], parts.get("sampler")
     path = PathState(
@@ -320,6 +360,7 @@ def _path(parts: dict[str, _Element], share: float, monitor: Report | None) -> P
         flow_share=share,
         liveness=sampler.text("state") if sampler else None,
         monitor=monitor,
+        repair=mending,
         peer_rate_bps=esp.rate("receive_rate"),
         cells_sent=esp.count("count"),
         cells_received=esp.count("opened"),
@@ -351,11 +392,14 @@ def _path(parts: dict[str, _Element], share: float, monitor: Report | None) -> P
 
 
 def _with_shaping(path: PathState, parts: dict[str, _Element]) -> PathState:
-    pad, scheduler = parts["pad"], parts["scheduler"]
+    pad, scheduler, mending = parts.get("pad"), parts["scheduler"], path.repair
     peer_rate = parts["esp"].rate("peer_rate")
     if feedback := parts.get("feedback"):
         path = replace(
-            path, congestion=feedback.text("controller"), feedback=feedback.text("state")
+            path,
+            congestion=feedback.text("controller"),
+            feedback=feedback.text("state"),
+            carried_bps=_rate(feedback.newer("carried")) or None,
         )
         if path.feedback != "unused" and (reported := feedback.count("reported")):
             path = replace(
@@ -364,8 +408,11 @@ def _with_shaping(path: PathState, parts: dict[str, _Element]) -> PathState:
             peer_rate = path.peer_rate_bps or 0  # it may be above the least that it announced
     if (path.peer_rate_bps or 0) > 2 * peer_rate:  # as under a timetable
         peer_rate = path.peer_rate_bps or 0
-    data, padding = pad.count("data_bytes"), pad.count("pad_bytes")
+    data, padding = (pad.count("data_bytes"), pad.count("pad_bytes")) if pad else (0, 0)
     rate, lost = scheduler.rate("current_rate"), parts["unpad"].count("lost")
+    if mending:
+        data, padding = mending.data_bytes or data, mending.pad_bytes or padding
+        lost = mending.cells_lost(lost)
     return replace(
         path,
         goal_rate_bps=scheduler.rate("rate"),

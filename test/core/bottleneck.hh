@@ -55,7 +55,9 @@ struct Link {
     Rate rate = mbps(10);
     size_t queue = 20; // packets; zero makes it a policer, which allows a burst of 10 ms
     Duration delay = 1ms, jitter = 300us;
-    double loss = 0;
+    Duration wander{}; // a further delay up to this, drawn anew every 10 ms
+    bool reorders = false;
+    double loss = 0, burst = 1; // the mean length of a run of losses
     Duration mark_above = Duration::max();
 
     explicit Link(Events& e, unsigned seed) : events(e), random_(seed) {}
@@ -65,13 +67,20 @@ struct Link {
         const Duration service = rate.time_for(kCell);
         while (!leaving_.empty() && leaving_.front() <= now)
             leaving_.pop_front();
-        if (std::uniform_real_distribution<>()(random_) < loss ||
-            (queue ? leaving_.size() >= queue : free_at_ - now > 10ms))
+        const double draw = std::uniform_real_distribution<>()(random_);
+        losing_ =
+            burst <= 1 ? draw < loss : draw < (losing_ ? 1 - 1 / burst : loss / burst / (1 - loss));
+        if (wander > 0s && now >= redraw_) {
+            extra_ = wander * between(random_, 0, 1000) / 1000;
+            redraw_ = now + 10ms;
+        }
+        if (losing_ || (queue ? leaving_.size() >= queue : free_at_ - now > 10ms))
             return;
         free_at_ = std::max(free_at_, now) + service;
         leaving_.push_back(free_at_);
-        const Duration noise = jitter * between(random_, 0, 1000) / 1000;
-        last_arrival_ = std::max(last_arrival_, (queue ? free_at_ : now) + delay + noise);
+        const Duration noise = jitter * between(random_, 0, 1000) / 1000 + extra_;
+        last_arrival_ =
+            std::max(reorders ? now : last_arrival_, (queue ? free_at_ : now) + delay + noise);
         events.at(last_arrival_,
                   [deliver, marked = free_at_ - now > mark_above] { deliver(marked); });
     }
@@ -79,7 +88,9 @@ struct Link {
   private:
     std::mt19937 random_;
     std::deque<Time> leaving_;
-    Time free_at_, last_arrival_;
+    Time free_at_, last_arrival_, redraw_;
+    Duration extra_{};
+    bool losing_ = false;
 };
 
 struct Meter {

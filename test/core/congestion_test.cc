@@ -322,18 +322,88 @@ TEST(DelayController, IgnoresRandomLoss) {
 }
 
 TEST(DelayController, LearnsOfLossThatNoCutEnds) {
-    on_each_path([](Bottleneck& net, double back) {
-        net.out.rate = mbps(100);
-        const Gateway& a = net.tunnel(10, 10 * back);
-        net.run(4s);
-        net.out.loss = 0.05;
-        net.measure(60s);
-        EXPECT_GT(a.meter.rate(net.now), 6);
-        net.out.loss = 0.25;
+    for (const double loss : {0.03, 0.1})
+        for (const Duration clean : {0s, 4s})
+            on_each_path([&](Bottleneck& net, double back) {
+                net.out.rate = mbps(100);
+                const Gateway& a = net.tunnel(10, 10 * back);
+                net.run(clean);
+                net.out.loss = loss;
+                net.run(5s);
+                net.measure(20s);
+                EXPECT_GT(a.meter.rate(net.now), 8.5 * (1 - loss)) << loss;
+            });
+}
+
+TEST(DelayController, TakesLossBeyondAnyRadiosForCongestion) {
+    Bottleneck net(40ms);
+    net.out.rate = mbps(100);
+    const Gateway& a = net.tunnel(10, 10);
+    net.run(4s);
+    net.out.loss = 0.5;
+    net.run(10s);
+    net.measure(10s);
+    EXPECT_LT(a.meter.rate(net.now), 1);
+}
+
+TEST(DelayController, TunnelsThatShareAPolicerDoNotExcuseEachOthersLoss) {
+    Bottleneck net(40ms);
+    net.out.queue = 0;
+    net.tunnel(40, 1);
+    net.tunnel(40, 1);
+    Gateway& a = net.tunnel(40, 1);
+    net.run(5s);
+    EXPECT_LT(loss_during(net, a, 30s), 6);
+}
+
+TEST(DelayController, JitterAndDriftAreNoQueue) {
+    const std::vector<std::function<void(Link&, Gateway&)>> faults{
+        [](Link& link, Gateway&) { link.jitter = 20ms; },
+        [](Link& link, Gateway&) { link.wander = 20ms; },
+        [](Link& link, Gateway&) { link.jitter = 20ms, link.reorders = true; },
+        [](Link&, Gateway& end) { end.peer->drift = 500e-6; }};
+    for (const auto& fault : faults)
+        for (const double loss : {0.0, 0.01}) {
+            Bottleneck net(40ms);
+            net.out.rate = mbps(100);
+            net.out.loss = loss;
+            Gateway& a = net.tunnel(20, 2);
+            fault(net.out, a);
+            net.run(3s);
+            net.measure(15s);
+            EXPECT_GT(a.meter.rate(net.now), 18.5) << &fault - faults.data() << ", " << loss;
+        }
+}
+
+TEST(DelayController, EmptiesADeepQueueSoonAfterATenfoldDrop) {
+    for (const Duration rtt : {2ms, 40ms}) {
+        Bottleneck net(rtt);
+        net.out.rate = mbps(11);
+        net.out.queue = 700;
+        const Gateway& a = net.tunnel(10, 1);
         net.run(10s);
-        net.measure(10s);
-        EXPECT_LT(a.meter.rate(net.now), 1);
-    });
+        net.out.rate = mbps(1.1);
+        net.run(1500ms);
+        net.measure(8s);
+        EXPECT_GT(a.meter.rate(net.now), 1);
+        EXPECT_LT(a.meter.mean_delay() - net.out.delay, 80ms);
+    }
+}
+
+TEST(Feedback, NamesALinkThatIsSlowerThanTheMinimum) {
+    for (const size_t queue : {20, 700}) {
+        Bottleneck net(40ms);
+        net.out.queue = queue;
+        const Gateway& a = net.tunnel(10, 1);
+        net.run(10s);
+        EXPECT_FALSE(a.feedback.statistics().carried);
+        net.out.rate = mbps(0.1);
+        net.run(60s);
+        EXPECT_NEAR(a.feedback.statistics().carried.value_or(Rate()).bps(), 100'000, 10'000);
+        net.out.rate = mbps(10);
+        net.run(90s); // what is queued in this model keeps the old rate
+        EXPECT_FALSE(a.feedback.statistics().carried);
+    }
 }
 
 TEST(DelayController, StartsQuicklyAtAnyRate) {

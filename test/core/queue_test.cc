@@ -47,6 +47,41 @@ struct Bench {
     }
 };
 
+// The share of the turns that a transfer gets, while `flows` others offer three times the rate.
+double share_in_a_flood(int flows, uint32_t size) {
+    Bench bench;
+    int next = 0, sent = 0;
+    for (int ms = 0; ms < 9000; ++ms) {
+        for (int i = 0; i < 2 && sent - bench.served[1] - bench.dropped[1] < 4; ++i, ++sent)
+            bench.offer(1);
+        for (uint32_t bytes = 0; ms >= 1000 && bytes < 4500; bytes += size)
+            bench.queue.enqueue({2, bench.now}, size, (next++ % flows + 1) * 2654435761U, bench.now,
+                                bench);
+        bench.now += 1ms;
+        const auto small = [&] { return bench.served[2] * size; };
+        while (bench.served[1] * 1500U + small() < ms * 1500U && bench.queue.packets() != 0)
+            ++bench.served[bench.queue.dequeue(bench.now, bench).flow];
+    }
+    return (bench.served[1] - 1000) / 8000.0;
+}
+
+TEST(PacketQueue, AFloodOfManyFlowsLeavesAnEstablishedOneHalf) {
+    for (const int flows : {50, 1000, 1'000'000})
+        for (const uint32_t size : {40, 1500})
+            EXPECT_NEAR(share_in_a_flood(flows, size), 0.5, 0.05) << flows << " of " << size;
+}
+
+TEST(PacketQueue, FlowsThatBackOffAreNoFlood) {
+    Bench bench;
+    std::map<int, int> sent;
+    for (int ms = 0; ms < 4000; ++ms, bench.tick()) {
+        for (int flow = 1; flow <= 40; ++flow)
+            if (sent[flow] == bench.served[flow] + bench.dropped[flow] && ++sent[flow])
+                bench.offer(flow, 1, 1500, true);
+        ASSERT_TRUE(ms < 3000 || !bench.queue.flooded());
+    }
+}
+
 QueueSettings with(Discipline discipline) {
     QueueSettings settings;
     settings.discipline = discipline;

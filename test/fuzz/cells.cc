@@ -6,6 +6,7 @@
 #include "core/probing/acker.hh"
 #include "core/probing/envelope.hh"
 #include "core/probing/prober.hh"
+#include "core/repair/repairer.hh"
 #include "core/shaping/shuffle.hh"
 #include "test/fuzz/fuzz.hh"
 
@@ -45,6 +46,54 @@ const Target esp("esp", [](Input input) {
             REQUIRE(opened.payload + kEspOverhead <= datagram.size());
             REQUIRE(accepted.insert(opened.sequence).second);
         }
+    }
+});
+
+// A real sender's cells, which the input loses, delays, damages or replaces.
+const Target repair("repair", [](Input input) {
+    struct : RepairReceiver::Sink {
+        void on_symbol(ByteView symbol, uint32_t) override {
+            REQUIRE(!symbol.empty());
+            const Bytes read(symbol.begin(), symbol.end());
+            REQUIRE(tampered || (load32(read.data()) > last && read.back() == read[3]));
+            last = tampered ? 0 : load32(read.data());
+        }
+        bool tampered = false;
+        uint32_t last = 0;
+    } sink;
+    std::array<Repairer, 2> ends{Repairer(2, input.number<uint32_t>()), Repairer(2, 0)};
+    ends[0].ways[0].reserve = ends[0].ways[1].reserve = input.number() / 512.0;
+    ends[0].ways[0].peer_loss = 1;
+    std::array<Bytes, 2> delayed;
+    Time now = Time(1000s);
+    for (uint32_t made = 0; input;) {
+        const uint8_t choice = input.number();
+        const size_t from = choice % 8 == 7, way = choice >> 3 & 1, size = choice & 16 ? 80 : 96;
+        Bytes cell(size);
+        if (ends[from].start_turn(way, size, now) && from == 0 && choice % 8 < 5) {
+            std::fill(cell.begin(), cell.end(), ++made);
+            store32(&cell[RepairHeader::kSize], made);
+            ends[from].fill_with_symbol(way, cell, 80 - RepairHeader::kSize, now);
+        } else {
+            ends[from].fill(way, cell, now);
+        }
+        const unsigned fate = choice >> 5;
+        sink.tampered |= fate >= 6;
+        if (fate == 3)
+            now += input.pause();
+        else if (fate == 4)
+            continue;
+        else if (fate == 5)
+            cell.swap(delayed[from]);
+        else if (fate == 6)
+            cell[input.number() % RepairHeader::kSize] = input.number();
+        else if (fate == 7)
+            cell = input.piece();
+        RepairReceiver& receiver = ends[1 - from].receiver;
+        ends[1 - from].handle_cell(way, cell, 0, now += 1ms, sink);
+        for (int steps = 0; receiver.deadline() <= now; receiver.work(now, sink))
+            REQUIRE(++steps < 10'000);
+        REQUIRE(receiver.held() <= 2 * kRepairWindow + 1);
     }
 });
 
