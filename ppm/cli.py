@@ -52,13 +52,10 @@ def _add_monitor_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N%",
         help=f"of a path's goal rate; default: {usual.throttle_threshold:.0%}%",
     )
-    add(
-        "--standby-rate",
-        type=units.option(units.rate),
-        default=0,
-        metavar="RATE",
-        help="for paths that are out",
-    )
+    for name, whose in (("standby", "paths that are out"), ("backup", "spares that are idle")):
+        rate = units.option(units.rate)
+        add(f"--{name}-rate", type=rate, default=0, metavar="RATE", help=f"for {whose}")
+    add("--weighted", action="store_true", help="share by the configured weights, not the rates")
     add("--policy", default="", metavar="FILE", help="Python that defines policy(paths, settings)")
     add(
         "--mode-policy",

@@ -9,14 +9,16 @@ import socket
 import subprocess
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
-from lab.capture import read_pcap
+from lab.capture import Capture, read_pcap
 from lab.network import Network
-from lab.node import wait_for
+from lab.node import LabError, wait_for
 from lab.traffic import Ping, transfer
+from lab.wire import read_trace
 from support.graphs import ROOT
 from surelink import process
 
@@ -229,3 +231,57 @@ def test_signals_cross_the_unpadded_tunnel_both_ways(namespaces, tmp_path):
         assert child.returncode == 0, output
         (case,) = json.loads((tmp_path / f"{name}.json").read_text())["cases"].values()
         assert case["figures"]["bits right, %"]["median"] >= 70
+
+
+@pytest.fixture
+def network(namespaces):
+    """Unlike the usual one, it has links that can be shaped."""
+    with Network() as made:
+        yield made
+
+
+def arrivals(network, count, gap, **shape):
+    """The numbered datagrams that cross a link of that shape, each with its time."""
+    network.add("a", "b")
+    network.link("a", "b", "192.0.2", "2001:db8", offload=False)
+    network["a"].run("ping", "-c1", "192.0.2.2")
+    network.shape("a", "b", one_way=True, **shape)
+    with (
+        network["a"].socket(socket.AF_INET, socket.SOCK_DGRAM) as sender,
+        Capture(network.port("b", "a")) as seen,
+    ):
+        for number in range(count):
+            sender.sendto(number.to_bytes(2, "big") * 700, ("192.0.2.2", 9))
+            time.sleep(gap)
+        time.sleep(1)
+    return [(frame.time, frame.udp_payload) for frame in seen.udp(outgoing=False)]
+
+
+@pytest.mark.parametrize("in_order", [True, False])
+def test_jitter_reorders_unless_it_is_told_not_to(network, in_order):
+    cells = [data for _, data in arrivals(network, 200, 0.001, jitter=0.05, in_order=in_order)]
+    assert len(cells) == 200 and (cells == sorted(cells)) == in_order
+
+
+def test_losses_come_in_bursts_and_damage_flips_one_bit(network):
+    cells = [data for _, data in arrivals(network, 3000, 0.0002, loss=0.2, burst=4, damage=0.5)]
+    numbers = [int.from_bytes(data[:2], "big") for data in cells]
+    runs = [b - a - 1 for a, b in pairwise(numbers) if b > a + 1]
+    assert 2100 < len(cells) < 2700 and 2.7 < sum(runs) / len(runs) < 5.5
+    flips = [
+        (int.from_bytes(d, "big") ^ int.from_bytes(d[:2] * 700, "big")).bit_count() for d in cells
+    ]
+    assert set(flips) == {0, 1} and 0.4 < sum(flips) / len(flips) < 0.6
+
+
+def test_a_trace_sets_the_rate(network, tmp_path):
+    (tmp_path / "trace").write_text("\ufeff10\r\n10\r\n\r\n20\r\n")  # 150 chances a second
+    times = [at for at, _ in arrivals(network, 100, 0, trace=str(tmp_path / "trace"), queue=100)]
+    assert len(times) == 100 and times[-1] - times[0] > 0.55
+
+
+@pytest.mark.parametrize("text", ["", "0\n", "5\n3\n", "1.5\n", "-1\n", "1 2\n"])
+def test_a_bad_trace_is_named(tmp_path, text):
+    (tmp_path / "trace").write_text(text)
+    with pytest.raises(LabError, match="trace"):
+        read_trace(str(tmp_path / "trace"))

@@ -33,6 +33,8 @@ class LossMeter {
         reviewed_ = now;
     }
 
+    void restart() { started_ = false; } // the peer counts afresh
+
     uint8_t code() const { return code_; } // for RepairHeader::loss
     static double share_of(uint8_t code) { return code * code / (255.0 * 255); }
 

@@ -11,6 +11,8 @@ constexpr size_t kAtOnce = 16; // symbols that one step delivers
 // Before a hole is asked for, beyond the wait for stragglers.
 constexpr Duration kLeastPatience = 2ms, kPatienceForCodes = 15ms;
 constexpr Duration kMemory = 2s;
+constexpr uint32_t kStale =
+    1 << 22; // symbols; one restart in a thousand lands there, and must wait
 
 bool is_near(uint32_t a, uint32_t b) {
     return a - b + 2 * kRepairWindow <= 3 * kRepairWindow;
@@ -18,13 +20,22 @@ bool is_near(uint32_t a, uint32_t b) {
 
 } // namespace
 
-// A number far from the last starts a run: the peer has restarted, or too much was lost to mend.
+// A number far from the last does: the peer has restarted, or too much was lost to mend. But what is
+// resent, belongs to the run before or has sat in a hung path's queue may have been delivered already.
+bool RepairReceiver::starts_run(const RepairHeader& header, Time now) const {
+    if (header.kind == Kind::resent || (end_ != 0 && is_near(header.number, end_)))
+        return false;
+    const bool stale =
+        static_cast<uint32_t>(end_) - header.number < kStale && now - heard_ < kMemory;
+    return !stale && !(now - last_run_ended_ < kMemory && is_near(header.number, last_run_));
+}
+
 std::optional<uint64_t> RepairReceiver::locate(const RepairHeader& header, Time now) {
-    if (end_ != 0 && is_near(header.number, end_))
+    if (end_ != 0 && is_near(header.number, end_)) {
+        heard_ = now;
         return end_ + static_cast<int32_t>(header.number - static_cast<uint32_t>(end_));
-    // What is resent, or belongs to the run before, may have been delivered already.
-    if (header.kind == Kind::resent ||
-        (now - last_run_ended_ < kMemory && is_near(header.number, last_run_)))
+    }
+    if (!starts_run(header, now))
         return std::nullopt;
     if (end_ != 0) {
         counts.given_up += held();
@@ -115,7 +126,7 @@ void RepairReceiver::advance() {
 Time RepairReceiver::ask_at() const {
     if (examined_ == end_)
         return kNever;
-    return slot(examined_).seen + lateness_.wait(now_) +
+    return slot(examined_).seen + std::min(lateness_.wait(now_), longest_patience_) +
            (now_ - last_code_ < kMemory ? kPatienceForCodes : kLeastPatience);
 }
 

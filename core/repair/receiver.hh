@@ -28,13 +28,20 @@ class RepairReceiver {
     static constexpr Duration kLongestWait = 2500ms;
     static constexpr size_t kMaxCodes = 2048;
 
+    // It asks for a hole after that time at the latest, while the sender still has the symbol.
+    explicit RepairReceiver(Duration longest_patience) : longest_patience_(longest_patience) {}
+
+    bool starts_run(const RepairHeader& header, Time now) const;
     void set_longest_wait(Duration wait) { longest_wait_ = wait; }
 
     // `expect_codes` makes it keep the last symbols that it delivers, which codes may cover.
     Rejection handle_cell(const RepairHeader& header, ByteView body, Time now, bool expect_codes,
                           Sink& sink);
-    // Cells of another kind have come in between.
-    void handle_interruption() { skipped_ = std::max(skipped_, 1U); }
+    // Cells of another kind have come in between, so no hole before them is worth a wait.
+    void handle_interruption() {
+        skipped_ = std::max(skipped_, 1U);
+        floor_ = std::max(floor_, end_);
+    }
 
     Time deadline() const;
     void work(Time now, Sink& sink);
@@ -85,11 +92,11 @@ class RepairReceiver {
     Codes codes_;
     Buffers buffers_;
     Lateness lateness_;
-    Duration longest_wait_ = kLongestWait;
+    Duration longest_patience_, longest_wait_ = kLongestWait;
     bool changed_ = false; // so that the first hole may be mended now
     uint32_t skipped_ = 0;
     uint64_t requests_ = 0;
-    Time now_, last_code_, last_symbol_;
+    Time now_, heard_, last_code_, last_symbol_;
     uint32_t last_run_ = 0; // where the peer's run before this one ended, and when
     Time last_run_ended_;
 };

@@ -30,7 +30,7 @@ bool Repairer::start_turn(size_t index, size_t size, Time now) {
     else if (way.carries &&
              sender_.can_resend(index, room, std::any_of(ways.begin(), ways.end(), is_other)))
         need_ = Need::resend;
-    else if (way.carries && way.owed >= 1 && sender_.can_code(room))
+    else if (way.carries && way.owed >= 1 && sender_.can_code(room) && coding_.take(now))
         need_ = Need::code;
     return need_ == Need::none && way.carries;
 }
@@ -50,7 +50,7 @@ void Repairer::fill_with_symbol(size_t index, MutableBytes cell, size_t symbol_s
     sender_.add_symbol(header, cell.slice(RepairHeader::kSize, symbol_size), index, now);
     header.write(cell.data());
     std::fill(cell.begin() + RepairHeader::kSize + symbol_size, cell.end(), 0);
-    way.owed += way.reserve / (1 - way.reserve);
+    way.owed = std::min<double>(way.owed + way.reserve / (1 - way.reserve), kCodeSpan);
     for (Way& each : ways)
         each.spacing = 1;
     ++sent.symbols;
@@ -63,8 +63,9 @@ void Repairer::fill(size_t index, MutableBytes cell, Time now) {
     const bool request =
         need_ == Need::request || (need_ == Need::none && may_request(way, now, 0s, 4ms));
     // Spare codes come ever further apart, so that the last outlast a burst of loss.
-    const bool spare_code = !request && way.carries && way.peer_loss != 0 &&
-                            way.since_code >= way.spacing && sender_.can_code(body.size());
+    const bool spare_code = need_ == Need::none && !request && way.carries && way.peer_loss != 0 &&
+                            way.since_code >= way.spacing && sender_.can_code(body.size()) &&
+                            coding_.take(now);
     if (need_ == Need::resend) {
         sender_.add_resent(header, body, index, now);
         ++sent.resent;
@@ -93,6 +94,9 @@ Rejection Repairer::handle_cell(size_t index, ByteView cell, uint8_t overflows, 
     if (!header)
         return Drop::bad_repair;
     Way& way = ways[index];
+    if (receiver.starts_run(*header, now))
+        for (Way& each : ways)
+            each.meter.restart();
     way.meter.handle_cell(header->turn, overflows, now);
     if (std::exchange(way.peer_loss, header->loss) != header->loss)
         way.reserve = reserve_for(LossMeter::share_of(header->loss));

@@ -5,6 +5,7 @@
 // the cell, so all of it may follow inner traffic.
 #pragma once
 
+#include "core/base/token_bucket.hh"
 #include "core/repair/loss_meter.hh"
 #include "core/repair/receiver.hh"
 #include "core/repair/sender.hh"
@@ -27,7 +28,10 @@ class Repairer {
         Time requested;
     };
 
-    Repairer(size_t paths, uint32_t seed) : ways(paths), sender_(seed) {}
+    // A bond must outwait the difference between its paths' delays, and a path's falling silent.
+    Repairer(size_t paths, uint32_t seed)
+        : ways(paths), receiver(paths > 1 ? 500ms : 200ms),
+          sender_(seed, paths > 1 ? 1000ms : 500ms) {}
 
     // Starts a turn for a cell of that size, and returns whether new data may have it.
     bool start_turn(size_t way, size_t size, Time now);
@@ -51,6 +55,8 @@ class Repairer {
     RepairHeader start_header(Way& way);
 
     RepairSender sender_;
+    // Codes are made in the slot, a few microseconds each, so they must not be able to fill it.
+    TokenBucket coding_{25us, 48};
     Need need_ = Need::none; // of this turn
 };
 

@@ -18,7 +18,7 @@ void RepairSender::drop_first() {
 
 void RepairSender::handle_time(Time now) {
     const Duration life =
-        std::clamp(6 * round_trip_.value_or(kGuessedRoundTrip), kShortestLife, kLongestLife);
+        std::clamp(6 * round_trip_.value_or(kGuessedRoundTrip), shortest_life_, kLongestLife);
     while (!held_.empty() && now - held_.front().sent > life)
         drop_first();
     if (now - last_symbol_ > kLongestLife)
@@ -53,9 +53,11 @@ void RepairSender::handle_report(uint32_t awaited, ByteView missing, Time now) {
 
 bool RepairSender::can_resend(size_t way, size_t room, bool others) {
     for (; !wanted_.empty(); wanted_.pop_front())
-        if (const uint32_t at = wanted_.front() - first_;
-            at < held_.size() && held_[at].bytes.size() <= room)
-            return !others || held_[at].way != way;
+        if (const uint32_t at = wanted_.front() - first_; at < held_.size()) {
+            if (held_[at].bytes.size() <= room)
+                return !others || held_[at].way != way;
+            held_[at].wanted = false; // the next request may find a way with larger cells
+        }
     return false;
 }
 

@@ -11,10 +11,11 @@ namespace surelink {
 
 class RepairSender {
   public:
-    static constexpr Duration kShortestLife = 500ms, kLongestLife = 2s; // six round trips, between
+    static constexpr Duration kLongestLife = 2s; // of a symbol; as a rule, six round trips
 
     // `seed` sets where the numbers start, so that the peer can tell one run from the next.
-    explicit RepairSender(uint32_t seed) : first_(seed) {}
+    RepairSender(uint32_t seed, Duration shortest_life)
+        : first_(seed), shortest_life_(shortest_life) {}
 
     void handle_time(Time now);
     // `missing` has a bit for each symbol from `awaited` on, the highest of a byte first.
@@ -42,6 +43,7 @@ class RepairSender {
 
     Fifo<Held> held_;
     uint32_t first_; // the number of the first that is held, or else of the next
+    Duration shortest_life_;
     size_t newest_size_ = 0;
     Fifo<uint32_t> wanted_;
     Buffers buffers_;

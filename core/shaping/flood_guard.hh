@@ -40,7 +40,7 @@ class FloodGuard {
 
   private:
     static constexpr Duration kPeriod = 100ms;
-    static constexpr uint16_t kProof = 3, kCalm = 20, kIdle = 600; // periods
+    static constexpr uint16_t kProof = 3, kCalm = 20, kIdle = 100; // periods
     static constexpr unsigned kMany = 16;                          // flows in a period
 
     struct Entry {

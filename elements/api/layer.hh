@@ -25,7 +25,8 @@ enum class PathEvent {
     cutoff,         // no later turn will have an earlier cutoff than that
     earlier_cutoff, // after all, the next one will have that
     stall,          // the cells from that time on may have left late, by up to pace.stall
-    paced, // while the graph loads: what it receives is paced, as a defence against the WAN
+    paced,         // while the graph loads: what it receives is paced, as a defence against the WAN
+    reorder_limit, // it has been written
 };
 
 // What one turn, which is one cell's time on the wire, is for. The layers fill it in from the

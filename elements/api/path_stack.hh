@@ -80,7 +80,8 @@ class PathStack {
         Duration stall{}; // how long the last one was
     } pace;
     size_t fixed_cell_size = 0;
-    uint16_t options = 0; // bits for the handshake, from the layers above the seal
+    std::optional<Duration> reorder_limit; // as written to the TFCUnpad that gets its cells
+    uint16_t options = 0;                  // bits for the handshake, from the layers above the seal
     struct {
         bool controls = false; // otherwise it only reports to the peer
         Rate min_rate;
@@ -90,6 +91,7 @@ class PathStack {
         const Liveness* liveness = nullptr;
         std::function<bool()> found_bad;             // by the monitor
         std::vector<std::function<void()>> watchers; // called when its health changes
+        std::function<bool()> only_throttled;        // which is one way of being found bad
     } sampler;
     struct {
         PathControl* control = nullptr;

@@ -52,6 +52,9 @@ int StealthSampler::join(PathStack& own, ErrorHandler*) {
     if (own.element(Role::sampler) == this) {
         own.sampler.liveness = &state_->liveness;
         own.sampler.found_bad = [this] { return state_->next_verdict > kVerdictGood; };
+        own.sampler.only_throttled = [this] {
+            return strcmp(verdict_name(state_->next_verdict), "throttled") == 0;
+        };
     }
     return 0;
 }

@@ -87,8 +87,8 @@ void PathBond::Path::prepare(CellPlan& plan) {
     spi = plan.spi;
 }
 
-void PathBond::Path::on_event(PathStack&, PathEvent event, Time) {
-    owner->note_event(event);
+void PathBond::Path::on_event(PathStack& own, PathEvent event, Time) {
+    owner->note_event(own, event);
     if (event == PathEvent::rate || event == PathEvent::limit)
         owner->tell_queues();
 }
@@ -101,11 +101,13 @@ Load PathBond::Path::load() const {
 }
 
 int PathBond::Path::rank() const {
-    if (size == 0)
-        return 4;
-    const bool bad = stack->sampler.found_bad && stack->sampler.found_bad();
     const Health health = stack->health();
-    return health == Health::up && !bad ? backup : health != Health::silent ? 2 : 3;
+    if (size == 0 || health == Health::silent)
+        return size == 0 ? 5 : 4;
+    // A path that congestion holds down still adds what it can.
+    if (stack->sampler.found_bad && stack->sampler.found_bad() && !stack->sampler.only_throttled())
+        return 3;
+    return backup ? 2 : health == Health::recovering;
 }
 
 void PathBond::choose_paths() {
@@ -149,7 +151,8 @@ bool PathBond::leaves_to_faster(const Path& path) const {
 size_t PathBond::symbol_size() const {
     size_t least = SIZE_MAX;
     for (const Path& path : paths_)
-        least = path.used ? std::min(least, path.size) : least;
+        if (path.used || path.rank() < 4) // any that may have to send it again
+            least = std::min(least, path.size);
     return least - RepairHeader::kSize;
 }
 

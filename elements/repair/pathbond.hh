@@ -24,11 +24,11 @@ input with the same number takes the peer's cells from that path. Output 0 emits
 TFCUnpad. There are up to 16 paths, as a rule SurelinkBondedPaths.
 
 It repairs as a TFCRepair does, with the same limits. Codes cover the cells of all paths, and what is missing is sent
-again by another path than before, so a cut loses nothing. All cells hold as much as the smallest. A path that is over 10 ms
+again by another path than before, so a cut loses nothing that the other paths can carry within a second. All cells hold as much as the smallest. A path that is over 10 ms
 slower than another gets data only while that one is full.
 
-Data takes the first of these that exist: paths that are up and not found bad, then such backups, then
-all that are not silent, then all. If the peer has no PathBond, one such path carries everything, without repair.
+Data takes the first of these that exist: good paths that are up, then those that are recovering, then good backups, then
+all that are not silent, then all. A throttled path counts as good. If the peer has no PathBond, one such path carries everything, without repair.
 
 =over 8
 

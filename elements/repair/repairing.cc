@@ -24,10 +24,10 @@ void RepairingElement::apply_timeout() {
     repairer_->receiver.set_longest_wait(timeout_.value_or(RepairReceiver::kLongestWait));
 }
 
-void RepairingElement::note_event(PathEvent event) {
-    if (event != PathEvent::paced)
+void RepairingElement::note_event(const PathStack& path, PathEvent event) {
+    if (event != PathEvent::paced && event != PathEvent::reorder_limit)
         return;
-    timeout_ = timeout_.value_or(kPacedTimeout);
+    timeout_ = path.reorder_limit.value_or(timeout_.value_or(kPacedTimeout));
     apply_timeout();
 }
 

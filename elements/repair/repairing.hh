@@ -14,7 +14,7 @@ class RepairingElement : public BaseElement, protected Clock::Alarm, RepairRecei
 
     // For configure(). `timeout` counts if it was `given`.
     int set_up(size_t paths, const Timestamp& timeout, bool given, ErrorHandler* errh);
-    void note_event(PathEvent event);
+    void note_event(const PathStack& path, PathEvent event);
     void take_over(RepairingElement& before);
     void expose_repair(const std::function<void()>& reset_more = {});
 

@@ -81,6 +81,8 @@ void TFCRepair::on_push(int, PacketPtr cell) {
     if (RepairHeader::starts(bytes_of(*cell)))
         return receive(0, std::move(cell));
     repairer_->receiver.handle_interruption();
+    if (repairer_->receiver.held() != 0)
+        clock().wake(*this);
     output(1).push(cell.release());
 }
 

@@ -25,7 +25,7 @@ under 0.3%. What the codes do not mend is asked for and sent again, for six roun
 s. The size, time and number of the cells stay as they are, and the layers below see the loss before repair.
 
 Each end holds at most 16384 cells, and 2048 codes. Decoding takes at most half of the time, in turns
-of about 100 us that yield to slots. Malformed cells count as C<bad_repair>.
+of about 100 us that yield to slots, and at most 40000 codes are made in a second. Malformed cells count as C<bad_repair>.
 
 Before a SurelinkESP, it is used if both ends have it, the cells have a shim, and neither end has a
 LOSS_WINDOW. Otherwise cells pass unchanged.
@@ -121,8 +121,8 @@ class TFCRepair : public surelink::RepairingElement, public surelink::Layer {
         return suits(plan) ? surelink::RepairHeader::kSize : 0;
     }
     void prepare(surelink::CellPlan& plan) override;
-    void on_event(surelink::PathStack&, surelink::PathEvent event, surelink::Time) override {
-        note_event(event);
+    void on_event(surelink::PathStack& own, surelink::PathEvent event, surelink::Time) override {
+        note_event(own, event);
     }
 
     bool wanted_ = true, forced_ = false, used_ = true;

@@ -33,7 +33,8 @@ packet but its ECN mark. Like a Queue, it has an empty signal, and RED can watch
 C<fq_codel>, the default, gives each of 1024 flow buckets its turn, sparse ones first, and runs
 CoDel on each (RFC 8290); when full, it drops from the longest, 8 packets at a time. While 16 or more
 new flows offer more than the path carries and do not back off, they share three buckets: for SYNs, other TCP
-and the rest. Flows that had lasted 0.3 s before that keep their own. C<red> is random early detection,
+and the rest. Flows that had lasted 0.3 s before that keep their own, if they had found one of 1024 places
+free. Those of the others may be reordered when a flood starts or ends. C<red> is random early detection,
 from 1/8 of the limit on. C<droptail> drops what does not fit.
 
 =item DELAY

@@ -4,6 +4,7 @@
 
 #include "core/wire/repair.hh"
 #include "core/wire/replay.hh"
+#include "elements/api/path_stack.hh"
 
 CLICK_DECLS
 using namespace surelink;
@@ -162,8 +163,16 @@ void TFCUnpad::add_handlers() {
     keep_in_swaps();
     expose("timeout", [this] { return timeout_; });
     accept_value<Timestamp>("timeout", [this](const Timestamp& time, ErrorHandler* errh) {
+        const auto paths = PathStack::received_by(this, errh);
+        if (!paths || set_limits(window_, to_duration(time), errh) < 0)
+            return -1;
         timeout_given_ = true;
-        return set_limits(window_, to_duration(time), errh);
+        apply_limits();
+        for (PathStack* path : *paths) {
+            path->reorder_limit = timeout_;
+            path->tell(PathEvent::reorder_limit);
+        }
+        return 0;
     });
     keep_in_swaps();
     expose("wait", [this] { return reorderer_.hold_time(); });

@@ -54,7 +54,7 @@ needed, up to 500 ms.
 
 =h window read/write
 
-WINDOW. C<timeout> is TIMEOUT, in seconds.
+WINDOW. C<timeout> is TIMEOUT, in seconds; writing it also binds a TFCRepair or PathBond before this element.
 
 =h wait read-only
 

@@ -9,6 +9,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 LAG = 65  # of the scrambler: out[i] ^ out[i-1] == in[i] ^ in[i-LAG]
 SHIM, WITH_SHIM, SHARE_HEADER = 32, 253, 20
+REPAIR_HEADER, NEW_SYMBOL = 16, 1
 
 
 def _payloads(datagrams: Iterable[bytes], key_log: Path) -> Iterator[bytes]:
@@ -17,7 +18,11 @@ def _payloads(datagrams: Iterable[bytes], key_log: Path) -> Iterator[bytes]:
     for datagram in datagrams:
         if key := keys.get(datagram[:4]):
             text = AESGCM(key[:32]).decrypt(key[32:] + datagram[8:16], datagram[16:], datagram[:8])
-            yield text[SHIM if text[-1] == WITH_SHIM else 0 : -2 - text[-2]]
+            payload = text[SHIM if text[-1] == WITH_SHIM else 0 : -2 - text[-2]]
+            if not payload[0] & 0x80:
+                yield payload
+            elif payload[0] & 3 == NEW_SYMBOL:
+                yield payload[REPAIR_HEADER:]
 
 
 def shares(datagrams: Iterable[bytes], key_log: Path) -> list[bytes]:

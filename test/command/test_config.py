@@ -95,7 +95,7 @@ def test_check_gives_file_line_cause_and_fix(load, tmp_path):
         GOOD + "Congestion = delay\nECN = no\nPadding = on",
         GOOD + "LeakBudget = 0\nCompress = false\nPersist = 0\n",
         GOOD + "Rate = 10Mbps\nPersistentKeepalive = 25",
-        GOOD + "Pace = off\nLossWindow = 0\nReorderTime = 0.02s",
+        GOOD + "Pace = off\nLossWindow = 0\nBond = no",
         GOOD + "Disperse = off\nMaxReceiveRate =\nSlot = 1000us\nPacketSize = 1400",
     ],
 )

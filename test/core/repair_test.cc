@@ -222,6 +222,16 @@ TEST(Repair, WhateverHappensNothingComesDamagedTwiceOrOutOfOrderAndItRecovers) {
     }
 }
 
+TEST(Repair, WhatAHungPathReleasesIsNotDeliveredAgain) {
+    Stream stream;
+    stream.fill_for(40s);
+    Bytes cell(kSize);
+    RepairHeader{RepairHeader::Kind::symbol, 0, UINT32_MAX - 400, 0, 0, 80}.write(cell.data());
+    EXPECT_EQ(stream.b.repairer.handle_cell(0, cell, 0, stream.now, stream.b), Drop::late);
+    stream.run(1s);
+    EXPECT_EQ(stream.b.missed, 0U);
+}
+
 TEST(Repair, MalformedCellsAreNamed) {
     Stream stream;
     const auto verdict = [&](const RepairHeader& header, size_t size = kSize) {

@@ -47,6 +47,9 @@ def test_every_element_has_count_drops_and_reset(driver, tmp_path):
         Idle -> FlowCompress -> t :: TCPPersist(9s) -> Discard; Idle -> [1]t[1] -> Discard;
         Idle -> XorScramble -> XorDescramble -> PathGather -> TFCQueue -> d :: PathDisperse;
         d[0] -> SlotScheduler(1Mbps) -> Discard; d[1] -> SlotScheduler(1Mbps) -> Discard;
+        Idle -> TFCQueue -> bond :: PathBond -> Discard;
+        bond[1] -> bonded :: SurelinkBondedPath(RATE 1Mbps, SELF_KEYED true) -> [1]bonded;
+        bonded[1] -> Discard; bonded[2] -> [1]bond;
         ModeGovernor(a0, 1bps); RateTimetable(a0, "08:00 1Mbps"); DataCap(a0, 1TB, usage);
         Idle -> TFCPace(10ms) -> SurelinkSocket(TIMING relaxed, ADDRESS 127.0.0.1) -> Discard;"""
     ours = {

@@ -77,7 +77,7 @@ def test_the_wan_follows_the_modes_and_nothing_else(driver, folder):
 
 @pytest.mark.parametrize("lowest", ["16kbps", "16kbps/256"])
 def test_down_to_16_kbps_and_back_nothing_is_lost_or_taken_for_silence(driver, folder, lowest):
-    packets = [ip_packet(100 + 7 * (i % 200), i) for i in range(260)]
+    packets = [ip_packet(100 + 6 * (i % 200), i) for i in range(260)]
     write_pcap(folder / "a.pcap", frames(packets[:1] + packets, gap=1.1)[1:])
     changes = "wait 20s, write g.mode 0, write h.mode 0, wait 50s, write g.mode 1, " * 4
     graph = "".join(

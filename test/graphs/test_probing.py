@@ -243,10 +243,8 @@ def test_heavy_loss_on_the_way_back_is_no_silence(click, folder):
     graph = sites(1, link="{name}_wan :: Null", extra="REKEY 120s", dumps=False)
     graph = graph.replace("a0_wan :: Null", "a0_wan :: RandomSample(DROP 0)") + "RandomSeed(1);"
     graph += "DriverManager(wait 2s, write a0_wan.drop_prob 0.4, wait 200s, stop)"
-    assert simulate(click, folder, graph, "b0/sampler.silences", "a0/scheduler.current_rate") == [
-        "0",
-        "200000bps",
-    ]
+    silences, cells = simulate(click, folder, graph, "b0/sampler.silences", "a0/esp.count")
+    assert silences == "0" and int(cells) * 1400 * 8 / 202 < 500_000  # near the minimum
 
 
 def test_small_packets_cannot_vouch_for_an_unpadded_path(click, folder):

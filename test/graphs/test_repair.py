@@ -111,6 +111,15 @@ def test_it_needs_both_ends(driver, folder, at_b, state):
     assert set(received(folder)) < set(packets) and len(received(folder)) > 800
 
 
+def test_a_time_out_that_is_written_to_the_unpad_binds_the_repair(driver, folder):
+    offer(folder, 10, 0.004)
+    graph = pair("write b/unpad.timeout 5ms, wait 1s", FULL)
+    assert simulate(driver, folder, graph, "a/repair.timeout", "b/repair.timeout") == [
+        "",
+        "0.005000",
+    ]
+
+
 def bonded(script, arguments="", sites_that_bond="ab"):
     graph = sites(2, congestion="off")
     for x in sites_that_bond:
@@ -133,7 +142,7 @@ def test_one_flow_fills_both_paths_of_a_bond(driver, folder):
 
 @pytest.mark.parametrize("path, arguments", [(0, ""), (1, ""), (0, "BACKUPS 2")])
 def test_a_cut_loses_nothing(driver, folder, path, arguments):
-    packets = offer(folder, 200, 1 / 47)
+    packets = offer(folder, 100, 1 / 23, size=2000)
     script = f"wait 3s, write a{path}_link.switch -1, write b{path}_link.switch -1, wait 3s"
     resent, *lost = simulate(
         driver,

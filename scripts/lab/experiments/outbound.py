@@ -100,11 +100,15 @@ def alone(
     flood_size: int = SMALLEST,
     spokes: int = 0,
     swinging: bool = False,
+    loss: int = 0,
 ) -> Case[CovertTrial]:
     """Gateway A is measured. It is the sender of host A's load, and the receiver of host B's."""
 
     def run(trial: CovertTrial) -> Figures:
         prepare(trial, mode)
+        if loss:  # a percentage, each way; by the kernel, so that no relay competes for the CPUs
+            chain = f"type filter hook forward priority 0; numgen random mod 100 < {loss} drop;"
+            trial.network["router"].run("nft", f"table inet loss {{ chain c {{ {chain} }}; }}")
         trial.a.peers[0] |= {"Rate": f"{mbps}Mbps", "Slot": slot}
         if host == "host_b":
             trial.b.peers[0]["Rate"] = f"{mbps}Mbps"
@@ -156,6 +160,10 @@ CASES = {
     "a swinging bottleneck": alone(
         "load on the sender", "host_a", "strict", mbps=100, swinging=True
     ),
+    **{
+        f"{channel}, 3% loss": alone(channel, host, "strict", mbps=100, loss=3)
+        for channel, host in LOADS.items()
+    },
     "a hub of 20": alone("load on the sender", "host_a", "strict", mbps=100, spokes=19),
     **{
         f"rate {mbps}, {bit_seconds} s, offload {switch}, {size} bytes, {end}": alone(
