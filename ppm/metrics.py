@@ -15,8 +15,8 @@ from prometheus_client import CollectorRegistry, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from ppm.clickfs import connect
 from ppm import repair
+from ppm.clickfs import connect
 from ppm.handlers import HandlerError, Handlers, RouterError
 from ppm.verdicts import Verdict
 

@@ -68,8 +68,8 @@ def read_trace(file: str) -> list[float]:
 class Wire:
     """Two veth pairs that meet in a namespace of the lab's own.
 
-    There a bridge joins them, until anything but a rate and a queue is first asked for; from then on the
-    lab-wire program does. Rate and queue are the kernel's tbf and pfifo on the way out.
+    There a bridge joins them, until more than a rate and a queue is first asked for; from then on
+    lab-wire does. Rate and queue are the kernel's tbf and pfifo on the way out.
     """
 
     def __init__(self, backstage: Node, number: int, a: Node, b: Node) -> None:

@@ -225,6 +225,24 @@ TEST(Persist, AStrayOrDamagedSegmentPassesAndChangesNothing) {
               std::tuple(kFar, 77U, Told(0, 0)));
 }
 
+TEST(Persist, AResetAfterItsTimeOutsIsRepeatedUntilTheFarHostAnswers) {
+    Gateway g(100'000);
+    g.open();
+    g.set_tunnel(false);
+    g.local(0, kMss);
+    g.run(1s);
+    g.set_tunnel(true); // but it carries nothing
+    g.run(120s);
+    ASSERT_TRUE(g.lan.back().has(kRst));
+    g.tunnel.clear();
+    g.run(1s);
+    ASSERT_EQ(g.tunnel.size(), 1U);
+    EXPECT_FALSE(g.remote(500));
+    EXPECT_TRUE(g.tunnel.back().has(kRst) && g.tunnel.back().sequence == g.first + 500);
+    g.remote(0, 0, kRst);
+    EXPECT_EQ(g.table.flows(), 0U);
+}
+
 TEST(Persist, ResetsAfterItsLimitAndThenStandsAside) {
     Gateway g;
     g.open();

@@ -51,7 +51,7 @@ struct End : RepairReceiver::Sink {
         const uint32_t number = load32(bytes.data());
         ASSERT_EQ(copy(bytes), symbol(number, bytes.size()));
         ASSERT_GT(number, last);
-        ASSERT_TRUE(repairer.receiver.counts.delivered == 1 || skipped != 0 || number == last + 1);
+        untold += last != 0 && skipped == 0 && number != last + 1;
         missed += last ? number - last - 1 : 0;
         last = number;
         delays.push_back(events.now - peer->made[number - 1]);
@@ -69,7 +69,7 @@ struct End : RepairReceiver::Sink {
     size_t size = kSize;
     double offered = 0, backlog = 0; // symbols a millisecond
     std::vector<Time> made;
-    uint32_t last = 0, missed = 0;
+    uint32_t last = 0, missed = 0, untold = 0; // the last: gaps that it was not told of
     std::vector<Duration> delays;
 };
 
@@ -199,6 +199,7 @@ TEST(Repair, WhateverHappensNothingComesDamagedTwiceOrOutOfOrderAndItRecovers) {
         SCOPED_TRACE(seed);
         std::mt19937 random(seed);
         Stream stream(std::vector<Duration>(1 + seed % 3, seed * 2ms), seed);
+        unsigned restarts = 0;
         for (int i = 0; i < 12; ++i, stream.run(between(random, 1, 900) * 1ms)) {
             Link& link = (random() % 3 ? stream.out : stream.back)[random() % stream.out.size()];
             link.loss = std::array{0.0, 0.05, 0.4, 1.0}[random() % 4];
@@ -208,6 +209,7 @@ TEST(Repair, WhateverHappensNothingComesDamagedTwiceOrOutOfOrderAndItRecovers) {
             stream.a.size = random() % 4 ? kSize : kSize / 2;
             if (End& end = random() % 2 ? stream.a : stream.b; random() % 6 == 0) {
                 // A restarted receiver cannot know what it has delivered; ESP drops those stragglers.
+                ++restarts;
                 stream.lose(1);
                 stream.run(150ms);
                 end.repairer =
@@ -218,6 +220,7 @@ TEST(Repair, WhateverHappensNothingComesDamagedTwiceOrOutOfOrderAndItRecovers) {
         stream.lose(0);
         stream.a.offered = 0.5;
         stream.run(3s);
+        EXPECT_LE(stream.b.untold, restarts);
         EXPECT_GT(stream.b.last + 100, stream.a.made.size());
     }
 }

@@ -109,7 +109,14 @@ void Connection::send(const Held& held) {
 void Connection::back_off(Time now) {
     if (++timeouts_ >= (owes() ? kMaxTimeouts : kRestartTries)) {
         resending_ = false;
-        return owes() ? reset() : void(); // without a promise, the host can go on by itself
+        if (!owes())
+            return; // the host can go on by itself
+        // What has lost the data will probably lose this reset too, so the far host is asked again.
+        reset();
+        held_.clear();
+        doomed_ = local_refused_ = true;
+        timeouts_ = 0;
+        return provoke(now);
     }
     window_ = std::max(window_ / 2, kLeastWindow * static_cast<double>(largest_));
     sent_ = remote_.ack;
@@ -127,7 +134,8 @@ void Connection::handle_time(Time now) {
         back_off(now);
     if (resending_)
         resend(now);
-    schedule();
+    if (!doomed_)
+        schedule();
 }
 
 void Connection::schedule() {

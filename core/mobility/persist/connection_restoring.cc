@@ -9,7 +9,7 @@ namespace surelink::tcp {
 namespace {
 
 constexpr Duration kProvokeEvery = 1s;
-constexpr unsigned kMaxProvocations = 30; // while the tunnel is up
+constexpr unsigned kMaxProvocations = 600; // while the tunnel is up
 
 } // namespace
 

@@ -1,4 +1,4 @@
-"""One CUBIC flow over poor links with a round trip of 40 ms, through Surelink and then wireguard-go."""
+"""One CUBIC flow over poor links with a 40 ms round trip, through Surelink and wireguard-go."""
 
 import time
 from collections.abc import Callable
@@ -50,10 +50,10 @@ def await_tunnel(network: Network) -> None:
 
 
 def both(measure: Measure, goal: int, back: int = 0, **shape: Any) -> Case[LinkTrial]:
-    """Goals are in Mbit/s. Unless the link has a rate of its own, wireguard-go's is held to ours."""
+    """Goals are in Mbit/s. Unless the link has a rate, wireguard-go's is held to ours."""
 
     def run(trial: LinkTrial) -> Figures:
-        figures = {}
+        figures: Figures = {}
         for tunnel in (OURS, THEIRS) if other_vpns.wireguard_program() else (OURS,):
             with Network() as network:
                 two_sites.build(network)
@@ -110,7 +110,7 @@ def start_bond(network: Network, driver: str) -> None:
 
 def bonded(trial: LinkTrial) -> Figures:
     """The paths' delays are 10 and 50 ms each way. wireguard-go has the quicker one."""
-    figures = {}
+    figures: Figures = {}
     for tunnel in (OURS, THEIRS) if other_vpns.wireguard_program() else (OURS,):
         with Network() as network:
             three_paths.build(network)

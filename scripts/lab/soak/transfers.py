@@ -2,9 +2,11 @@
 
 import hashlib
 import random
+import select
 import socket
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
 from lab.node import Node
 from lab.traffic import family_of
@@ -39,22 +41,57 @@ class Transfers(threading.Thread):
             self.bytes += len(data)
 
     def _send(self, data: bytes) -> bytes | None:
-        """The hash of what has arrived; none without a connection. OSError if that breaks."""
+        """The hash of what has arrived; none without a connection. OSError if that breaks, and
+        TimeoutError if the receiver is left waiting."""
         family = family_of(self._address)
-        with self._sink.socket(family, socket.SOCK_STREAM) as listener:
+        with (
+            self._sink.socket(family, socket.SOCK_STREAM) as listener,
+            self._source.socket(family, socket.SOCK_STREAM) as client,
+            ThreadPoolExecutor(1) as pool,
+        ):
             listener.bind((self._address, 0))
             listener.listen()
-            listener.settimeout(PATIENCE)
-            with self._source.socket(family, socket.SOCK_STREAM) as client:
-                client.settimeout(PATIENCE)
-                if client.connect_ex(listener.getsockname()) != 0:  # as while a gateway is down
-                    return None
-                with listener.accept()[0] as server, ThreadPoolExecutor(1) as pool:
-                    server.settimeout(PATIENCE)
-                    digest = pool.submit(_hash_of, server)
-                    client.sendall(data)
-                    client.shutdown(socket.SHUT_WR)
-                    return digest.result()
+            client.settimeout(PATIENCE)
+            if client.connect_ex(listener.getsockname()) != 0:  # as while a gateway is down
+                return None
+            client.settimeout(None)
+            sending = pool.submit(_send_all, client, data)
+            server = None
+            try:
+                server = _accept(listener, sending)
+                server.settimeout(PATIENCE)
+                return _hash_of(server)
+            except TimeoutError:
+                self._describe(listener)
+                raise
+            finally:
+                with suppress(OSError):
+                    client.shutdown(socket.SHUT_RDWR)  # which ends its wait
+                if server:
+                    server.close()
+
+    def _describe(self, listener: socket.socket) -> None:
+        port = listener.getsockname()[1]
+        for node in (self._source, self._sink):
+            found = node.run("ss", "-Htanoi", f"sport = {port} or dport = {port}").stdout
+            print(f"Stuck, on {node.name}: {found.strip() or 'no socket'}", flush=True)
+
+
+def _send_all(client: socket.socket, data: bytes) -> None:
+    """Then it waits, to hear of a reset."""
+    client.sendall(data)
+    client.shutdown(socket.SHUT_WR)
+    client.recv(1)
+
+
+def _accept(listener: socket.socket, sending: "Future[None]") -> socket.socket:
+    """In a long outage, the listener forgets a half-open connection, and resets it later."""
+    for _ in range(10 * PATIENCE):
+        if select.select([listener], [], [], 0.1)[0]:
+            return listener.accept()[0]
+        if sending.done():
+            raise sending.exception() or ConnectionResetError()
+    raise TimeoutError
 
 
 def _hash_of(connection: socket.socket) -> bytes:
