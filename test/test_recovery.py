@@ -23,6 +23,10 @@ def test_no_seed_fails(first):
     assert simulate(first, 400).startswith("0 of 400 seeds")
 
 
+def test_two_ends_do_not_search_a_narrowed_link_one_after_the_other():
+    assert simulate(278441, 1).startswith("0 of 1 seeds")
+
+
 def test_the_simulation_finds_the_planted_fault_and_its_seed_repeats_it():
     failure = re.search(r"Seed (\d+) breaks this: .*", simulate(0, 20_000, "planted"))
     traces = {simulate(failure[1], 1, "planted", "trace") for _ in range(2)}

@@ -1,9 +1,9 @@
 #include "core/crypto/primitives.hh"
 
+#include <openssl/core_names.h>
 #include <openssl/crypto.h>
 #include <openssl/err.h>
 #include <openssl/evp.h>
-#include <openssl/hmac.h>
 #include <openssl/kdf.h>
 #include <openssl/rand.h>
 
@@ -18,6 +18,28 @@ void require(bool succeeded, const char* what) {
 }
 
 using KeyContext = std::unique_ptr<EVP_PKEY_CTX, decltype(&EVP_PKEY_CTX_free)>;
+
+// OpenSSL looks an algorithm up by its name for each use, unless it is given what it once found.
+const EVP_MD* sha256_method() {
+    static const EVP_MD* const method = EVP_MD_fetch(nullptr, "SHA256", nullptr);
+    return method;
+}
+
+std::array<OSSL_PARAM, 2> with_sha256() {
+    return {OSSL_PARAM_construct_utf8_string(OSSL_ALG_PARAM_DIGEST, const_cast<char*>("SHA256"), 0),
+            OSSL_PARAM_construct_end()};
+}
+
+using MacContext = std::unique_ptr<EVP_MAC_CTX, decltype(&EVP_MAC_CTX_free)>;
+
+MacContext new_hmac() {
+    static const EVP_MAC_CTX* const pattern = [] {
+        EVP_MAC_CTX* made = EVP_MAC_CTX_new(EVP_MAC_fetch(nullptr, "HMAC", nullptr));
+        require(made && EVP_MAC_CTX_set_params(made, with_sha256().data()), "HMAC");
+        return made;
+    }();
+    return {EVP_MAC_CTX_dup(pattern), EVP_MAC_CTX_free};
+}
 
 } // namespace
 
@@ -38,7 +60,7 @@ uint64_t random_number(const Random& random) {
 Digest sha256(std::initializer_list<ByteView> parts) {
     const std::unique_ptr<EVP_MD_CTX, decltype(&EVP_MD_CTX_free)> context(EVP_MD_CTX_new(),
                                                                           EVP_MD_CTX_free);
-    bool ok = context && EVP_DigestInit_ex(context.get(), EVP_sha256(), nullptr);
+    bool ok = context && EVP_DigestInit_ex(context.get(), sha256_method(), nullptr);
     for (const ByteView part : parts)
         ok = ok && EVP_DigestUpdate(context.get(), part.data(), part.size());
     Digest digest{};
@@ -48,24 +70,34 @@ Digest sha256(std::initializer_list<ByteView> parts) {
 
 Key hmac_sha256(ByteView key, ByteView message) {
     Key mac;
-    require(HMAC(EVP_sha256(), key.data(), key.size(), message.data(), message.size(), mac.data(),
-                 nullptr),
-            "HMAC");
+    const MacContext context = new_hmac();
+    const uint8_t none = 0; // a null key would mean the one before
+    require(
+        context &&
+            EVP_MAC_init(context.get(), key.empty() ? &none : key.data(), key.size(), nullptr) &&
+            EVP_MAC_update(context.get(), message.data(), message.size()) &&
+            EVP_MAC_final(context.get(), mac.data(), nullptr, mac.size()),
+        "HMAC");
     return mac;
 }
 
 void hkdf_sha256(ByteView salt, ByteView material, ByteView info, MutableBytes out) {
     // OpenSSL's HKDF refuses empty input, which Noise's Split() has; so it does only the expansion.
     const Key extracted = hmac_sha256(salt, material);
-    const KeyContext context(EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, nullptr), EVP_PKEY_CTX_free);
-    EVP_PKEY_CTX* c = context.get();
-    size_t size = out.size();
-    require(c && EVP_PKEY_derive_init(c) > 0 &&
-                EVP_PKEY_CTX_hkdf_mode(c, EVP_PKEY_HKDEF_MODE_EXPAND_ONLY) > 0 &&
-                EVP_PKEY_CTX_set_hkdf_md(c, EVP_sha256()) > 0 &&
-                EVP_PKEY_CTX_set1_hkdf_key(c, extracted.data(), extracted.size()) > 0 &&
-                (info.empty() || EVP_PKEY_CTX_add1_hkdf_info(c, info.data(), info.size()) > 0) &&
-                EVP_PKEY_derive(c, out.data(), &size) > 0,
+    static EVP_KDF* const method = EVP_KDF_fetch(nullptr, "HKDF", nullptr);
+    const std::unique_ptr<EVP_KDF_CTX, decltype(&EVP_KDF_CTX_free)> context(EVP_KDF_CTX_new(method),
+                                                                            EVP_KDF_CTX_free);
+    const auto bytes = [](const char* name, ByteView value) {
+        return OSSL_PARAM_construct_octet_string(name, const_cast<uint8_t*>(value.data()),
+                                                 value.size());
+    };
+    int mode = EVP_KDF_HKDF_MODE_EXPAND_ONLY;
+    const std::array settings{
+        with_sha256()[0], OSSL_PARAM_construct_int(OSSL_KDF_PARAM_MODE, &mode),
+        bytes(OSSL_KDF_PARAM_KEY, extracted),
+        info.empty() ? OSSL_PARAM_construct_end() : bytes(OSSL_KDF_PARAM_INFO, info),
+        OSSL_PARAM_construct_end()};
+    require(context && EVP_KDF_derive(context.get(), out.data(), out.size(), settings.data()) > 0,
             "HKDF");
 }
 

@@ -6,7 +6,6 @@ void PathControl::reconfigure(const KeyingSettings& changed, Observer& owner) {
     // The peer learns of these from a handshake only.
     if (changed.lowest_rate != settings.lowest_rate ||
         changed.packet_size != settings.packet_size ||
-        ((changed.options ^ settings.options) & (kOptionRepairs | kOptionBonds) && peer_hello()) ||
         changed.max_receive_rate != settings.max_receive_rate) {
         ++edition;
         rekey_wanted = true;

@@ -20,6 +20,9 @@ Rejection SizeControl::handle_message(ByteView message, const SessionPointer& se
     return path_.inbox.post(arrival, [this, asked = std::pair(*report, content->size), arrival] {
         path_.proof_of_life = arrival;
         to_report_ = asked;
+        // A link as a rule narrows both ways, and the peer would not call before its search ends.
+        if (asked.first.round > 1 && arrival - path_.cell_heard > path_.silence_limit())
+            search.handle_contact(kMinPacketSize);
     });
 }
 

@@ -171,7 +171,7 @@ class Keeper:
             needed = {route for route in needed if route.prefix.version == 4}
         missing = needed - own
         strays = [r for r in view.routes if r.table == MARKS and r.protocol != PROTOCOL]
-        needless = [r for r in own - needed if not preparing or routes.purpose(r) == Purpose.LAN]
+        needless = [r for r in own - needed if not preparing or routes.is_for_lan(r)]
         needless += strays
         leaving = set(needless)
         after = [*(route for route in view.routes if route not in leaving), *missing]
@@ -293,7 +293,8 @@ class Keeper:
         own = sorted(
             routes.own_routes(wanted, self.kernel.view()), key=routes.purpose, reverse=True
         )
-        telling = (r for r in own if routes.purpose(r) in (Purpose.GUARD, Purpose.BYPASS))
+        kinds = Purpose.GUARD, Purpose.BYPASS
+        telling = (r for r in own if routes.purpose(r) in kinds and not routes.is_for_lan(r))
         guarded = PrefixMap({r.prefix: routes.purpose(r) == Purpose.GUARD for r in telling})
         if not guarded.values:
             self.remove_tables([firewall.guard_table(wanted.name), firewall.arp_table(wanted.name)])

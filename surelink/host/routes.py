@@ -33,6 +33,7 @@ from surelink.host.kernel import (
 from surelink.host.prefixes import Prefix, PrefixMap
 from surelink.host.wanted import LINK_SCOPE, PROTOCOL, Wanted
 
+BY_KERNEL = 2  # the protocol of an address's own route
 USUAL_PRIORITY = 100
 RELEASE_PRIORITY = 32000  # release 0.1.0 had its rules here and at the next
 
@@ -51,6 +52,11 @@ class Purpose(IntEnum):
 
 def purpose(route: Route) -> int:
     return route.metric >> 24
+
+
+def is_for_lan(route: Route) -> bool:
+    """A LAN's own route goes before its throw, so it has the metric of a `Bypass`."""
+    return purpose(route) == (Purpose.BYPASS if route.kind == UNICAST else Purpose.LAN)
 
 
 def is_own(route: Route, wanted: Wanted) -> bool:
@@ -112,7 +118,19 @@ def plan(
         local = (route.prefix for route in view.routes if route.table == LOCAL)
         chosen[Purpose.LAN].update(p for p in local if not p.is_default and guarded.get(p))
     made = {route for why in chosen for route in _routes(wanted, why, chosen[why], tunnel)}
+    made.update(_beside_throws(wanted, view, chosen[Purpose.LAN]))
     return Plan(made, guarded, retired, sorted(overridden))
+
+
+def _beside_throws(wanted: Wanted, view: View, lans: set[Prefix]) -> Iterator[Route]:
+    """In newer kernels, nftables' reverse-path test for IPv6 does not follow a throw, and would
+    drop all that the LAN sends. So its own subnets also get their routes here."""
+    metric = Purpose.BYPASS << 24 | wanted.owner
+    for prefix, route in devices.main_routes(view).items() if lans else ():
+        if prefix.version == 4 or route.protocol != BY_KERNEL or prefix not in lans:
+            continue
+        if route.kind == UNICAST and view.devices_of(route) != ["lo"]:
+            yield Route(prefix, wanted.table, UNICAST, metric, PROTOCOL, route.devices)
 
 
 def _routes(

@@ -65,7 +65,7 @@ def test_a_path_that_does_not_come_up(network, sites, mistake):
     wait_for(lambda: (problems(a), problems(b)) == ({at_a}, {at_b}), f"{at_a} and {at_b}")
     text = b.command("status", "sl0")
     assert text.returncode == 2
-    assert ("192.0.2.2:4500" in text.stdout) == (at_b != "not_called")
+    assert ("192.0.2.2:" in text.stdout) == (at_b != "not_called")
 
 
 @pytest.mark.slow

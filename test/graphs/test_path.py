@@ -120,6 +120,8 @@ def test_the_pcap_to_pcap_graph(driver, tmp_path):
         Ether(bytes(12) + (b"\x08\x00" if p[0] == 0x45 else b"\x86\xdd") + p.ljust(46, b"\0"))
         for p in packets
     ]
+    for frame in ethernet:
+        frame.time = 1
     wrpcap(str(tmp_path / "lan.pcap"), ethernet)
     result = attempt(
         driver, tmp_path, "--simtime", ROOT / "configs/pcap-to-pcap.click", "IN=lan.pcap"
