@@ -24,6 +24,7 @@ define($DEVICE sl0,
        $PORT 4500,
        $RATE 10Mbps,                    // sent whenever the WAN can carry it, headers included
        $CONGESTION delay,               // or loss; or off, for a fixed rate
+       $REPAIR auto,                    // or off
        $MIN_RATE 200kbps,
        $SLOT 1ms, $PACKET_SIZE 1400, $TIMING strict);
 
@@ -34,6 +35,7 @@ socket :: SurelinkSocket($PORT, TIMING $TIMING, LAN_DEVICES $DEVICE);
 
 // Cells are sealed 2 ms ahead, so that LAN load cannot move the moment at which they leave.
 path :: SurelinkPath(RATE $RATE, SLOT $SLOT, LEAD 2ms, CONGESTION $CONGESTION, MIN_RATE $MIN_RATE,
+                     REPAIR $REPAIR,
                      PACKET_SIZE $PACKET_SIZE, PEER "$PEER", ENDPOINT $ENDPOINT);
 
 // Out: pick the peer; queue, pack, schedule and seal; send.

@@ -74,7 +74,7 @@ Their bytes.
 
 =h lost read-only
 
-Cells that were given up for lost.
+Cells that were given up for lost. Behind a TFCRepair, those that it could not mend; its own C<lost> has all.
 
 =h shuffled read-only
 

@@ -53,7 +53,7 @@ class Reading:
     time: float  # since the trial's start
     rate: float  # bit/s, as the controller has set it
     received: int  # cells, by the far gateway's count
-    lost: int
+    lost: int  # before repair
 
 
 @dataclass(frozen=True)
@@ -147,11 +147,12 @@ class Trial(BaseTrial):
 
     def _read_once(self, site: str) -> Reading:
         hub, spoke = self._handlers["a"], self._handlers[site]
+        repaired = spoke.read("path/repair.state") == "on"
         return Reading(
             time=time.monotonic() - self._start,
             rate=float(hub.read(f"{site}/scheduler.current_rate").removesuffix("bps")),
             received=int(spoke.read("path/esp.opened")),
-            lost=int(spoke.read("path/unpad.lost")),
+            lost=int(spoke.read("path/repair.lost" if repaired else "path/unpad.lost")),
         )
 
 

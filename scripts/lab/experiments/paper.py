@@ -14,7 +14,7 @@ def case(
     controller: str, back: str, paper: Figures, spokes: str = "bc", flows: int = 1
 ) -> Case[Trial]:
     def run(trial: Trial) -> Figures:
-        trial.set_all(CONGESTION=controller)
+        trial.set_all(CONGESTION=controller, REPAIR="auto" if controller == "delay" else "off")
         trial.b.variables["RATE"] = trial.c.variables["RATE"] = back
         trial.start(spokes)
         seconds, host_a = trial.seconds(10), trial.network["host_a"]

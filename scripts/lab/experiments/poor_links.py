@@ -1,5 +1,6 @@
 """One CUBIC flow over poor links with a 40 ms round trip, through Surelink and wireguard-go."""
 
+import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -33,6 +34,10 @@ class LinkTrial(BaseTrial):
 Measure = Callable[[Network, int], Figures]
 
 
+def tunnels() -> list[str]:
+    return [OURS, THEIRS] if other_vpns.wireguard_program() else [OURS]
+
+
 def start_wireguard(network: Network, far_address: str) -> None:
     secrets = {1: keys.generate(), 2: keys.generate()}
     for own, name in ((1, "gateway_a"), (2, "gateway_b")):
@@ -49,17 +54,19 @@ def await_tunnel(network: Network) -> None:
     wait_for(lambda: network["host_a"].run(*ping, check=False).returncode == 0, "the tunnel")
 
 
-def both(measure: Measure, goal: int, back: int = 0, **shape: Any) -> Case[LinkTrial]:
+def both(
+    measure: Measure, goal: int, back: int = 0, repair: str | None = None, **shape: Any
+) -> Case[LinkTrial]:
     """Goals are in Mbit/s. Unless the link has a rate, wireguard-go's is held to ours."""
 
     def run(trial: LinkTrial) -> Figures:
         figures: Figures = {}
-        for tunnel in (OURS, THEIRS) if other_vpns.wireguard_program() else (OURS,):
+        for tunnel in tunnels()[: 1 if repair else 2]:
             with Network() as network:
                 two_sites.build(network)
                 network.shape("router", "gateway_b", delay=0.02, **shape)
                 if tunnel == OURS:
-                    peer = {"Rate": f"{goal}Mbps", "Congestion": None}
+                    peer = {"Rate": f"{goal}Mbps", "Congestion": None, "Repair": repair}
                     a, b = site_pair(network, trial.driver, 4, {"Timing": "relaxed"}, peer)
                     b.peers[0]["Rate"] = f"{back or goal}Mbps"
                     start_all(a, b)
@@ -77,7 +84,9 @@ def both(measure: Measure, goal: int, back: int = 0, **shape: Any) -> Case[LinkT
 
 def goodput(network: Network, seconds: int) -> Figures:
     flow = Bulk(network["host_a"], network["host_b"], HOST_B, seconds, omit=WARM_UP)
-    return {"goodput, Mbit/s": flow.goodput() / 1e6}
+    time.sleep(WARM_UP)
+    times = Ping(network["host_a"], HOST_B, 10 * seconds, 0.1).times()
+    return {"goodput, Mbit/s": flow.goodput() / 1e6, "ping, ms": 1000 * statistics.median(times)}
 
 
 def small_packets(network: Network, seconds: int) -> Figures:
@@ -111,7 +120,7 @@ def start_bond(network: Network, driver: str) -> None:
 def bonded(trial: LinkTrial) -> Figures:
     """The paths' delays are 10 and 50 ms each way. wireguard-go has the quicker one."""
     figures: Figures = {}
-    for tunnel in (OURS, THEIRS) if other_vpns.wireguard_program() else (OURS,):
+    for tunnel in tunnels():
         with Network() as network:
             three_paths.build(network)
             links = dict(zip(three_paths.ROUTERS, (0.01, 0.05), strict=False))
@@ -137,6 +146,7 @@ def bonded(trial: LinkTrial) -> Figures:
 
 CASES = {
     **{f"loss of {loss}%": both(goodput, 50, loss=loss / 100) for loss in LOSSES},
+    "no loss, Repair = off": both(goodput, 50, repair="off"),
     "jitter, in order": both(goodput, 50, jitter=0.02, in_order=True),
     "jitter, reordering": both(goodput, 50, jitter=0.02),
     "small packets, bursts": both(small_packets, 5, loss=0.05, burst=3),
