@@ -8,7 +8,10 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from itertools import count
+from pathlib import Path
+from typing import Any
 
 from lab.node import PATIENCE, LabError, Node, wait_for
 
@@ -62,13 +65,31 @@ class Ping:
         return [float(ms) / 1000 for ms in re.findall(r"time=([\d.]+) ms", output)]
 
 
+def check_tcp(name: str) -> str:
+    """The name of a TCP congestion control, if this kernel has it or can load it."""
+    with socket.socket() as probe:
+        try:
+            probe.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, name.encode())
+        except OSError:
+            known = Path("/proc/sys/net/ipv4/tcp_available_congestion_control").read_text().split()
+            raise LabError(f"cannot use the TCP {name!r}; there are {', '.join(known)}") from None
+    return name
+
+
 class Bulk:
-    """CUBIC flows from iperf3. Starts at once; `goodput` waits for the end."""
+    """TCP flows from iperf3. Starts at once; `goodput` and `retransmissions` wait for the end."""
 
     def __init__(
-        self, source: Node, sink: Node, address: str, seconds: int, flows: int = 1, omit: int = 0
+        self,
+        source: Node,
+        sink: Node,
+        address: str,
+        seconds: int,
+        flows: int = 1,
+        omit: int = 0,
+        tcp: str = "cubic",
     ) -> None:
-        port = next(_ports)
+        port, tcp = next(_ports), check_tcp(tcp)
         self._timeout = seconds + omit + 60
         self._server = sink.spawn(
             "iperf3", "-s", "-1", "-p", port, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -76,17 +97,26 @@ class Bulk:
         wait_for(lambda: sink.run("ss", "-Hltn", f"sport = {port}").stdout, "iperf3 to listen")
         self._client = source.spawn(
             *("iperf3", "-c", address, "-p", port, "-t", seconds, "-O", omit, "-P", flows),
-            *("-C", "cubic", "--json"),
+            *("-C", tcp, "--json"),
             stdout=subprocess.PIPE,
         )
 
-    def goodput(self) -> float:
-        """In bit/s, at the receiver, after the omitted seconds."""
-        report = json.loads(self._client.communicate(timeout=self._timeout)[0])
+    @cached_property
+    def report(self) -> dict[str, Any]:
+        """All that iperf3 says, as its JSON has it."""
+        report: dict[str, Any] = json.loads(self._client.communicate(timeout=self._timeout)[0])
         self._server.terminate()
         if "error" in report:
             raise LabError(f"iperf3: {report['error']}")
-        return float(report["end"]["sum_received"]["bits_per_second"])
+        return report
+
+    def goodput(self) -> float:
+        """In bit/s, at the receiver, after the omitted seconds."""
+        return float(self.report["end"]["sum_received"]["bits_per_second"])
+
+    def retransmissions(self) -> int:
+        """Segments that were sent again, after the omitted seconds."""
+        return int(self.report["end"]["sum_sent"]["retransmits"])
 
 
 _FLOOD = """
