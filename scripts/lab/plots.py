@@ -1,11 +1,18 @@
 """The pictures that the demo and the experiments draw."""
 
+import math
 import statistics
+import textwrap
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from lab.trial import Traces
+
+Summary = dict[str, Any]  # of one figure: its "median", "least", "most", "runs" and "paper"
+Results = dict[str, dict[str, Any]]  # of each case: its "figures" and its "last_run"
 
 
 def lan_beside_wan(
@@ -100,3 +107,56 @@ def over_time(path: Path, cases: dict[str, Traces]) -> None:
     for axes in rows[-1]:
         axes.set_xlabel("seconds")
     figure.savefig(path, dpi=110)
+
+
+def beside_paper(path: Path, title: str, panels: dict[str, dict[str, Summary]]) -> None:
+    """A panel for each quantity, with our median and range, and the paper's figure if any."""
+    panels = {quantity: panel for quantity, panel in panels.items() if panel}
+    if not panels:
+        return
+    columns = min(2, len(panels))
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(6.5 * columns, 0.5 + 3.5 * rows), layout="constrained")
+    figure.suptitle(title)
+    for number, (quantity, panel) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(rows, columns, number)
+        ours = list(panel.values())
+        papers = {x: f["paper"] for x, f in enumerate(ours) if f["paper"] is not None}
+        shift = 0.2 if papers else 0
+        spread = [[abs(f[end] - f["median"]) for f in ours] for end in ("least", "most")]
+        places, heights = [x - shift for x in range(len(ours))], [f["median"] for f in ours]
+        drawn = axes.bar(places, heights, 0.4, yerr=spread, capsize=3, label="measured here")
+        axes.bar_label(drawn, [f"{float(f'{height:.3g}'):g}" for height in heights])
+        if papers:
+            places = [x + shift for x in papers]
+            axes.bar_label(axes.bar(places, list(papers.values()), 0.4, label="the paper"))
+            axes.legend()
+        axes.set_xticks(range(len(ours)), [textwrap.fill(name, 12) for name in panel])
+        axes.set_ylabel(quantity)
+        axes.margins(y=0.15)
+    figure.savefig(path, dpi=110)
+
+
+def curves(path: Path, title: str, label: str, panels: Traces, paper: str) -> None:
+    """A panel for each quantity, over one setting, above what the paper's text says of it."""
+    if not panels:
+        return
+    columns = min(3, len(panels))
+    rows = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(2 + 4.5 * columns, 1.2 + 3.3 * rows), layout="constrained")
+    figure.suptitle(title)
+    figure.supxlabel(textwrap.fill(f"The paper: {paper}", 70 * columns), fontsize="medium")
+    for number, (quantity, lines) in enumerate(panels.items(), start=1):
+        axes = figure.add_subplot(rows, columns, number)
+        for name, points in lines.items():
+            axes.plot([x for x, _ in points], [y for _, y in points], "o-", label=name)
+        axes.update_datalim([(0, 0)], updatex=False)
+        axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+        axes.set(xlabel=label, ylabel=quantity)
+        axes.legend()
+    figure.savefig(path, dpi=110)
+
+
+def medians(figures: dict[str, Summary], names: dict[Any, str]) -> list[tuple[float, float]]:
+    """The points of a curve, from the name of the figure at each setting. Some may be missing."""
+    return [(x, figures[name]["median"]) for x, name in names.items() if name in figures]

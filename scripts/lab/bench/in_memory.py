@@ -24,7 +24,7 @@ RATE = 10**10
 PACKETS, PREFIXES, PATHS = 1_000_000, 100_000, 100
 
 
-def _packet(size: int, destination: int = 0x0A020002) -> bytes:
+def udp_packet(size: int, destination: int = 0x0A020002) -> bytes:
     header = struct.pack("!BBHIBBHII", 0x45, 0, size, 0, 64, 17, 0, 0x0A010002, destination)
     return (header + struct.pack("!HH", 9, 9)).ljust(size, b"\0")
 
@@ -37,7 +37,7 @@ def _path(seconds: float, stages: tuple[str, ...] = (), after: str | None = "Dis
     return f"""
         {"".join(f"{name} :: {stage}; " for name, stage in zip(names, stages, strict=True))}
         esp :: SurelinkESP(SELF_KEYED true, PACKET_SIZE {CELL});
-        InfiniteSource(DATA \\<{_packet(1500).hex()}>, TIMESTAMP false)
+        InfiniteSource(DATA \\<{udp_packet(1500).hex()}>, TIMESTAMP false)
             -> TFCPad -> SlotScheduler(RATE {RATE}bps, SLOT 100us) {out}-> esp
             {"" if after else "-> Discard; Idle"}
             -> [1]esp[1] {back}-> TFCUnpad -> {after or "Discard"};
@@ -167,12 +167,12 @@ def stages(driver: str, _: int) -> Figures:
         )
         added = {"sampling at 2%, at both ends together": (sampled - plain, plain)}
         for flows in (1000, 100_000):
-            packets = [_packet(28, destination=draw.randrange(flows)) for _ in range(PACKETS)]
+            packets = [udp_packet(28, destination=draw.randrange(flows)) for _ in range(PACKETS)]
             added[f"hashing {flows} flows over {PATHS} paths"] = (
                 run.packet_time(split, packets),
                 sealed,
             )
-        packets = [_packet(28, draw.choice(starts)) for _ in range(PACKETS)]
+        packets = [udp_packet(28, draw.choice(starts)) for _ in range(PACKETS)]
         added[f"routing at random to {PREFIXES} prefixes"] = run.packet_time(route, packets), sealed
     figures = {"sealing a cell, with feedback, ns": sealed, "and opening it too, ns": plain}
     for name, (time, base) in added.items():

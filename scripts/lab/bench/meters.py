@@ -41,10 +41,20 @@ def cpu_seconds(pids: Iterable[int], without: str = "") -> float:
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in counted) / 1e9
 
 
+def _mean_over_cpus(*columns: int) -> float:
+    words = Path("/proc/stat").read_text().split()
+    ticks = sum(int(words[column]) for column in columns)
+    return ticks / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
+
+
 def stolen_seconds() -> float:
     """For which a hypervisor has kept a CPU from running, as a mean over the CPUs."""
-    ticks = int(Path("/proc/stat").read_text().split()[8])
-    return ticks / os.sysconf("SC_CLK_TCK") / (os.cpu_count() or 1)
+    return _mean_over_cpus(8)
+
+
+def idle_seconds() -> float:
+    """For which a CPU had nothing to run, as a mean over the CPUs."""
+    return _mean_over_cpus(4, 5)
 
 
 def _resident(pids: Iterable[int], field: str) -> int:

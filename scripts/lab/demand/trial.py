@@ -18,9 +18,11 @@ from lab.trial import BaseTrial, Figures, Traces
 
 ETHERNET_HEADER = 14
 SAMPLE_EVERY = 0.25  # seconds
+# The steps of Sadeghi et al., 1000 packets a second, up to the link's rate.
+PAPER_STEPS = (*(f"{11200 * n}kbps" for n in range(1, 18)), "200Mbps")
 
 
-def _received(node: Node, device: str) -> int:
+def received(node: Node, device: str) -> int:
     """IP bytes."""
     with node.entered():
         lines = Path("/proc/thread-self/net/dev").read_text().splitlines()
@@ -49,6 +51,7 @@ class DemandTrial(BaseTrial):
         )
         self.hosts = network["host_a"], network["host_b"]
         self.figures: Figures = {}
+        self.more_traces: Traces = {}
         self._samples: list[_Sample] = []
 
     def start(self, **keys: object) -> None:
@@ -56,6 +59,19 @@ class DemandTrial(BaseTrial):
         for gateway in self.pair:
             gateway.peers[0] |= keys
         start_all(*self.pair)
+
+    def start_like_the_paper(self, token_interval: int) -> None:
+        """With its policy, its 200 ms and its steps, from the first. A --time-scale below 1
+        shortens the interval, but a larger one does not stretch it."""
+        self.start(
+            ModePolicy="paper",
+            ModeInterval="200ms",
+            Modes=" ".join(PAPER_STEPS),
+            MinRate=PAPER_STEPS[0],
+            TokenInterval=f"{min(token_interval, self.seconds(token_interval))}s",
+            Tokens=3,  # so that it settles with its second token, where six would take four
+            LeakBudget="100bps",  # ample, so that the tokens are the limit
+        )
 
     def settle(self) -> None:
         """Waits for an idle tunnel to reach its lowest mode, with the tokens that that leaves."""
@@ -107,8 +123,8 @@ class DemandTrial(BaseTrial):
 
     def _sample(self) -> None:
         router = self.network["router"]
-        wan = tuple(_received(router, f"gateway_{site}") for site in "ab")
-        lan = tuple(_received(self.network[f"gateway_{site}"], f"host_{site}") for site in "ab")
+        wan = tuple(received(router, f"gateway_{site}") for site in "ab")
+        lan = tuple(received(self.network[f"gateway_{site}"], f"host_{site}") for site in "ab")
         self._samples.append(_Sample(time.monotonic(), wan, lan))
 
     def traces(self) -> Traces:
@@ -126,4 +142,4 @@ class DemandTrial(BaseTrial):
         return {
             f"{way}, Mbit/s": {"LAN": line("lan", end), "WAN": line("wan", end)}
             for end, way in enumerate(("A to B", "B to A"))
-        }
+        } | self.more_traces

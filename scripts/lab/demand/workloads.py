@@ -73,6 +73,7 @@ class _Connection:
 def _served(server: Node, work: Callable[[], Awaitable[T]]) -> T:
     async def main() -> T:
         listener = _tcp(server)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # after another workload
         listener.bind(SERVER)
         serving = await asyncio.start_server(_answer, sock=listener, backlog=1024)
         try:
@@ -83,7 +84,7 @@ def _served(server: Node, work: Callable[[], Awaitable[T]]) -> T:
     return asyncio.run(main())
 
 
-def bulk(server: Node, client: Node, seconds: float, rounds: int) -> list[float]:
+def bulk(server: Node, client: Node, seconds: float, rounds: int, rest: bool = True) -> list[float]:
     """One flow, on and off for that long. Returns each round's bit/s, connecting included."""
 
     async def work() -> list[float]:
@@ -92,7 +93,7 @@ def bulk(server: Node, client: Node, seconds: float, rounds: int) -> list[float]
             with _Connection(client) as connection, suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(connection.fetch(1 << 40), seconds)
             rates.append(connection.received * 8 / seconds)
-            await asyncio.sleep(seconds)
+            await asyncio.sleep(seconds if rest else 0)
         return rates
 
     return _served(server, work)
@@ -116,16 +117,20 @@ class Browsing:
     requests: list[float] = field(default_factory=list)  # seconds, as are the downloads
     downloads: list[float] = field(default_factory=list)
     stalled: int = 0
+    starts: list[float] = field(default_factory=list)  # of the requests, since browsing began
 
 
 def web(server: Node, client: Node, seconds: float) -> Browsing:
     """Pages, and now and then a large download. Their times and sizes are the same in every run."""
-    done, draw = Browsing(), random.Random(1)
+    done, draw, began = Browsing(), random.Random(1), time.monotonic()
 
     async def fetch_all(sizes: list[int], times: list[float]) -> None:
         with _Connection(client) as connection:
             for size in sizes:
+                start = time.monotonic() - began
                 times.append(await connection.fetch(size, padding=400))
+                if times is done.requests:
+                    done.starts.append(start)
 
     async def load(sizes: list[int], times: list[float]) -> None:
         await fetch_all(sizes[:1], times)

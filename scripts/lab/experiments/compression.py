@@ -4,6 +4,7 @@ import os
 import time
 from pathlib import Path
 
+from lab import plots
 from lab.mobile import rivals
 from lab.mobile.streams import Transfer
 from lab.mobile.trial import MobileTrial
@@ -12,6 +13,7 @@ from lab.topologies.two_networks import SERVER
 from lab.trial import Case, Figures
 
 LICENCES = Path("/usr/share/common-licenses")
+SAVED, ATTEMPTS, SPARED = "saved, %", "attempts", "packets not tried, %"
 
 
 def prose(size: int) -> bytes:
@@ -61,7 +63,30 @@ def speed(mode: str, rival: bool = False) -> Case[MobileTrial]:
     return Case(run, trial=MobileTrial)
 
 
+def artificial(paper: Figures, *kinds: str) -> Case[MobileTrial]:
+    """MobiVPN's files of 75 MB, at 100 Mbit/s: one letter over and over, and random bytes."""
+
+    def run(trial: MobileTrial) -> Figures:
+        trial.start(Compress="flow", Rate="100Mbps")
+        size = 10**6 * trial.seconds(75)
+        send(trial, **{k: b"a" * size if k == "letters" else os.urandom(size) for k in kinds})
+        saved, offered, attempts, packets = (
+            int(trial.laptop.read("FlowCompress", handler)[0])
+            for handler in ("saved_bytes", "bytes", "attempts", "count")
+        )
+        return {
+            SAVED: 100 * saved / offered,
+            ATTEMPTS: attempts,
+            SPARED: 100 * (1 - attempts / packets),
+        }
+
+    return Case(run, paper, MobileTrial)
+
+
 CASES = {
+    "75 MB, letters": artificial({SAVED: 94.44}, "letters"),
+    "75 MB, random": artificial({ATTEMPTS: 3288}, "random"),
+    "75 MB, both": artificial({SPARED: 46.86}, "letters", "random"),
     **{f"a mix, {mode}": mix(mode) for mode in ("always", "tunnel", "flow")},
     **{f"prose, {mode}": speed(mode) for mode in ("off", "flow")},
     **{
@@ -70,3 +95,9 @@ CASES = {
         if "OpenVPN" in rivals.installed()
     },
 }
+
+
+def plot(stem: Path, results: plots.Results) -> None:
+    files = {case: result["figures"] for case, result in results.items() if "75 MB" in case}
+    panels = {q: {case: own[q] for case, own in files.items()} for q in (SAVED, ATTEMPTS, SPARED)}
+    plots.beside_paper(Path(f"{stem}-paper.png"), "MobiVPN, Figures 5.12 to 5.14", panels)

@@ -9,7 +9,7 @@ from typing import Any
 from lab import plots
 from lab.capture import tap
 from lab.demand import signalling, workloads
-from lab.demand.trial import DemandTrial
+from lab.demand.trial import PAPER_STEPS, DemandTrial
 from lab.trial import Case, Figures
 from surelink import config
 from surelink.predict import arrivals, tunnel
@@ -25,7 +25,7 @@ TUNNELS: dict[str, dict[str, object]] = {
         "LeakBudget": "0.6bps",
         "ModePolicy": "paper",
         "ModeInterval": "200ms",
-        "Modes": " ".join(("200kbps", *(f"{11200 * n}kbps" for n in range(1, 18)), "200Mbps")),
+        "Modes": " ".join(("200kbps", *PAPER_STEPS)),
     },
 }
 

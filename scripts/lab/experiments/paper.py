@@ -1,13 +1,24 @@
 """The experiments of Byrenheid et al., and the same with the delay controller."""
 
 import statistics
+from pathlib import Path
 
+from lab import plots
 from lab.topologies.seven_nodes import HOST_B
 from lab.traffic import Bulk, Ping
 from lab.trial import Case, Figures, Trial, jain_index
 
-GOODPUT, RTT = "goodput, Mbit/s", "ping, ms"
+GOODPUT, RTT, RESENT = "goodput, Mbit/s", "ping, ms", "retransmissions, %"
 WARM_UP = 3
+
+
+def resent(bulk: Bulk) -> float:
+    """In % of all segments. New ones are counted as they arrive, since iperf3 counts as sent what
+    still waits in the socket."""
+    report = bulk.report
+    new = report["end"]["sum_received"]["bytes"] / report["start"]["tcp_mss_default"]
+    again = bulk.retransmissions()
+    return float(100 * again / (again + new) if again + new else "nan")
 
 
 def case(
@@ -25,6 +36,7 @@ def case(
         return {
             GOODPUT: bulk.goodput() / 1e6,
             RTT: 1000 * statistics.fmean(ping.times() or [float("nan")]),
+            RESENT: resent(bulk),
             "WAN loss, %": paths["b"].loss,
             "Jain index": jain_index(*(path.delivered for path in paths.values())),
         }
@@ -35,10 +47,20 @@ def case(
 ONE_WAY, TWO_WAY = "4080kbps", "8160kbps"
 CASES = {
     "no congestion": case("delay", TWO_WAY, {GOODPUT: 7.35}, spokes="b"),
-    "one-way, no control": case("off", ONE_WAY, {GOODPUT: 0.175, RTT: 44.5}),
-    "one-way, loss": case("loss", ONE_WAY, {GOODPUT: 1.7, RTT: 42.5}),
-    "two-way, loss": case("loss", TWO_WAY, {GOODPUT: 1.1, RTT: 70.8}),
+    "one-way, no control": case("off", ONE_WAY, {GOODPUT: 0.175, RTT: 44.5, RESENT: 24.4}),
+    "one-way, loss": case("loss", ONE_WAY, {GOODPUT: 1.7, RTT: 42.5, RESENT: 1.9}),
+    "two-way, loss": case("loss", TWO_WAY, {GOODPUT: 1.1, RTT: 70.8, RESENT: 1.87}),
     "two-way, loss, ten flows": case("loss", TWO_WAY, {GOODPUT: 3.99}, flows=10),
     "one-way, delay": case("delay", ONE_WAY, {}),
     "two-way, delay": case("delay", TWO_WAY, {}),
 }
+
+
+def plot(stem: Path, results: plots.Results) -> None:
+    panels = {
+        quantity: {
+            c: r["figures"][quantity] for c, r in results.items() if quantity in r["figures"]
+        }
+        for quantity in (RESENT, RTT)
+    }
+    plots.beside_paper(Path(f"{stem}-table.png"), "Byrenheid et al., Table I", panels)

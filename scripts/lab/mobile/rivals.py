@@ -1,6 +1,7 @@
 """OpenVPN and wireguard-go between the laptop and the hub, with our inner addresses."""
 
 import shutil
+import subprocess
 from collections.abc import Callable
 
 from lab import other_vpns
@@ -15,15 +16,16 @@ def _await_tunnel(network: Network) -> None:
     wait_for(lambda: network["laptop"].run(*ping, check=False).returncode == 0, "the tunnel", 30)
 
 
-def openvpn(network: Network, *options: str) -> None:
-    """With its usual `keepalive 10 60`."""
+def openvpn(network: Network, *options: str) -> "subprocess.Popen[str]":
+    """With its usual `keepalive 10 60`. Returns the laptop's process."""
     roles = {
         "hub": "--server 10.9.0.0 255.255.255.0 --topology subnet --dh none --keepalive 10 60",
         "laptop": f"--client --remote {HUB} --nobind --route 10.2.0.0 255.255.255.0 --persist-tun",
     }
     ends = {network[end]: [*role.split(), *options] for end, role in roles.items()}
-    other_vpns.start_openvpn(network.folder, ends)
+    _, client = other_vpns.start_openvpn(network.folder, ends)
     _await_tunnel(network)
+    return client
 
 
 def wireguard(network: Network) -> None:
@@ -39,8 +41,8 @@ def wireguard(network: Network) -> None:
     _await_tunnel(network)
 
 
-def installed() -> dict[str, Callable[[Network], None]]:
-    found: dict[str, Callable[[Network], None]] = {}
+def installed() -> dict[str, Callable[[Network], object]]:
+    found: dict[str, Callable[[Network], object]] = {}
     if shutil.which("openvpn"):
         found["OpenVPN"] = openvpn
     if other_vpns.wireguard_program():

@@ -8,13 +8,14 @@ import socket
 import struct
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 from lab.node import Node
 from lab.traffic import family_of
 
-STAMP = struct.Struct("d")
+STAMP, NUMBER = struct.Struct("d"), struct.Struct("I")
 
 
 class Beacons:
@@ -74,6 +75,43 @@ class Beacons:
         return max(b - a for own in times for a, b in zip([since, *own], own, strict=False))
 
 
+def numbered_stream(
+    source: Node,
+    sink: tuple[Node, str],
+    count: int,
+    gap: float,
+    size: int,
+    events: Mapping[int, Callable[[], object]],
+) -> set[int]:
+    """Sends datagrams one way, and returns the numbers of those that were lost.
+
+    Each event starts just before the datagram of its number, and the stream goes on meanwhile.
+    """
+    (node, address), missing = sink, set(range(count))
+    with (
+        source.socket(socket.AF_INET, socket.SOCK_DGRAM) as sender,
+        node.socket(socket.AF_INET, socket.SOCK_DGRAM) as receiver,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        receiver.bind((address, 0))
+
+        def receive_until(end: float) -> None:
+            while select.select([receiver], [], [], max(0, end - time.monotonic()))[0]:
+                missing.discard(NUMBER.unpack_from(receiver.recv(size))[0])
+
+        start, begun = time.monotonic(), []
+        for number in range(count):
+            if number in events:
+                begun.append(pool.submit(events[number]))
+            with suppress(OSError):  # without a route, it is lost like any other
+                sender.sendto(NUMBER.pack(number).ljust(size, b"\0"), receiver.getsockname())
+            receive_until(start + (number + 1) * gap)
+        receive_until(time.monotonic() + 1)
+        for event in begun:
+            event.result()
+    return missing
+
+
 class Transfer:
     """Sends `data` over TCP, in the background, and gives up after `patience` seconds."""
 
@@ -100,11 +138,11 @@ class Transfer:
             end.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, bool(keepalive))
             for option, value in zip(options, keepalive or (), strict=False):
                 end.setsockopt(socket.IPPROTO_TCP, option, value)
+        self._expected, self._hash = hashlib.sha256(data).digest(), hashlib.sha256()
         self.started = time.monotonic()
         self.progress: list[tuple[float, int]] = []  # when, and the bytes so far
         self.errors: list[OSError] = []
         self._deadline = self.started + patience
-        self._expected, self._hash = hashlib.sha256(data).digest(), hashlib.sha256()
         self._threads = [
             threading.Thread(target=self._send, args=(data,), daemon=True),
             threading.Thread(target=self._receive, daemon=True),
@@ -142,6 +180,9 @@ class Transfer:
     def received(self) -> int:
         return self.progress[-1][1] if self.progress else 0
 
+    def received_by(self, moment: float) -> int:
+        return max((count for at, count in self.progress if at < moment), default=0)
+
     def finish(self) -> bool:
         """Waits, and returns whether all of it arrived with the right hash."""
         self._threads[1].join()
@@ -158,7 +199,7 @@ class Transfer:
 
     def flowing_after(self, moment: float, amount: int = 15_000) -> float:
         """The seconds until that much more had come: more than a gateway resends to restart it."""
-        before = max((count for at, count in self.progress if at < moment), default=0)
+        before = self.received_by(moment)
         later = (at - moment for at, count in self.progress if count >= before + amount)
         return next(later, float("nan"))
 

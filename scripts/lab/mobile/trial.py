@@ -65,6 +65,10 @@ class MobileTrial(BaseTrial):
                 self.network[access].run("ping", "-c", 1, core)
             self.network.shape("core", access, delay=round_trip / 2)
 
+    def without_monitors(self) -> None:
+        for gateway in (self.hub, self.laptop):
+            gateway.interface["Monitor"] = False
+
     def start(self, **keys: object) -> None:
         """With these keys at both ends."""
         for gateway in (self.hub, self.laptop):

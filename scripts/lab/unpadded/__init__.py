@@ -1,0 +1,1 @@
+"""Plain IP, and the tunnels of Avramopoulos et al., between two sites."""
