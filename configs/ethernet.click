@@ -49,3 +49,18 @@ elementclass RouterHost {
     kind[1] -> ICMPError($address, unreachable, port) -> output;
     kind[2] -> ICMPError($address, unreachable, protocol) -> output;
 }
+
+// Puts a whole frame into an EtherIP packet (RFC 3378), which a path can carry.
+elementclass EtherIPWrap {
+    $source, $destination |
+
+    input -> Unstrip(2) -> StoreData(0, \<3000>) -> IPEncap(97, $source, $destination) -> output;
+}
+
+// The inverse. It drops all but the EtherIP packets from that address.
+elementclass EtherIPUnwrap {
+    $source |
+
+    input -> Classifier(0/40%f0) -> CheckIPHeader -> IPClassifier(ip proto 97 and src $source)
+        -> StripIPHeader -> Classifier(0/3000) -> Strip(2) -> output;
+}

@@ -11,6 +11,7 @@ require(surelink);
 //
 //   Argument          Default      Goes to
 //   RATE, SLOT, LEAD  -, 1ms, 2ms  SlotScheduler
+//   ACTIVE            true         SlotScheduler
 //   REORDER           as needed    TFCUnpad and TFCRepair, as their TIMEOUT
 //   PROBES            none         StealthSampler, as its SHARE
 //   CONGESTION        none         CongestionFeedback, as its CONTROLLER; delay where there are PROBES
@@ -21,15 +22,18 @@ require(surelink);
 // With PROBES, the path has every layer, as under `surelink run`. With just CONGESTION it has no
 // sampler. With neither, its rate is fixed and its cells are bare RFC 9347. Click has no optional
 // elements, and a nested compound would change the names of handlers, so each of these is written out.
+//
+// The last of them has only ports 0, for a tunnel that runs one way, with installed SAs. Its far end is
+// SurelinkESP(INBOUND true) -> TFCUnpad.
 elementclass SurelinkPath {
     RATE $rate, PROBES $share, __REST__ $rest |
 
     input -> queue :: TFCQueue -> pad :: TFCPad
         -> repair :: TFCRepair(TAKE REPAIR=MODE REORDER=TIMEOUT, $rest)
-        -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD, $rest)
+        -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD ACTIVE, $rest)
         -> feedback :: CongestionFeedback(TAKE CONGESTION=CONTROLLER MIN_RATE, $rest)
         -> sampler :: StealthSampler($share)
-        -> esp :: SurelinkESP(SKIP SLOT LEAD CONGESTION MIN_RATE PACE REORDER REPAIR, $rest) -> output;
+        -> esp :: SurelinkESP(SKIP SLOT LEAD ACTIVE CONGESTION MIN_RATE PACE REORDER REPAIR, $rest) -> output;
     input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1]
         -> pace :: TFCPace(DELAY 0, TAKE PACE=DELAY, $rest) -> [1]repair[1]
         -> unpad :: TFCUnpad(TAKE REORDER=TIMEOUT, $rest) -> expand :: FlowExpand -> [1]output;
@@ -38,9 +42,9 @@ elementclass SurelinkPath {
 
     input -> queue :: TFCQueue -> pad :: TFCPad
         -> repair :: TFCRepair(TAKE REPAIR=MODE REORDER=TIMEOUT, $rest)
-        -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD, $rest)
+        -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD ACTIVE, $rest)
         -> feedback :: CongestionFeedback($controller, TAKE MIN_RATE, $rest)
-        -> esp :: SurelinkESP(SKIP SLOT LEAD MIN_RATE PACE REORDER REPAIR, $rest) -> output;
+        -> esp :: SurelinkESP(SKIP SLOT LEAD ACTIVE MIN_RATE PACE REORDER REPAIR, $rest) -> output;
     input[1] -> [1]esp[1] -> [1]feedback[1]
         -> pace :: TFCPace(DELAY 0, TAKE PACE=DELAY, $rest) -> [1]repair[1]
         -> unpad :: TFCUnpad(TAKE REORDER=TIMEOUT, $rest) -> expand :: FlowExpand -> [1]output;
@@ -48,10 +52,16 @@ elementclass SurelinkPath {
 ||  RATE $rate, __REST__ $rest |
 
     input -> queue :: TFCQueue -> pad :: TFCPad
-        -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD, $rest)
-        -> esp :: SurelinkESP(SKIP SLOT LEAD REORDER, $rest) -> output;
+        -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD ACTIVE, $rest)
+        -> esp :: SurelinkESP(SKIP SLOT LEAD ACTIVE REORDER, $rest) -> output;
     input[1] -> [1]esp[1]
         -> unpad :: TFCUnpad(TAKE REORDER=TIMEOUT, $rest) -> expand :: FlowExpand -> [1]output;
+
+||  RATE $rate, __REST__ $rest |
+
+    input -> queue :: TFCQueue -> pad :: TFCPad
+        -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD ACTIVE, $rest)
+        -> esp :: SurelinkESP(SKIP SLOT LEAD ACTIVE, $rest) -> output;
 }
 
 // A path behind a PathDisperse. It has the arguments of a SurelinkPath and always every layer, with
@@ -62,10 +72,10 @@ elementclass SurelinkDispersedPath {
 
     input -> pad :: TFCPad
         -> repair :: TFCRepair(TAKE REPAIR=MODE REORDER=TIMEOUT, $rest)
-        -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD, $rest)
+        -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD ACTIVE, $rest)
         -> feedback :: CongestionFeedback(TAKE CONGESTION=CONTROLLER MIN_RATE, $rest)
         -> sampler :: StealthSampler(TAKE PROBES=SHARE, $rest)
-        -> esp :: SurelinkESP(SKIP SLOT LEAD CONGESTION MIN_RATE PROBES PACE REORDER REPAIR, $rest)
+        -> esp :: SurelinkESP(SKIP SLOT LEAD ACTIVE CONGESTION MIN_RATE PROBES PACE REORDER REPAIR, $rest)
         -> output;
     input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1]
         -> pace :: TFCPace(DELAY 0, TAKE PACE=DELAY, $rest) -> [1]repair[1]
@@ -78,10 +88,10 @@ elementclass SurelinkDispersedPath {
 elementclass SurelinkBondedPath {
     RATE $rate, __REST__ $rest |
 
-    input -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD, $rest)
+    input -> scheduler :: SlotScheduler($rate, LEAD 2ms, TAKE SLOT LEAD ACTIVE, $rest)
         -> feedback :: CongestionFeedback(TAKE CONGESTION=CONTROLLER MIN_RATE, $rest)
         -> sampler :: StealthSampler(TAKE PROBES=SHARE, $rest)
-        -> esp :: SurelinkESP(SKIP SLOT LEAD CONGESTION MIN_RATE PROBES PACE REORDER, $rest)
+        -> esp :: SurelinkESP(SKIP SLOT LEAD ACTIVE CONGESTION MIN_RATE PROBES PACE REORDER, $rest)
         -> output;
     input[1] -> [1]esp[1] -> [1]sampler[1] -> [1]feedback[1]
         -> pace :: TFCPace(DELAY 0, TAKE PACE=DELAY, $rest)

@@ -226,7 +226,7 @@ class Parser {
                 throw ConfigError(place, "syntax error at requirement");
             if (kind == "library")
                 include(name, place);
-            else if (!name.empty() && name != "surelink")
+            else if (!name.empty() && !has_package(name))
                 throw ConfigError(place, unsupported("the package '" + name + "'"));
         }
     }

@@ -4,6 +4,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 namespace driver {
@@ -21,7 +22,20 @@ std::map<std::string, ElementFactory> factories_by_name() {
     return classes;
 }
 
+std::set<std::string>& packages() {
+    static std::set<std::string> all{"surelink"};
+    return all;
+}
+
 } // namespace
+
+PackageExport::PackageExport(const char* name) {
+    packages().insert(name);
+}
+
+bool has_package(const std::string& name) {
+    return packages().count(name) != 0;
+}
 
 ElementExport::ElementExport(ElementFactory factory) {
     factories().push_back(factory);

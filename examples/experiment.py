@@ -1,6 +1,6 @@
 """An experiment: what does each controller make of a long, thin link?"""
 
-from lab.trial import Case, Figures, Trial
+from lab.api import Case, Figures, Trial
 
 
 def case(controller: str) -> Case[Trial]:

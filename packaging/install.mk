@@ -52,20 +52,22 @@ endif
 install-package: product
 	install -d '$(DESTDIR)$(libdir)' '$(DESTDIR)$(datadir)/click' '$(DESTDIR)$(mandir)/man7'
 	install -m 644 surelink.uo '$(DESTDIR)$(libdir)'
-	install -m 644 elementmap-surelink.xml '$(DESTDIR)$(datadir)/click'
+	ln -sfr '$(DESTDIR)$(libdir)/surelink.uo' '$(DESTDIR)$(datadir)/click'
+	ln -sfrT '$(DESTDIR)$(includedir)/surelink' '$(DESTDIR)$(datadir)/click/surelink-headers'
+	sed 's|"$(CURDIR)/surelink-headers/|"$(includedir)/surelink/|' elementmap-surelink.xml \
+		| install -m 644 /dev/stdin '$(DESTDIR)$(datadir)/click/elementmap-surelink.xml'
 	install -m 644 man/*.7click '$(DESTDIR)$(mandir)/man7'
-	@echo 'For the compounds: export CLICKPATH=$(datadir)/click:'
+	@echo 'For Click to find it all: export CLICKPATH=$(datadir)/click:'
 
-install-headers: include/.made
-	@for header in $(HEADERS); do \
-		install -D -m 644 $(srcdir)/$$header '$(DESTDIR)$(includedir)/surelink/'$$header || exit; done
-	@cd include && for header in $$(find . -name '*.hh'); do \
+install-headers: surelink-headers/.made
+	@cd surelink-headers && for header in $$(find . -name '*.hh'); do \
 		install -D -m 644 $$header '$(DESTDIR)$(includedir)/surelink/'$$header || exit; done
 
 uninstall:
 	rm -f '$(DESTDIR)$(bindir)/surelink' '$(DESTDIR)$(bindir)/surelink-driver'
 	rm -f '$(DESTDIR)$(libdir)/surelink.uo' '$(DESTDIR)$(networkddir)/surelink.conf'
-	rm -f $(addprefix '$(DESTDIR)$(datadir)'/click/,$(LIBRARIES) elementmap-surelink.xml)
+	rm -f $(addprefix '$(DESTDIR)$(datadir)'/click/,$(LIBRARIES) elementmap-surelink.xml \
+		surelink.uo surelink-headers)
 	rm -f $(addprefix '$(DESTDIR)$(unitdir)'/,$(UNITS))
 	rm -f $(foreach page,$(MAN_PAGES),$(call man_page,$(page)))
 	rm -f $(addprefix '$(DESTDIR)$(mandir)'/man7/,$(ELEMENT_PAGES))

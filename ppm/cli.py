@@ -1,14 +1,18 @@
 """The commands of `python3 -m ppm`. The `surelink` command has them too."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
 
-from ppm import logs, settings, units
+from ppm import logs, settings, tables, units
+from ppm.handlers import HandlerError, RouterError, checked_name
 from ppm.settings import Settings, SettingsError
+
+_SOCKET = "a control socket, as a file or HOST:PORT"
 
 
 class CommandError(Exception):
@@ -35,9 +39,9 @@ def _add_test_options(parser: argparse.ArgumentParser) -> None:
         )
 
 
-def _add_monitor_arguments(parser: argparse.ArgumentParser) -> None:
+def add_monitor_options(parser: argparse.ArgumentParser) -> None:
+    """Those that make sense in a simulation too."""
     add, usual = parser.add_argument, Settings()
-    add("router", metavar="ROUTER", help="a control socket or a clickfs folder")
     _add_test_options(parser)
     for name, default, read in (
         ("--delay-threshold", usual.delay_threshold, _seconds(0.001, 10)),
@@ -65,6 +69,13 @@ def _add_monitor_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--settings", type=Path, metavar="FILE", help="JSON with other settings for some paths")
     add("--report", type=Path, metavar="FILE", help="where to keep the latest figures, as JSON")
+    add("--series", type=Path, metavar="FILE", help="write all figures there, as .csv or .jsonl")
+
+
+def _add_monitor_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("router", metavar="ROUTER", help=f"{_SOCKET}, or a clickfs folder")
+    add_monitor_options(parser)
     add(
         "--metrics",
         type=units.option(units.listener),
@@ -78,8 +89,27 @@ def _add_monitor_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_mount_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("router", metavar="ROUTER", help="a control socket")
+    parser.add_argument("router", metavar="ROUTER", help=_SOCKET)
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="an empty folder")
+
+
+def _add_trace_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("router", metavar="ROUTER", help=f"{_SOCKET}, or a clickfs folder")
+    add(
+        "--handler",
+        action="append",
+        default=[],
+        type=units.option(checked_name),
+        metavar="ELEMENT.HANDLER",
+        help="read this too; may repeat",
+    )
+    add("--every", type=_seconds(0.001, 3600), default=0.1, metavar="TIME", help="default: 100ms")
+    add(
+        "--for", dest="seconds", type=_seconds(0.001, 10**7), metavar="TIME", help="or until Ctrl-C"
+    )
+    add("--no-logs", action="store_true", help="leave the probes and acks out")
+    add("--format", choices=tables.FORMATS, default="csv", help="default: csv")
 
 
 def _add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
@@ -101,7 +131,7 @@ def _add_sampling_arguments(parser: argparse.ArgumentParser) -> None:
     _add_test_options(parser)
 
 
-def monitor(arguments: argparse.Namespace) -> None:
+def monitor(arguments: argparse.Namespace, is_starting: Callable[[], bool] | None = None) -> None:
     """measure a router's paths, move traffic off bad ones, and choose modes"""
     report = arguments.report
     if report and not report.parent.is_dir():
@@ -116,7 +146,9 @@ def monitor(arguments: argparse.Namespace) -> None:
         )
         file, health = arguments.settings, getattr(arguments, "health", None)
         chosen = settings.read_file(file, default) if file else settings.SettingsByName(default)
-        daemon.run(Path(arguments.router), chosen, report, arguments.metrics, health)
+        series = getattr(arguments, "series", None)
+        router = Path(arguments.router)
+        daemon.run(router, chosen, report, arguments.metrics, health, series, is_starting)
     except SettingsError as error:
         raise CommandError(str(error)) from None
 
@@ -128,6 +160,19 @@ def mount(arguments: argparse.Namespace) -> None:
     try:
         serve(Path(arguments.router), arguments.folder)
     except MountError as error:
+        raise CommandError(str(error)) from None
+
+
+def trace(arguments: argparse.Namespace) -> None:
+    """print a router's probes, acks and chosen handlers as they come, as CSV or JSON Lines"""
+    from ppm.clickfs import connect
+    from ppm.trace import Trace
+
+    try:
+        with connect(Path(arguments.router)) as handlers:
+            following = Trace(handlers, arguments.handler, not arguments.no_logs)
+            following.follow(sys.stdout, arguments.format, arguments.every, arguments.seconds)
+    except (RouterError, HandlerError) as error:
         raise CommandError(str(error)) from None
 
 
@@ -159,6 +204,7 @@ def add_commands(
     for action, add_arguments in (
         (monitor, _add_monitor_arguments),
         (mount, _add_mount_arguments),
+        (trace, _add_trace_arguments),
         (sampling, _add_sampling_arguments),
     ):
         parser = made[action.__name__] = add_parser(
@@ -185,6 +231,9 @@ def main() -> int:
             f"ppm: {error}; install it, with apt or pip",
             file=sys.stderr,
         )
+        return 1
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except KeyboardInterrupt:
         return 130

@@ -4,15 +4,17 @@ import json
 import logging
 import os
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
-from ppm import mode_policy, policy
+from ppm import logs, mode_policy, policy
 from ppm.clickfs import connect
 from ppm.governors import Governors
-from ppm.handlers import HandlerError, RouterError
+from ppm.handlers import HandlerError, Handlers, RouterError, SimulationOver
 from ppm.monitor import Monitor
-from ppm.settings import SettingsByName
+from ppm.series import Series
+from ppm.settings import SettingsByName, SettingsError
 
 if TYPE_CHECKING:
     from ppm.metrics import Exporter
@@ -28,18 +30,25 @@ def run(
     report_file: Path | None = None,
     metrics: tuple[str, int] | None = None,
     health_file: Path | None = None,
-) -> NoReturn:
-    """`router` is a control socket or a clickfs folder. Raises SettingsError for a bad policy."""
+    series_file: Path | None = None,
+    is_starting: Callable[[], bool] | None = None,
+) -> None:
+    """`router` is a control socket or a clickfs folder. Raises SettingsError for a bad policy.
+    It returns when a simulation ends, or when a router that `is_starting` has failed to."""
     entries = (settings.default, *settings.by_prefix.values())
     policies = {file: policy.load(file) for file in {entry.policy for entry in entries}}
     mode_policies = {name: mode_policy.load(name) for name in {e.mode_policy for e in entries}}
     exporter = _exporter(router, metrics, health_file) if metrics else None
-    complaint = ""
+    series = Series(series_file) if series_file else None
+    complaint, simulated = "", False
     while True:
         try:
             if exporter:
                 exporter.listen()
-            with connect(router) as handlers:
+            with connect(router) as handlers, logs.keeping_time(log, handlers):
+                simulated = handlers.simulated
+                if handlers.simulated and handlers.seed is None:
+                    log.warning("for runs that repeat, add RandomSeed(1) to the graph")
                 monitor, reported = Monitor(handlers, settings, policies), 0
                 governors = Governors(handlers, settings, mode_policies)
                 while True:
@@ -52,13 +61,21 @@ def run(
                         exporter.listen()
                     if monitor.tick != reported:
                         _publish(monitor.report(), report_file, exporter)
+                        if series:
+                            series.add(monitor)
                     reported = monitor.tick
-                    _choose_modes(governors, monitor.classes, wait)
+                    _choose_modes(handlers, governors, monitor.classes, wait)
+        except SimulationOver:
+            return
         except (RouterError, HandlerError) as error:
-            if complaint != str(error):
+            if simulated:
+                raise SettingsError(f"the simulation cannot go on: {error}") from None
+            if is_starting and not is_starting():
+                return
+            if complaint != str(error) and not is_starting:
                 log.warning("%s; trying again", error)
             complaint = str(error)
-            time.sleep(RETRY)
+            time.sleep(RETRY / 10 if is_starting else RETRY)
 
 
 def _exporter(router: Path, address: tuple[str, int], health_file: Path | None) -> "Exporter":
@@ -67,11 +84,13 @@ def _exporter(router: Path, address: tuple[str, int], health_file: Path | None) 
     return Exporter(router, address, health_file)
 
 
-def _choose_modes(governors: Governors, classes: dict[str, str], seconds: float) -> None:
-    end = time.monotonic() + seconds
-    while (wait := governors.step(classes)) < end - time.monotonic():
-        time.sleep(wait)
-    time.sleep(max(end - time.monotonic(), 0))
+def _choose_modes(
+    handlers: Handlers, governors: Governors, classes: dict[str, str], seconds: float
+) -> None:
+    end = handlers.monotonic() + seconds
+    while (wait := governors.step(classes)) < end - handlers.monotonic():
+        handlers.sleep(wait)
+    handlers.sleep(max(end - handlers.monotonic(), 0))
 
 
 def _publish(

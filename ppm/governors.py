@@ -2,7 +2,6 @@
 
 import logging
 import operator
-import time
 from dataclasses import dataclass
 
 from ppm import mode_policy
@@ -88,7 +87,7 @@ def read_rule(handlers: Handlers, name: str) -> TokenRule:
 class Governor:
     def __init__(self, handlers: Handlers, name: str, rule: TokenRule, policy: ModePolicy) -> None:
         self.rule = rule
-        self.due = 0.0  # on the monotonic clock
+        self.due = 0.0  # on the handlers' monotonic clock
         self._handlers, self._name, self._policy = handlers, name, policy
         self._choose: Chooser | None = None
         self._last: Reading | None = None
@@ -97,7 +96,7 @@ class Governor:
         reading = Reading.parse(self._handlers.read(f"{self._name}.demand"))
         wait = reading.deadline - reading.time - MARGIN
         interval = self.rule.interval
-        self.due = time.monotonic() + (wait if wait > interval / 4 else wait + interval)
+        self.due = self._handlers.monotonic() + (wait if wait > interval / 4 else wait + interval)
         last, self._last = self._last, reading
         if not last or reading.time <= last.time or not self._fits(reading, last):
             return
@@ -141,9 +140,9 @@ class Governors:
             self._classes = classes
             self._discover()
         for governor in self._all.values():
-            if governor.due <= time.monotonic():
+            if governor.due <= self._handlers.monotonic():
                 governor.step()
-        now = time.monotonic()
+        now = self._handlers.monotonic()
         return max(min((governor.due - now for governor in self._all.values()), default=60), 0)
 
     def _discover(self) -> None:

@@ -2,6 +2,10 @@
 
 import logging
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ppm.handlers import Handlers
 
 BURST, SECONDS_A_LINE = 30, 10
 
@@ -29,11 +33,33 @@ class RateLimit(logging.Filter):
         return True
 
 
+class _Formatter(logging.Formatter):
+    def formatTime(self, record: logging.LogRecord, datefmt: str | None = None) -> str:
+        simulated = getattr(record, "simulated", False)
+        return f"{record.created:.3f} s" if simulated else super().formatTime(record, datefmt)
+
+
+@contextmanager
+def keeping_time(log: logging.Logger, handlers: Handlers) -> Iterator[None]:
+    """In a simulation, lines get the seconds since its start, and are limited by those."""
+
+    def stamp(record: logging.LogRecord) -> bool:
+        if handlers.simulated:
+            record.created, record.simulated = handlers.monotonic(), True
+        return True
+
+    log.addFilter(stamp)
+    try:
+        yield
+    finally:
+        log.removeFilter(stamp)
+
+
 def to_stderr(name: str, layout: str) -> logging.Logger:
     log = logging.getLogger(name)
     if not log.handlers:
         handler = logging.StreamHandler()
-        handler.setFormatter(logging.Formatter(layout))
+        handler.setFormatter(_Formatter(layout))
         handler.addFilter(RateLimit())
         log.addHandler(handler)
         log.setLevel(logging.INFO)

@@ -74,7 +74,9 @@ class Monitor:
         self._handlers = handlers
         self._settings = settings or SettingsByName()
         self._policies = {"": policy.default_policy, **(policies or {})}
-        self._coin = coin or random.SystemRandom()
+        self._coin = coin or (
+            random.SystemRandom() if handlers.seed is None else random.Random(handlers.seed)
+        )
         self._watches: dict[str, Watch] = {}
         self._groups: list[Group] = []
         self._complaints: dict[str, str] = {}  # the last on each subject
@@ -82,6 +84,7 @@ class Monitor:
         self._pace = TICK / SECOND
         self._listing = ""  # of the elements
         self.tick = 0  # of the last decisions
+        self.weights: dict[str, float] = {}  # in force, by sampler; none where there is no split
         self.classes: dict[str, str] = {}  # of the elements, as last discovered
 
     def step(self) -> float:
@@ -147,7 +150,7 @@ class Monitor:
             for name in own:
                 self._watches[name].judge(self.tick, reference)
             judged.update(own)
-            rates = self._steer(group)
+            rates = self._steer(group, own)
             if rates and any(self._watches[name].relayed for name in group.samplers):
                 # Inner traffic moves a relayed path's figures, and would then show in the rates.
                 self._complain("relayed", "no rate is changed for a peer that has a relayed path")
@@ -165,8 +168,8 @@ class Monitor:
         typical = (self._watches[name].evidence.typical for name in group.samplers)
         return min(filter(None, typical), key=lambda outcome: outcome.rtt or 0, default=None)
 
-    def _steer(self, group: Group) -> dict[str, int]:
-        """Writes the weights, and returns the rates to ask for."""
+    def _steer(self, group: Group, own: list[str]) -> dict[str, int]:
+        """Writes the weights, and returns the rates to ask for. `own` are in no larger group."""
         text = (
             self._handlers.read(f"{group.split}.weights")
             if group.split
@@ -196,6 +199,11 @@ class Monitor:
             self._handlers.write(f"{group.split}.weights", weights)
             why = (f"{p.verdict.word} at {p.estimate.rate / 1e6:.3g} Mbit/s" for p in paths)
             log.info("%s: weights %s, were %s: %s", group.split, weights, text, ", ".join(why))
+            old = _numbers(weights)
+        if group.split:
+            self.weights |= {
+                n: w for n, w in zip(group.outputs, old, strict=True) if n and n in own
+            }
         return dict(decision.rates)
 
     def _ask_policy(self, paths: list[policy.Path]) -> policy.Decision:

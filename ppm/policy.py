@@ -24,6 +24,7 @@ class Path:
     weight: float  # in force
     configured_weight: float
     configured_rate: int  # bit/s; zero on an unpadded path
+    relayed: bool = False  # through other gateways
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,7 @@ class Watch:
             weight=weight,
             configured_weight=configured_weight,
             configured_rate=self._configured_rate,
+            relayed=self.relayed,
         )
 
     def report(self) -> dict[str, Any]:

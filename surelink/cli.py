@@ -10,9 +10,18 @@ from pathlib import Path
 
 from ppm import units
 from ppm.cli import CommandError, add_commands
-from surelink import __version__, config, drivers, keys, ppm_commands, privileges, status
+from surelink import (
+    __version__,
+    config,
+    drivers,
+    keys,
+    ppm_commands,
+    privileges,
+    simulation,
+    status,
+)
 from surelink.audit import command as audit
-from surelink.config import graph, summary
+from surelink.config import graph, packages, summary
 from surelink.errors import ConfigError, SurelinkError
 from surelink.gateway import hop, reload
 from surelink.host.prefixes import Prefix
@@ -63,12 +72,13 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
         ("audit", _audit),
         ("predict", _predict),
         ("selftest", _selftest),
+        ("simulate", _simulate),
     ):
         made[name] = commands.add_parser(name, help=action.__doc__, description=action.__doc__)
         made[name].set_defaults(action=action)
     for name in _WITH_FILE:
         made[name].add_argument("file", type=Path, metavar="NAME.conf")
-    for name in ("run", "selftest"):
+    for name in ("run", "selftest", "simulate"):
         made[name].add_argument(
             "--driver",
             choices=drivers.NAMES,
@@ -91,11 +101,12 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
     made["hop"].add_argument("--path", type=int, metavar="N", help="only each peer's path N")
     predict.add_arguments(made["predict"])
     selftest.add_arguments(made["selftest"])
+    simulation.add_arguments(made["simulate"])
     if auditing:
         audit.add_arguments(made["audit"])
     made |= add_commands(commands.add_parser)
-    for name, action in (("monitor", ppm_commands.monitor), ("mount", ppm_commands.mount)):
-        made[name].set_defaults(action=action)
+    for name in ("monitor", "mount", "trace"):
+        made[name].set_defaults(action=getattr(ppm_commands, name))
         made[name].epilog = "ROUTER may also be a running gateway's name."
     return parser
 
@@ -131,6 +142,9 @@ def _check(arguments: argparse.Namespace) -> None:
         print(warning, file=sys.stderr)
     for doubt in summary.timing_doubts(loaded):
         print(f"{arguments.file}: warning: {doubt}", file=sys.stderr)
+    if loaded.packages:
+        for lack in packages.lacks(packages.beside_the_file(drivers.find(), loaded), loaded):
+            print(f"{arguments.file}: warning: {lack}", file=sys.stderr)
     from surelink.host import causes
 
     for finding in causes.foresee(loaded):
@@ -207,3 +221,8 @@ def _predict(arguments: argparse.Namespace) -> None:
 def _selftest(arguments: argparse.Namespace) -> int:
     """try whether this machine hides a flood on the LAN, with a file's rates and timing"""
     return selftest.run(arguments)
+
+
+def _simulate(arguments: argparse.Namespace) -> int:
+    """run a graph in simulated time, with the monitor in the loop"""
+    return simulation.run(arguments)

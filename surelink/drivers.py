@@ -1,6 +1,7 @@
 """Finding the program that runs a graph: real Click with our package, or the embedded driver."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,17 +9,52 @@ from surelink.errors import SurelinkError
 
 NAMES = ("click", "embedded")
 
+_COMMENT = re.compile(r"""("[^"\n]*"|'[^'\n]*')|//[^\n]*|/\*.*?\*/""", re.S)  # or a quotation
+_FORMALS = re.compile(r"(?:\{|\|\|)([\w\s$,]*)\|(?!\|)")
+_USE = re.compile(r"\$\{?(\w+)")
+_LIBRARY = re.compile(r"""require\s*\(\s*library\s+["']?([^"',)]*[^"',)\s])""")
+
 
 @dataclass(frozen=True)
 class Driver:
     name: str
     executable: Path
     build: Path
+    package_folders: tuple[Path, ...] = ()  # of the user's own
+
+    @property
+    def search_path(self) -> list[Path]:
+        """Ours comes first, so that no other release's package is loaded. The folders are absolute,
+        since the driver may run elsewhere."""
+        users = (Path(entry) for entry in os.environ.get("CLICKPATH", "").split(":") if entry)
+        return [folder.absolute() for folder in (self.build, *self.package_folders, *users)]
 
     @property
     def environment(self) -> dict[str, str]:
         # The trailing colon keeps Click's own folders on the path.
-        return {**os.environ, "CLICKPATH": f"{self.build}:"}
+        return {**os.environ, "CLICKPATH": "".join(f"{folder}:" for folder in self.search_path)}
+
+    def find_package(self, name: str) -> Path | None:
+        """Where Click would."""
+        folders = (*self.search_path, self.executable.parents[1])
+        files = (folder / part / f"{name}.uo" for folder in folders for part in ("lib", ""))
+        return next(filter(os.path.isfile, files), None)
+
+    def variables_of(self, graph: Path) -> set[str]:
+        """Those that the graph and its libraries use, apart from the parameters of compounds."""
+        names: set[str] = set()
+        files = [graph.resolve()]
+        for file in files:
+            text = _COMMENT.sub(r"\1", file.read_text(errors="replace"))
+            own = {name for formals in _FORMALS.findall(text) for name in _USE.findall(formals)}
+            names |= set(_USE.findall(text)) - own
+            for library in _LIBRARY.findall(text):
+                places = (
+                    (folder / library).resolve() for folder in (*self.search_path, file.parent)
+                )
+                found = next(filter(os.path.isfile, places), None)
+                files += [found] if found and found not in files else []
+        return names
 
 
 def build_folder() -> Path:

@@ -1,10 +1,11 @@
-"""`surelink monitor` and `mount`: the ppm package's commands, with a gateway's name too."""
+"""`surelink monitor`, `mount` and `trace`: the ppm package's commands, for gateways by name too."""
 
 import argparse
 import os
 from pathlib import Path
 
 from ppm import cli
+from ppm.handlers import tcp_address
 from surelink import config, runtime
 from surelink.errors import SurelinkError
 from surelink.status import monitor_report
@@ -16,6 +17,7 @@ def _resolve(arguments: argparse.Namespace) -> Path | None:
     if (
         "/" in word
         or word.endswith(".sock")
+        or tcp_address(word)
         or (os.path.exists(word) and not word.endswith(".conf"))
     ):
         return None
@@ -37,3 +39,8 @@ def monitor(arguments: argparse.Namespace) -> None:
 def mount(arguments: argparse.Namespace) -> None:
     _resolve(arguments)
     cli.mount(arguments)
+
+
+def trace(arguments: argparse.Namespace) -> None:
+    _resolve(arguments)
+    cli.trace(arguments)

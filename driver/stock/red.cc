@@ -2,11 +2,11 @@
 #include <click/routervisitor.hh>
 #include <click/standard/storage.hh>
 
+#include "../random.hh"
 #include "../stock_element.hh"
 
 #include <algorithm>
 #include <cmath>
-#include <random>
 
 namespace driver {
 namespace {
@@ -132,7 +132,7 @@ class RED : public StockElement {
     /// The chance grows with each packet that is spared, which spreads the drops evenly.
     bool chosen() {
         const double base = chance();
-        const double draw = std::uniform_real_distribution<double>()(_random);
+        const double draw = random_fraction();
         const bool hit = draw * (1 - _spared * base) < base;
         _spared = hit || base == 0 ? 0 : _spared + 1;
         return hit;
@@ -149,7 +149,6 @@ class RED : public StockElement {
     Timestamp _last_found_empty; // zero unless the last packet found the queues empty
     uint64_t _spared = 0;        // packets since the last drop
     uint64_t _drops = 0;
-    std::minstd_rand _random{std::random_device()()};
 };
 
 } // namespace

@@ -26,7 +26,7 @@ bool has_substitution(std::string_view text) {
     return false;
 }
 
-/// Script(INSTRUCTION, ...): runs wait, pause, write, read, print and stop, in order.
+/// Script(INSTRUCTION, ...): runs wait, pause, write, writeq, read, print and stop, in order.
 class Script : public StockElement {
   public:
     const char* class_name() const override { return "Script"; }
@@ -97,8 +97,9 @@ class Script : public StockElement {
 
     int add_instruction(std::string_view line, ErrorHandler* errh) {
         static const std::map<std::string_view, Verb> verbs = {
-            {"wait", Verb::wait}, {"pause", Verb::pause}, {"write", Verb::write},
-            {"read", Verb::read}, {"print", Verb::print}, {"stop", Verb::stop},
+            {"wait", Verb::wait},    {"pause", Verb::pause}, {"write", Verb::write},
+            {"writeq", Verb::write}, {"read", Verb::read},   {"print", Verb::print},
+            {"stop", Verb::stop},
         };
         const auto [first, text] = split_word(line);
         const std::string word(first);
@@ -112,7 +113,10 @@ class Script : public StockElement {
 
         Instruction instruction{verb->second, std::string(text), Timestamp(), 1};
         bool good = true;
-        if (instruction.verb == Verb::wait && text.empty())
+        if (word == "writeq")
+            instruction.text =
+                std::string(split_word(text).first) + " " + unquote(split_word(text).second);
+        else if (instruction.verb == Verb::wait && text.empty())
             instruction.verb = Verb::pause;
         else if (instruction.verb == Verb::wait)
             good = TimestampArg::parse(to_click(text), instruction.delay);

@@ -167,8 +167,7 @@ void BaseElement::count_drop(Drop reason, uint64_t n) {
 
 void BaseElement::reject(PacketPtr packet, Drop reason, int port) {
     count_drop(reason);
-    if (port < noutputs())
-        output(port).push(packet.release());
+    push_if_wanted(port, std::move(packet));
 }
 
 // A handler gets its function's index, not its address. Click then shares one handler among all

@@ -48,6 +48,7 @@ std::vector<std::string> words_of(const String& text);
 // With kLaneBoundary and kCallsAfar, what an element can say of itself to the checks of a graph.
 constexpr const char* kEmitsPlaintext = "surelink::EmitsPlaintext";
 constexpr const char* kUnpacksCells = "surelink::UnpacksCells";
+constexpr const char* kWayInOnly = "surelink::WayInOnly"; // its ports 0 do the work of ports 1
 
 class BaseElement : public Element, public LaneMember {
   public:
@@ -111,6 +112,12 @@ class BaseElement : public Element, public LaneMember {
 
     void count_drop(Drop reason, uint64_t n = 1);
 
+    // To an output that a graph may leave out. Nothing is counted then: it has no use for the packet.
+    void push_if_wanted(int port, PacketPtr packet) {
+        if (port < noutputs())
+            output(port).push(packet.release());
+    }
+
     // Counts the packet, and sends it to output `port` if there is one.
     void reject(PacketPtr packet, Drop reason, int port);
 
@@ -143,6 +150,13 @@ class BaseElement : public Element, public LaneMember {
     // The read and the write handler that were added last are one setting. What is written to it
     // outlasts a hot swap, by inherit(), unless the new graph configures another value.
     void keep_in_swaps();
+
+    // Lets a write to `config` change that argument, through the read and the write handler that were
+    // added last. `usual` is its default, if it has one. Only the first call may give Place::first, for
+    // the argument that needs no keyword. `then` is called after a change.
+    enum class Place { keyword, first };
+    void make_live(const char* keyword, const char* usual = nullptr, Place place = Place::keyword,
+                   std::function<void()> then = {});
 
     // Adds `count`, `drops`, `drop_details` and `reset`. Resetting also calls `reset_more`.
     void expose_counters(const std::function<void()>& reset_more = {});
@@ -182,7 +196,15 @@ class BaseElement : public Element, public LaneMember {
         std::optional<String> written{}; // last
     };
 
+    struct Live {
+        const char *keyword, *usual;
+        Place place;
+        size_t reader, writer;
+        std::function<void()> then;
+    };
+
     void take_settings(const BaseElement& old);
+    int reconfigure(const String& text, ErrorHandler* errh);
 
     static std::string text_of(const std::string& text) {
         return text;
@@ -227,6 +249,7 @@ class BaseElement : public Element, public LaneMember {
     std::vector<std::function<std::string()>> readers_;
     std::vector<Writer> writers_;
     std::vector<Setting> kept_;
+    std::vector<Live> live_;
 };
 
 } // namespace surelink

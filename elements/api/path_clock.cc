@@ -2,17 +2,45 @@
 
 #include "elements/api/path_clock.hh"
 
+#include <cmath>
+#include <sstream>
+
 namespace surelink {
 namespace {
 
 constexpr Duration kRequestGrid = 1s;
+constexpr size_t kAnySize = 1250; // what a packet counts as where sizes differ: 10 kbit/s is 1 pps
+
+bool is_in_packets(const std::string& rate) {
+    return rate.size() > 3 && rate.substr(rate.size() - 3) == "pps";
+}
+
+// Reads "500pps" or "2.5kpps".
+std::optional<Rate> packet_rate(const std::string& text, size_t size) {
+    char* rest = nullptr;
+    const double number = strtod(text.c_str(), &rest);
+    const std::vector<std::string> unit = words_of(rest);
+    const double scale = unit.size() != 1    ? 0
+                         : unit[0] == "pps"  ? 1
+                         : unit[0] == "kpps" ? 1e3
+                         : unit[0] == "Mpps" ? 1e6
+                                             : 0;
+    const double bps = std::round(number * scale * 8 * static_cast<double>(size));
+    if (!(bps >= double(kLowestRate.bps()) && bps <= double(kHighestRate.bps())))
+        return std::nullopt;
+    return Rate(static_cast<uint64_t>(bps));
+}
 
 } // namespace
 
 int PathClock::set_pace(const String& rate, Duration slot, Duration lead, ErrorHandler* errh,
                         size_t overhead) {
-    if (!read_rate("RATE", rate, requested_, errh))
+    if (is_in_packets(to_std(rate))) {
+        packet_rate_ = to_std(rate);
+        requested_ = kDefaultMinRate; // until the size of a packet is known
+    } else if (!read_rate("RATE", rate, requested_, errh)) {
         return -1;
+    }
     configured_ = {requested_, requested_, Rate(), slot, lead, overhead, requested_};
     if (!requested_)
         return errh->error("give a RATE, such as 10Mbps");
@@ -30,8 +58,48 @@ int PathClock::join(PathStack& own, ErrorHandler* errh) {
     return 0;
 }
 
+int PathClock::count_in_packets(ErrorHandler* errh) {
+    PathStack& own = path();
+    own.pace.counts_packets = own.usual_size() == 0;
+    if (own.pace.counts_packets && (own.has(Role::feedback) || own.has(Role::seal)))
+        return errh->error("give RATE in bits, or put a TFCPad before this element");
+    packet_cost_ = own.has(Role::seal) ? 0 : own.pace.counts_packets ? kAnySize : own.usual_size();
+    if (!parse_rate("RATE", packet_rate_, requested_, errh))
+        return -1;
+    own.pace.top = own.pace.asked = own.pace.current = configured_.top = requested_;
+    return 0;
+}
+
+bool PathClock::parse_rate(const char* keyword, const std::string& text, Rate& out,
+                           ErrorHandler* errh) {
+    const bool any_size = path().pace.counts_packets;
+    if (!is_in_packets(text) && !any_size)
+        return read_rate(keyword, text.c_str(), out, errh);
+    const size_t size = any_size ? kAnySize : path().usual_size();
+    const std::optional<Rate> rate = packet_rate(text, size);
+    if (rate)
+        out = *rate;
+    else if (size == 0)
+        errh->error("%s must be in bits, as it was when the graph loaded", keyword);
+    else
+        errh->error("%s must be a rate such as 1000pps, from %g to %g packets a second", keyword,
+                    double(kLowestRate.bps()) / 8 / double(size),
+                    double(kHighestRate.bps()) / 8 / double(size));
+    return rate.has_value();
+}
+
+std::string PathClock::show(Rate rate) {
+    if (!path().pace.counts_packets)
+        return std::to_string(rate.bps()) + "bps";
+    std::ostringstream text;
+    text.precision(12);
+    text << double(rate.bps()) / 8 / kAnySize << "pps";
+    return text.str();
+}
+
 int PathClock::initialize(ErrorHandler* errh) {
-    if (join_clock(errh) < 0 || PathElement::initialize(errh) < 0)
+    if (join_clock(errh) < 0 || PathElement::initialize(errh) < 0 ||
+        (!packet_rate_.empty() && count_in_packets(errh) < 0))
         return -1;
     // The sender thread takes cells in the order in which they were made.
     const auto& others = clock().schedulers();
@@ -56,6 +124,11 @@ void PathClock::take_state(Element* old, ErrorHandler*) {
             path().pace.asked = before->path().pace.asked;
             path().pace.coming = before->path().pace.coming;
         }
+        if (configured_active_ == before->configured_active_ && !path().governed) {
+            active_ = before->active_;
+            wanted_active_ = before->wanted_active_;
+            active_due_ = before->active_due_;
+        }
         path().resume(before->path());
     }
 }
@@ -70,8 +143,14 @@ void PathClock::fill_slot() {
         pace.asked = unannounced ? pace.asked : requested_;
         request_due_ = unannounced ? request_due_ + kRequestGrid : kNever;
     }
-    ++slots_;
-    on_departure(departure);
+    if (departure >= active_due_)
+        active_ = wanted_active_;
+    if (active_) {
+        ++slots_;
+        on_departure(departure);
+    } else {
+        give_up_until(next_instant(departure + 1ns));
+    }
     promise_cutoff();
 }
 
@@ -87,7 +166,7 @@ size_t PathClock::take_turn(Time departure) {
     const size_t size = path().dispatch(*packet, plan);
     ++count_;
     output(0).push(packet);
-    return std::max<size_t>(size, 1);
+    return packet_cost_ ? packet_cost_ : std::max<size_t>(size, 1);
 }
 
 // A limit that rises can bring the next turn forward.
@@ -112,10 +191,15 @@ void PathClock::note_stall(Time since) {
 }
 
 void PathClock::skip_until(Time time) {
-    if (const uint64_t missed = give_up_until(time)) {
+    if (const uint64_t missed = give_up_until(time); missed && active_) {
         missed_slots_ += missed;
         last_missed_ = Clock::now();
     }
+}
+
+// The first of the whole seconds on which what is written takes effect.
+Time PathClock::next_instant(Time not_before) const {
+    return start_ + round_up(std::max(not_before, start_) - start_, kRequestGrid);
 }
 
 int PathClock::request_rate(const String& text, ErrorHandler* errh) {
@@ -125,21 +209,30 @@ int PathClock::request_rate(const String& text, ErrorHandler* errh) {
     const std::optional<Time> not_before = words.size() == 2 ? parse_instant(words[1]) : Time();
     if (!not_before || words.size() > 2)
         return errh->error("expected a rate, and perhaps a time that is at most a minute ahead");
-    if (!read_rate("rate", words.empty() ? "?" : words[0].c_str(), requested_, errh))
+    if (!parse_rate("rate", words.empty() ? "?" : words[0], requested_, errh))
         return -1;
-    const Duration elapsed = std::max({Clock::now() + lead(), *not_before, start_}) - start_;
-    request_due_ = start_ + round_up(elapsed, kRequestGrid);
+    request_due_ = next_instant(std::max(Clock::now() + lead(), *not_before));
     return 0;
 }
 
 void PathClock::add_handlers() {
     expose_counters([this] { slots_ = missed_slots_ = 0; });
-    expose("rate", [this] { return requested_; });
+    expose("rate", [this] { return show(requested_); });
     accept("rate",
            [this](const String& text, ErrorHandler* errh) { return request_rate(text, errh); });
-    expose("configured_rate", [this] { return configured_.top; });
-    expose("goal_rate", [this] { return path().goal(); });
-    expose("current_rate", [this] { return rate(); });
+    make_live("RATE", nullptr, Place::first, [this] { configured_.top = requested_; });
+    expose("active", [this] { return wanted_active_; });
+    accept_value<bool>("active", [this](bool active, ErrorHandler* errh) {
+        if (refuses(errh))
+            return -1;
+        wanted_active_ = active;
+        active_due_ = next_instant(Clock::now() + lead());
+        return 0;
+    });
+    make_live("ACTIVE", "true", Place::keyword, [this] { configured_active_ = wanted_active_; });
+    expose("configured_rate", [this] { return show(configured_.top); });
+    expose("goal_rate", [this] { return show(path().goal()); });
+    expose("current_rate", [this] { return show(rate()); });
     expose("slot", [this] { return slot(); });
     expose("lead", [this] { return lead(); });
     expose("slots", [this] { return slots_; });

@@ -17,9 +17,12 @@ class PathClock : public PathElement, protected Clock::Scheduler {
     void add_handlers() override;
 
   protected:
-    // For configure(). `slot` is how late a cell may be, and `overhead` what stock elements will add.
+    // For configure(). `rate` is in bits or packets a second, `slot` is how late a cell may be, and `overhead` what stock elements will add.
     int set_pace(const String& rate, Duration slot, Duration lead, ErrorHandler* errh,
                  size_t overhead = 0);
+
+    void set_active(bool active) { active_ = wanted_active_ = configured_active_ = active; }
+    bool active() const { return active_; }
 
     // A clock implements these three, and next_departure(). None may depend on inner traffic.
     virtual void start(Time earliest) = 0;
@@ -45,10 +48,18 @@ class PathClock : public PathElement, protected Clock::Scheduler {
     void note_stall(Time since) final;
     void promise_cutoff();
     int request_rate(const String& text, ErrorHandler* errh);
+    int count_in_packets(ErrorHandler* errh);
+    bool parse_rate(const char* keyword, const std::string& text, Rate& out, ErrorHandler* errh);
+    std::string show(Rate rate);
+    Time next_instant(Time not_before) const;
 
     PathStack::Pace configured_;
     Rate requested_;
     Time request_due_ = kNever;
+    std::string packet_rate_; // RATE, if it is in packets a second
+    size_t packet_cost_ = 0;  // the bytes that each packet counts as then; zero behind a seal
+    bool active_ = true, wanted_active_ = true, configured_active_ = true;
+    Time active_due_; // from when active_ is what is wanted
     uint64_t slots_ = 0, missed_slots_ = 0;
     std::optional<Time> last_missed_;
 };

@@ -31,6 +31,13 @@ size_t PathStack::bytes_above(const Layer& layer, const CellPlan& plan) const {
     return bytes;
 }
 
+size_t PathStack::usual_size() const {
+    if (seal_ || fixed_cell_size == 0)
+        return has(Role::cells) ? seal.packet_size : 0;
+    const Layer& lowest = *members_.back().layer;
+    return fixed_cell_size + bytes_above(lowest, {}) + lowest.overhead({}) + pace.overhead;
+}
+
 Time PathStack::cutoff_for(Time departure) const {
     return departure - pace.lead - kArrivalGuard;
 }
@@ -92,6 +99,8 @@ Rate PathStack::lowest_rate() const {
 
 int PathStack::attach_limit(const RateLimit& added, ErrorHandler* errh) {
     const std::string clock = name(Role::clock);
+    if (pace.counts_packets)
+        return errh->error("give %s its RATE in bits, or a TFCPad", clock.c_str());
     if (added.follows_demand && limit.follows_demand)
         return errh->error("%s already has a ModeGovernor", clock.c_str());
     if (added.resizes && (!seal_ || !has(Role::cells) || fixed_cell_size))

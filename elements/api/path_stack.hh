@@ -57,6 +57,8 @@ class PathStack {
     bool seals(const Layer& layer) const { return seal_ && index_of(layer) >= first_sealed_; }
     // What the layers add to a cell before it reaches that one.
     size_t bytes_above(const Layer& layer, const CellPlan& plan) const;
+    // What a cell takes on the wire, as configured. Zero where the layers do not make cells.
+    size_t usual_size() const;
 
     // ---- Turns
 
@@ -77,7 +79,8 @@ class PathStack {
         Duration slot{}, lead{};
         size_t overhead = 0; // that elements add which are no layers
         Rate current{};
-        Duration stall{}; // how long the last one was
+        Duration stall{};            // how long the last one was
+        bool counts_packets = false; // of any size, so its rates are not really in bits
     } pace;
     size_t fixed_cell_size = 0;
     std::optional<Duration> reorder_limit; // as written to the TFCUnpad that gets its cells

@@ -27,8 +27,9 @@ struct Hop {
     bool is_boundary() const { return element->cast(kLaneBoundary) != nullptr; }
     // Stock elements do not say whether they add or remove bytes, so their names have to do.
     bool resizes() const {
+        const std::string_view name = element->class_name(); // click-devirtualize adds to it
         for (const char* part : {"Encap", "Decap", "Strip", "Unstrip", "Truncate", "Fragmenter"})
-            if (!layer && strstr(element->class_name(), part))
+            if (!layer && name.substr(0, name.find('@')).find(part) != std::string_view::npos)
                 return true;
         return false;
     }
@@ -39,7 +40,11 @@ void walk(Element* from, Direction direction, int port, std::function<bool(const
     struct Visitor : RouterVisitor {
         bool visit(Element* to, bool is_output, int port, Element* from, int from_port,
                    int) override {
-            return step({to, port, from, from_port, layer_at(to, is_output, port)});
+            const auto role_of = [](Element* element, int number) {
+                return element->cast(kWayInOnly) ? 1 : number;
+            };
+            return step({to, role_of(to, port), from, role_of(from, from_port),
+                         layer_at(to, is_output, port)});
         }
         std::function<bool(const Hop&)> step;
     } visitor;
@@ -235,7 +240,8 @@ class PathFinder {
         Element* upper = nullptr;
         for (size_t i = path_.first_sealed_; i <= path_.index_of(*path_.seal_); ++i) {
             Element* lower = members_[i].element;
-            if (lower->ninputs() < 2 || members_[i].layer->role() == Role::cells)
+            if (lower->ninputs() < 2 || lower->noutputs() < 2 ||
+                members_[i].layer->role() == Role::cells)
                 continue;
             const Element* wrong = nullptr;
             const auto step = [&](const Hop& hop) {

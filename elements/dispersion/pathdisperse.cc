@@ -2,6 +2,8 @@
 
 #include "pathdisperse.hh"
 
+#include "elements/api/randomness.hh"
+
 #include "elements/dispersion/scheme.hh"
 
 CLICK_DECLS
@@ -43,7 +45,8 @@ int PathDisperse::configure(Vector<String>& conf, ErrorHandler* errh) {
     }
     if (scheme_ == Scheme::scramble && !needs_trusted_)
         return errh->error("scramble needs a TRUSTED output, for the start of each packet");
-    next_number_ = Clock::simulated() ? 0 : random_number(system_random);
+    next_number_ = hash_seed(this, 0);
+    random_ = random_of(this);
     return 0;
 }
 
@@ -179,7 +182,7 @@ void PathDisperse::disperse(ByteView packet) {
     whole_.assign(packet.begin(), packet.end());
     if (scheme_ == Scheme::split) {
         whole_.resize(std::max(packet.size() + Packager::kOverhead, count * kLeastShare));
-        packager_.seal(whole_, system_random);
+        packager_.seal(whole_, random_);
     } else {
         scrambler_->scramble(whole_);
     }

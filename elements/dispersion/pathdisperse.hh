@@ -152,6 +152,7 @@ class PathDisperse : public surelink::BaseElement {
     // A packet takes some 3 us while a slot is being filled, so a flood must not choose how many.
     surelink::TokenBucket work_{std::chrono::microseconds(10), 200};
     uint32_t next_number_ = 0;
+    surelink::Random random_;
     surelink::Bytes whole_;
     surelink::Packager packager_;
     std::optional<surelink::Scrambler> scrambler_;

@@ -263,7 +263,7 @@ void SurelinkSocket::deliver(const Received& received) {
     anno::set_ecn(*packet, received.ecn);
     anno::set_time(*packet, *last_received_);
     packet->set_anno_u8(anno::kOverflows, overflow_marks_);
-    output(0).push(packet.release());
+    push_if_wanted(0, std::move(packet));
 }
 
 void SurelinkSocket::add_handlers() {

@@ -38,6 +38,8 @@ stops sending holds up no other. Paths whose calls get no answer take one or two
 Received datagrams leave by the output, with the source-address annotation and the kernel's time of
 arrival. The socket is always read before a slot is filled.
 
+Either port may be left out.
+
 =over 8
 
 =item PORT
@@ -176,7 +178,7 @@ class SurelinkSocket : public surelink::BaseElement,
                        public surelink::Carrier {
   public:
     const char* class_name() const override { return "SurelinkSocket"; }
-    const char* port_count() const override { return "1/1"; }
+    const char* port_count() const override { return "0-1/0-1"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "x/y"; }
 

@@ -250,7 +250,7 @@ bool SurelinkTun::read_one(Time now) {
         mark_ip_header(*next.packet);
         anno::set_time(*next.packet, next.now);
         ++count_;
-        output(0).push(next.packet.release());
+        push_if_wanted(0, std::move(next.packet));
     };
     if (const Rejection rejection =
             segment_some(header, ByteView(buffer_).first(size).from(sizeof header), next_segment_,

@@ -25,6 +25,8 @@ it leave by the output, with the network header, the destination address and the
 Packets on the input, found and checked as by TFCPad, wait in a queue of 8192 and then go to the
 kernel. Neither direction ever holds up a slot.
 
+Either port may be left out.
+
 =over 8
 
 =item DEVNAME
@@ -102,7 +104,7 @@ class SurelinkTun : public surelink::BaseElement, private surelink::Clock::Alarm
   public:
     SurelinkTun() : BaseElement{surelink::kLaneBoundary, surelink::kEmitsPlaintext} {}
     const char* class_name() const override { return "SurelinkTun"; }
-    const char* port_count() const override { return "1/1"; }
+    const char* port_count() const override { return "0-1/0-1"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "x/y"; }
     // Before the sockets, which may name its device.

@@ -2,6 +2,8 @@
 
 #include "flowcompress.hh"
 
+#include "elements/api/randomness.hh"
+
 CLICK_DECLS
 using namespace surelink;
 
@@ -21,7 +23,7 @@ int FlowCompress::configure(Vector<String>& conf, ErrorHandler* errh) {
     chooser_.emplace(mode_ == "flow"     ? Mode::flow
                      : mode_ == "tunnel" ? Mode::tunnel
                                          : Mode::always,
-                     most_flows_, Clock::simulated() ? 1 : random_number(system_random));
+                     most_flows_, hash_seed(this));
     return 0;
 }
 

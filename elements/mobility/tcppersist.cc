@@ -2,6 +2,8 @@
 
 #include "tcppersist.hh"
 
+#include "elements/api/randomness.hh"
+
 #include <cerrno>
 
 CLICK_DECLS
@@ -31,8 +33,7 @@ int TCPPersist::configure(Vector<String>& conf, ErrorHandler* errh) {
         return errh->error("BUFFER must be at most 1000000000 bytes");
     if (flows < 1 || flows > 1'000'000)
         return errh->error("FLOWS must be from 1 to 1000000");
-    table_ =
-        std::make_unique<tcp::Persistence>(Clock::simulated() ? 1 : random_number(system_random));
+    table_ = std::make_unique<tcp::Persistence>(hash_seed(this));
     table_->configure(settings_, *this);
     return 0;
 }

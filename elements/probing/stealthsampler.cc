@@ -2,6 +2,8 @@
 
 #include "stealthsampler.hh"
 
+#include "elements/api/randomness.hh"
+
 CLICK_DECLS
 using namespace surelink;
 
@@ -36,6 +38,7 @@ int StealthSampler::configure(Vector<String>& conf, ErrorHandler* errh) {
     if (Args(own_arguments(conf), this, errh)
             .read_p("SHARE", share)
             .read("KEY_FILE", key_file)
+            .read("ACTIVE", active_)
             .read("LOG_SIZE", log_size_)
             .read_status(sized)
             .complete() < 0)
@@ -44,7 +47,7 @@ int StealthSampler::configure(Vector<String>& conf, ErrorHandler* errh) {
         return -1;
     if (sized && (log_size_ < 16 || log_size_ > 1 << 20))
         return errh->error("LOG_SIZE must be from 16 to 1048576 entries");
-    state_.emplace(State{Prober(1, random_number(system_random))});
+    state_.emplace(State{Prober(1, random_number(random_of(this)))});
     return set_share(share, errh);
 }
 
@@ -77,7 +80,7 @@ int StealthSampler::find_keys(ErrorHandler* errh) {
     if (!key_)
         return errh->error("give a KEY_FILE, or connect output 0 to input 0 of a SurelinkESP, with "
                            "no queue or encapsulation between");
-    state_->envelope.emplace(*key_, system_random);
+    state_->envelope.emplace(*key_, random_of(this));
     return 0;
 }
 
@@ -128,7 +131,7 @@ ProbeField StealthSampler::field_for(Number number, Time departure, bool may_pro
     const Rate rate = scheduled_ ? path().pace.current : Rate(),
                goal = scheduled_ ? path().goal() : Rate();
     ProbeField field;
-    if (may_probe)
+    if (may_probe && active_)
         field.share = state_->prober.handle_departure(
             {number.spi, number.sequence, departure, rate, goal}, outbound_key_);
     if (departure >= state_->verdict_due)
@@ -223,11 +226,11 @@ void StealthSampler::receive_sealed(PacketPtr packet) {
     }
     note_arrival(number_of(*packet), field, arrival, packet->anno_u8(anno::kOverflows));
     if (scheduled_) {
-        output(1).push(packet.release());
+        push_if_wanted(1, std::move(packet));
     } else if (is_ip) {
         cut_to(*packet, inner);
         mark_ip_header(*packet);
-        output(1).push(packet.release());
+        push_if_wanted(1, std::move(packet));
     } else if (next_header != kNextHeaderShim || payload.size() != Shim::kSize) {
         count_drop(next_header == kNextHeaderShim ? Drop::dummy : Drop::wrong_next_header);
     }
@@ -247,7 +250,7 @@ void StealthSampler::receive_enveloped(PacketPtr packet) {
     note_arrival(opened.number, ProbeField::read(payload.last(ProbeField::kBrief)), arrival, 0);
     cut_to(*packet, payload.first(payload.size() - ProbeField::kBrief));
     mark_if_ip(*packet);
-    output(1).push(packet.release());
+    push_if_wanted(1, std::move(packet));
 }
 
 std::optional<ProbeField> StealthSampler::read_report(ByteView shim, Time arrival) {
@@ -320,9 +323,11 @@ int StealthSampler::set_share(const String& text, ErrorHandler* errh) {
     const std::vector<std::string> words = words_of(text);
     char* unit = nullptr;
     const double number = words.size() == 1 ? strtod(words[0].c_str(), &unit) : 0;
-    if (!(number >= 0.01 && number <= 100) || strcmp(unit, "%") != 0)
-        return errh->error("SHARE must be a percentage from 0.01%% to 100%%, such as 2%%");
-    state_->prober.set_least_share(share_ = Share::at_least(number / 100));
+    const double fraction = !unit ? 0 : strcmp(unit, "%") == 0 ? number / 100 : *unit ? 0 : number;
+    if (!(fraction >= 0.0001 && fraction <= 1))
+        return errh->error("SHARE must be a percentage from 0.01%% to 100%%, such as 2%%, or a "
+                           "fraction, such as 0.02");
+    state_->prober.set_least_share(share_ = Share::at_least(fraction));
     return 0;
 }
 
@@ -348,6 +353,14 @@ void StealthSampler::add_handlers() {
     accept("share",
            [this](const String& text, ErrorHandler* errh) { return set_share(text, errh); });
     keep_in_swaps();
+    make_live("SHARE", "2%", Place::first);
+    expose("active", [this] { return active_; });
+    accept_value<bool>("active", [this](bool active, ErrorHandler*) {
+        active_ = active;
+        return 0;
+    });
+    keep_in_swaps();
+    make_live("ACTIVE", "true");
     expose("current_share", [this] { return percent(state_->prober.share()); });
     expose("state", [this] {
         constexpr const char* kNames[] = {"up", "recovering", "silent"};

@@ -10,7 +10,7 @@ CLICK_DECLS
 /*
 =c
 
-StealthSampler([SHARE, I<keywords> KEY_FILE, LOG_SIZE])
+StealthSampler([SHARE, I<keywords> KEY_FILE, LOG_SIZE, ACTIVE])
 
 =s ipsec
 
@@ -45,13 +45,15 @@ gaps between packets; for more, on a path that loses many. A ConsistentHashSplit
 before it counts as up; and each time that it falls silent again within a minute, for twice as long,
 up to 30 s.
 
+An end that only sends can leave out output 1, and, if it wants no acks, input 1 too.
+
 The timestamp annotation is taken as the time of arrival on input 1, and of a cell's departure.
 
 =over 8
 
 =item SHARE
 
-Of the packets that are probes, from C<0.01%> to C<100%>. Default C<2%>. On a slow path it rises, to
+Of the packets that are probes, from C<0.01%> to C<100%>, or a fraction such as C<0.02>. Default C<2%>. On a slow path it rises, to
 give 20 probes a second. The ends need not agree.
 
 =item KEY_FILE
@@ -62,6 +64,10 @@ A file with 32 random bytes in base64, the same at both ends. Give each path its
 
 Entries in each log, from 16 to 1048576. Default: 4 s of probes at the scheduler's RATE, from 256 to
 65536; without a scheduler, 4096.
+
+=item ACTIVE
+
+If false, none of this end's packets is a probe. It still acks the peer's. Default true.
 
 =back
 
@@ -83,6 +89,14 @@ Entries that each log holds.
 =h share read/write
 
 SHARE. C<current_share> is the one in force.
+
+=h active read/write
+
+ACTIVE.
+
+=h config read/write
+
+The arguments. SHARE and ACTIVE may change.
 
 =h state read-only
 
@@ -121,7 +135,7 @@ SurelinkESP, CongestionFeedback, ConsistentHashSplit
 class StealthSampler : public surelink::PathElement, surelink::Clock::Alarm {
   public:
     const char* class_name() const override { return "StealthSampler"; }
-    const char* port_count() const override { return "2/2-3"; }
+    const char* port_count() const override { return "1-2/1-3"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "xy/xy#"; }
 
@@ -177,6 +191,7 @@ class StealthSampler : public surelink::PathElement, surelink::Clock::Alarm {
     surelink::Share share_;
     std::optional<surelink::Key> key_;
     unsigned log_size_ = 0;
+    bool active_ = true;
     bool sealed_ = false, scheduled_ = false; // the latter only with the former
     surelink::ProbeKeyOf outbound_key_, inbound_key_;
 

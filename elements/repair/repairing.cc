@@ -2,6 +2,8 @@
 
 #include "elements/repair/repairing.hh"
 
+#include "elements/api/randomness.hh"
+
 namespace surelink {
 namespace {
 
@@ -15,7 +17,7 @@ int RepairingElement::set_up(size_t paths, const Timestamp& timeout, bool given,
     timeout_ = given ? std::optional(to_duration(timeout)) : std::nullopt;
     if (given && (timeout_ < 0s || timeout_ > 10s))
         return errh->error("TIMEOUT must be from 0 to 10s");
-    repairer_.emplace(paths, random_number(system_random));
+    repairer_.emplace(paths, random_number(random_of(this)));
     apply_timeout();
     return 0;
 }

@@ -4,6 +4,8 @@
 
 #include <click/confparse.hh>
 
+#include "elements/api/randomness.hh"
+
 #include <numeric>
 #include <sstream>
 
@@ -25,7 +27,15 @@ std::string joined(const Items& items, Show show) {
 
 int ConsistentHashSplit::configure(Vector<String>& conf, ErrorHandler* errh) {
     String weights, key_file;
-    if (Args(conf, this, errh)
+    Vector<String> named;
+    for (const String& argument : conf)
+        if (named.empty() && !argument.empty() && strchr("0123456789.", argument[0]))
+            weights += " " + argument;
+        else
+            named.push_back(argument);
+    if (!weights.empty())
+        named.push_back("WEIGHTS" + weights);
+    if (Args(named, this, errh)
                 .read_p("WEIGHTS", AnyArg(), weights)
                 .read("KEY_FILE", key_file)
                 .complete() < 0 ||
@@ -35,8 +45,8 @@ int ConsistentHashSplit::configure(Vector<String>& conf, ErrorHandler* errh) {
     if (!weights.empty() && parse_weights(cp_unquote(weights), errh) < 0)
         return -1;
     configured_ = weights_;
-    if (!(key_given_ = !key_file.empty()) && !Clock::simulated())
-        system_random(key_);
+    if (!(key_given_ = !key_file.empty()) && (!Clock::simulated() || is_seeded(this)))
+        random_of(this)(key_);
     split_.emplace(key_);
     counts_.resize(noutputs());
     return 0;
@@ -121,14 +131,15 @@ void ConsistentHashSplit::add_handlers() {
     const auto as_is = [](auto number) { return number; };
     expose_counters([this] { counts_.assign(counts_.size(), 0); });
     expose("counts", [this, as_is] { return joined(counts_, as_is); });
-    expose("weights", [this, as_is] { return joined(weights_, as_is); });
     expose("configured_weights", [this, as_is] { return joined(configured_, as_is); });
+    expose("weights", [this, as_is] { return joined(weights_, as_is); });
     accept("weights", [this](const String& text, ErrorHandler* errh) {
         if (parse_weights(text, errh) < 0)
             return -1;
         choose_paths();
         return 0;
     });
+    make_live("WEIGHTS", nullptr, Place::first, [this] { configured_ = weights_; });
     expose("shares", [this] {
         const std::vector<double>& used = split_->weights();
         const double total = std::accumulate(used.begin(), used.end(), 0.0);

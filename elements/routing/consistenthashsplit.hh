@@ -34,12 +34,12 @@ with a weight; paths without one that are up, or else recovering; the path that 
 
 =item WEIGHTS
 
-One number for each output, separated by spaces: zero, or from 1e-6 to 1e12. Default: all 1.
+One number for each output, separated by spaces, or by commas if the keyword is left out: zero, or from 1e-6 to 1e12. Default: all 1.
 
 =item KEY_FILE
 
 A key as C<surelink genkey> writes it, for a split that is the same in each run. Default: a random
-key, which a hot swap keeps; in simulated time, a fixed one.
+key, which a hot swap keeps; in simulated time, a fixed one, or one that follows RandomSeed.
 
 =back
 
@@ -52,6 +52,10 @@ key, which a hot swap keeps; in simulated time, a fixed one.
 
 As WEIGHTS. A write changes them all between two packets, or fails and changes none. They cannot
 all be zero. C<configured_weights> gives WEIGHTS.
+
+=h config read/write
+
+The arguments. WEIGHTS may change.
 
 =h shares read-only
 

@@ -2,20 +2,22 @@
 
 #include "surelinkrelay.hh"
 
-#include <click/confparse.hh>
-
-#include "core/net/datagram.hh"
+#include "elements/routing/read_hops.hh"
 
 CLICK_DECLS
 using namespace surelink;
 
 int SurelinkRelay::configure(Vector<String>& conf, ErrorHandler* errh) {
-    String addresses;
+    String addresses, onward;
     if (Args(conf, this, errh)
-            .read_mp("ADDRESSES", AnyArg(), addresses)
-            .read_p("PORT", port_)
-            .complete() < 0)
+                .read_mp("ADDRESSES", AnyArg(), addresses)
+                .read_p("PORT", port_)
+                .read("ONWARD", AnyArg(), onward)
+                .complete() < 0 ||
+        !read_hops("ONWARD", onward, onward_, errh))
         return -1;
+    if (onward_.size() > chain::kMaxHops)
+        return errh->error("ONWARD takes up to %zu keys", chain::kMaxHops);
     for (const std::string& word : words_of(cp_unquote(addresses))) {
         const std::optional<Address> address = Address::parse(word);
         if (!address)
@@ -52,21 +54,33 @@ void SurelinkRelay::wrap(PacketPtr packet) {
     const Address* source = source_for(to);
     if (to.port == 0 || !source)
         return count_drop(Drop::no_address);
-    if (packet->length() + to.overhead() > kMaxInnerPacket)
+    const size_t chained = onward_.empty() ? 0 : chain::overhead(source->is_v4(), onward_.size());
+    if (packet->length() + to.overhead() + chained > kMaxInnerPacket)
         return count_drop(Drop::too_long);
-    WritablePtr wrapped = grow(std::move(packet), to.overhead());
+    WritablePtr wrapped = grow(std::move(packet), chained + to.overhead());
     if (!wrapped)
         return count_drop(Drop::no_memory);
-    write_udp_headers(writable_bytes_of(*wrapped), {*source, port_}, to);
+    write_udp_headers(writable_bytes_of(*wrapped).from(chained), {*source, port_}, to);
+    if (chained)
+        chain::write(writable_bytes_of(*wrapped), source->is_v4(), onward_);
     anno::clear(*wrapped);
     mark_ip_header(*wrapped);
     ++sent_;
     output(0).push(wrapped.release());
 }
 
-void SurelinkRelay::unwrap(PacketPtr packet) {
+std::optional<Datagram> SurelinkRelay::datagram_in(const Packet& packet) const {
     ByteView inner;
-    const auto datagram = find_ip(*packet, inner) ? std::nullopt : read_udp(inner);
+    if (find_ip(packet, inner))
+        return std::nullopt;
+    if (onward_.empty())
+        return read_udp(inner);
+    const auto chained = chain::read(inner);
+    return chained && chained->is_answered_by(onward_) ? read_udp(chained->packet) : std::nullopt;
+}
+
+void SurelinkRelay::unwrap(PacketPtr packet) {
+    const auto datagram = datagram_in(*packet);
     const auto own = datagram && datagram->to.port == port_
                          ? std::find(addresses_.begin(), addresses_.end(), datagram->to.address)
                          : addresses_.end();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "core/net/datagram.hh"
+#include "core/routing/chain.hh"
 #include "elements/api/element.hh"
 #include "elements/api/layer.hh"
 
@@ -8,7 +10,7 @@ CLICK_DECLS
 /*
 =c
 
-SurelinkRelay(ADDRESSES [, PORT])
+SurelinkRelay(ADDRESSES [, PORT, I<keywords> ONWARD])
 
 =s iproute
 
@@ -37,6 +39,12 @@ first that has the destination's IP version, and answered from the one that was 
 =item PORT
 
 Default 4500.
+
+=item ONWARD
+
+For a path through several gateways: the public keys of the relays after the first, and then that of the far
+end, all in quotes; at most 7. Each relay needs a SurelinkRoute with KEYS. Output 1 then has only what has
+come back the same way, so give each such path an element of its own.
 
 =back
 
@@ -86,8 +94,10 @@ class SurelinkRelay : public surelink::BaseElement, public surelink::Layer {
     const surelink::Address* source_for(const surelink::Endpoint& to) const;
     void wrap(surelink::PacketPtr packet);
     void unwrap(surelink::PacketPtr packet);
+    std::optional<surelink::Datagram> datagram_in(const Packet& packet) const;
 
     std::vector<surelink::Address> addresses_; // Endpoint::local counts them from 1
+    std::vector<surelink::chain::Hop> onward_;
     uint16_t port_ = 4500;
     uint64_t sent_ = 0;
 };

@@ -1,14 +1,17 @@
 #pragma once
 
 #include "core/net/prefix_table.hh"
+#include "core/routing/chain.hh"
 #include "elements/api/element.hh"
+
+#include <unordered_map>
 
 CLICK_DECLS
 
 /*
 =c
 
-SurelinkRoute(PREFIXES1, ..., PREFIXESn [, BYPASS PREFIXES])
+SurelinkRoute(PREFIXES1, ..., PREFIXESn [, BYPASS PREFIXES] [, KEYS KEYS])
 
 =s iproute
 
@@ -26,6 +29,11 @@ are dropped. Packets are found and checked as by TFCPad, and are not changed.
 With BYPASS there is one more output, the last. Packets whose longest match is among its prefixes
 leave there, in the clear, and no peer may send from them. For policy by port or protocol, put a
 stock IPClassifier before input 0.
+
+With KEYS, the peers' public keys in order and all in quotes, this gateway can be a relay in the chain of a
+SurelinkRelay. Such a packet from a peer is readdressed, from that peer to the one that it names next, and
+leaves by output 0. So the host forwards it, or does not, by its rules for those two peers. A peer's address is
+the first host of its longest prefix.
 
 =e
 
@@ -82,7 +90,18 @@ class SurelinkRoute : public surelink::BaseElement {
     void on_push(int port, surelink::PacketPtr packet) override;
 
   private:
-    surelink::PrefixTable table_; // to port numbers
+    struct Neighbour {
+        surelink::chain::Hop hop = 0;
+        std::array<std::optional<surelink::Address>, 2> addresses; // IPv6, and IPv4
+    };
+
+    int meet_neighbours(const String& keys, const std::vector<std::vector<surelink::Prefix>>& owned,
+                        ErrorHandler* errh);
+    void relay(int port, surelink::PacketPtr packet, surelink::chain::Hop next);
+
+    std::vector<Neighbour> neighbours_;                     // by port, from 1; empty without KEYS
+    std::unordered_map<surelink::chain::Hop, size_t> hops_; // to their places there
+    surelink::PrefixTable table_;                           // to port numbers
     std::string prefixes_;
     std::optional<surelink::Address> last_no_route_, last_bad_source_;
 };

@@ -165,7 +165,7 @@ void SurelinkESP::send_message(const std::optional<anno::Departure>& departure) 
 }
 
 void SurelinkESP::on_push(int port, PacketPtr packet) {
-    if (port == 0)
+    if (port == 0 && !way_in_only_)
         seal(std::move(packet));
     else
         open(std::move(packet));
@@ -260,7 +260,7 @@ void SurelinkESP::open(PacketPtr packet) {
     anno::set_number(*cell, spi, opened.sequence);
     cell->set_anno_u16(anno::kEpoch, sa->epoch);
     anno::set_next_header(*cell, opened.next_header);
-    output(1).push(cell.release());
+    push_if_wanted(way_in_only_ ? 0 : 1, std::move(cell));
 }
 
 CLICK_ENDDECLS

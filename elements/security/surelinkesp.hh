@@ -34,6 +34,8 @@ It needs no padding or scheduler around it, and does not care what carries its p
 UDPIPEncap or an IPEncap(50, ...), and strip their headers before input 1. After a TFCPad and a
 SlotScheduler, it drops whatever would not make a packet of PACKET_SIZE.
 
+For a tunnel that runs one way, leave out ports 1 at the sender, and say INBOUND at the receiver.
+
 With PEER, keys come from a Noise handshake. That needs a SurelinkKeys before input 1, and a
 SlotScheduler before input 0, in whose slots the messages leave, unless PADDING is false. Without PEER, keys are written to
 the C<install_out> and C<install_in> handlers.
@@ -136,6 +138,10 @@ can decrypt the traffic.
 
 If true, one random key is installed for both directions, so that the element opens what it has
 sealed. For experiments within one graph. Default false.
+
+=item INBOUND
+
+If true, it only opens, and has one input and one output for that. Default false.
 
 =back
 
@@ -274,9 +280,10 @@ class SurelinkESP : public surelink::PathElement,
     static constexpr const char* kName = "SurelinkESP";
     SurelinkESP() : PathElement{surelink::kEmitsPlaintext} {}
     const char* class_name() const override { return "SurelinkESP"; }
-    const char* port_count() const override { return "2/2"; }
+    const char* port_count() const override { return "1-2/1-2"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "xy/xy"; }
+    void* cast(const char* name) override;
     // After whatever gives its path a key exchange.
     int configure_phase() const override { return CONFIGURE_PHASE_DEFAULT + 1; }
 
@@ -339,6 +346,7 @@ class SurelinkESP : public surelink::PathElement,
 
     surelink::KeyingSettings configured_; // the control has those in force
     bool size_given_ = false, self_keyed_ = false, ecn_ = false, padding_ = true;
+    bool way_in_only_ = false;
     unsigned loss_window_ = 1;
     String device_;
     std::optional<surelink::Address> local_address_;

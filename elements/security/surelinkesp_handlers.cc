@@ -3,13 +3,15 @@
 
 #include "surelinkesp.hh"
 
+#include "elements/api/randomness.hh"
+
 CLICK_DECLS
 using namespace surelink;
 
 int SurelinkESP::install(const SaKeys& keys, bool outbound, ErrorHandler* errh) {
     if (configured_.has_peer || !installed())
         return errh->error("this path gets its keys from handshakes; remove PEER to install them");
-    if (!installed()->install(keys, outbound, system_random))
+    if (!installed()->install(keys, outbound, random_of(this)))
         return errh->error("that SPI is in use; a new SA needs a new SPI and a new key");
     key_log_.add(keys, remote());
     do_chores(Clock::now());

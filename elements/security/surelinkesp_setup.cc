@@ -4,11 +4,16 @@
 #include "surelinkesp.hh"
 
 #include "core/shaping/shuffle.hh"
+#include "elements/api/randomness.hh"
 
 #include <cerrno>
 
 CLICK_DECLS
 using namespace surelink;
+
+void* SurelinkESP::cast(const char* name) {
+    return way_in_only_ && strcmp(name, kWayInOnly) == 0 ? this : PathElement::cast(name);
+}
 
 int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
     String peer, endpoint, psk_file, max_receive_rate, local_address, key_log;
@@ -36,6 +41,7 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
                 .read("REKEY_CELLS", configured_.rekey_cells)
                 .read("KEYLOG", key_log)
                 .read("SELF_KEYED", self_keyed_)
+                .read("INBOUND", way_in_only_)
                 .complete() < 0 ||
         !read_key_file("PSK_FILE", psk_file, configured_.psk, errh) ||
         !read_rate("MAX_RECEIVE_RATE", max_receive_rate, configured_.max_receive_rate, errh))
@@ -56,6 +62,9 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
     loss_window_ = shuffle_window(configured_.options);
     if (has_peer && !from_base64(text_bytes(peer.c_str()), configured_.peer))
         return errh->error("PEER must be a public key of 44 base64 characters, in quotes");
+    if (way_in_only_ && (ninputs() > 1 || noutputs() > 1 || has_peer || self_keyed_))
+        return errh->error(
+            "INBOUND takes one input and one output, and neither PEER nor SELF_KEYED");
     if (has_peer && self_keyed_)
         return errh->error("give either PEER or SELF_KEYED");
     if (!has_peer && (!psk_file.empty() || configured_.max_receive_rate))
@@ -85,7 +94,7 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
         return errh->error("KEYLOG %s: %s", key_log.c_str(), strerror(errno));
     // An element before input 1 may give it another key exchange.
     control_ =
-        std::make_unique<PathControl>(configured_, static_cast<Observer&>(*this), system_random);
+        std::make_unique<PathControl>(configured_, static_cast<Observer&>(*this), random_of(this));
     control_->exchange = std::make_unique<InstalledKeys>(*control_, !self_keyed_);
     return 0;
 }
@@ -188,9 +197,9 @@ int SurelinkESP::initialize(ErrorHandler* errh) {
     if (!self_keyed_ || !installed())
         return 0;
     Key random;
-    system_random(random);
+    random_of(this)(random);
     const SaKeys keys = SaKeys::derive(kFirstSpi, random);
-    installed()->install(keys, false, system_random);
+    installed()->install(keys, false, random_of(this));
     return install(keys, true, errh);
 }
 

@@ -3,6 +3,7 @@
 #include "surelinkkeys.hh"
 
 #include "core/keys/noise_exchange.hh"
+#include "elements/api/randomness.hh"
 
 #include <set>
 #include <stdexcept>
@@ -20,7 +21,7 @@ int SurelinkKeys::configure(Vector<String>& conf, ErrorHandler* errh) {
     if (!read_key_file("PRIVATE_KEY_FILE", path, key, errh))
         return -1;
     try {
-        admission_ = std::make_shared<Admission>(key, system_random);
+        admission_ = std::make_shared<Admission>(key, random_of(this));
     } catch (const std::runtime_error& error) {
         return errh->error("%s", error.what());
     }

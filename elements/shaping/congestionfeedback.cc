@@ -2,6 +2,8 @@
 
 #include "congestionfeedback.hh"
 
+#include "elements/api/randomness.hh"
+
 CLICK_DECLS
 using namespace surelink;
 
@@ -13,7 +15,7 @@ int CongestionFeedback::configure(Vector<String>& conf, ErrorHandler* errh) {
                 .complete() < 0 ||
         !read_rate("MIN_RATE", min_rate, min_rate_, errh))
         return -1;
-    feedback_.emplace(random_number(system_random));
+    feedback_.emplace(random_number(random_of(this)));
     return set_controller(to_std(controller), errh);
 }
 
@@ -42,6 +44,8 @@ int CongestionFeedback::join(PathStack& own, ErrorHandler*) {
 int CongestionFeedback::initialize(ErrorHandler* errh) {
     if (PathElement::initialize(errh) < 0)
         return -1;
+    if (factory_ && ninputs() < 2)
+        return errh->error("a controller needs the peer's reports on input 1; or say off");
     return scheduled_ ? 0
                       : errh->error("connect a SlotScheduler to input 0, with no queue between");
 }
@@ -103,7 +107,7 @@ void CongestionFeedback::add_shim(PacketPtr packet) {
 void CongestionFeedback::remove_shim(PacketPtr packet) {
     const uint8_t next_header = anno::next_header(*packet);
     if (sealed_ && next_header != kNextHeaderShim)
-        return output(1).push(packet.release());
+        return push_if_wanted(1, std::move(packet));
     if (packet->length() < Shim::kSize)
         return count_drop(Drop::truncated);
     const Arrival arrival{Shim::read(packet->data()), anno::arrival(*packet, Clock::recent()),
@@ -125,7 +129,7 @@ void CongestionFeedback::remove_shim(PacketPtr packet) {
                                    : version == 6 ? kNextHeaderIpv6
                                                   : kNextHeaderAggfrag);
     mark_if_ip(*packet);
-    output(1).push(packet.release());
+    push_if_wanted(1, std::move(packet));
 }
 
 void CongestionFeedback::add_handlers() {
@@ -135,6 +139,7 @@ void CongestionFeedback::add_handlers() {
         return refuses(errh) ? -1 : set_controller(to_std(name), errh);
     });
     keep_in_swaps();
+    make_live("CONTROLLER", "delay", Place::first);
     expose("min_rate", [this] { return min_rate_; });
     accept_value<String>("min_rate", [this](const String& text, ErrorHandler* errh) {
         if (refuses(errh) || !read_rate("min_rate", text, min_rate_, errh))
@@ -143,6 +148,7 @@ void CongestionFeedback::add_handlers() {
         return 0;
     });
     keep_in_swaps();
+    make_live("MIN_RATE", "200kbps");
     expose("state", [this] {
         return !has_shim_ ? "unused" : feedback_->has_feedback() ? "following" : "waiting";
     });

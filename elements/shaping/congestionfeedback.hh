@@ -35,6 +35,8 @@ it is left out unless both ends have this element and one has a controller; the 
 Without a SurelinkESP, the shim is always there, and securing it is up to the graph: it can wrap
 any tunnel. Output 1 then has the sequence-number and epoch annotations for TFCUnpad.
 
+An end that only sends can leave out output 1, and, if the controller is C<off>, input 1 too.
+
 =over 8
 
 =item CONTROLLER
@@ -57,6 +59,10 @@ Default 200kbps, or the scheduler's RATE if that is lower.
 =h controller read/write
 
 CONTROLLER. A new one starts at the minimum. Changing to or from C<off> takes a hot swap.
+
+=h config read/write
+
+The arguments, both of which may change.
 
 =h min_rate read/write
 
@@ -106,7 +112,7 @@ SlotScheduler, SurelinkESP, TFCPad
 class CongestionFeedback : public surelink::PathElement {
   public:
     const char* class_name() const override { return "CongestionFeedback"; }
-    const char* port_count() const override { return "2/2"; }
+    const char* port_count() const override { return "1-2/1-2"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "xy/xy"; }
 

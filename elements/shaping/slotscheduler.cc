@@ -36,13 +36,16 @@ int SlotScheduler::configure(Vector<String>& conf, ErrorHandler* errh) {
     String rate;
     Timestamp slot = to_timestamp(1ms), lead;
     unsigned overhead = 0;
+    bool active = true;
     if (Args(own_arguments(conf), this, errh)
             .read_mp("RATE", rate)
             .read("SLOT", slot)
             .read("LEAD", lead)
             .read("OVERHEAD", overhead)
+            .read("ACTIVE", active)
             .complete() < 0)
         return -1;
+    set_active(active);
     return set_pace(rate, to_duration(slot), to_duration(lead), errh, overhead);
 }
 
@@ -78,9 +81,9 @@ void SlotScheduler::on_departure(Time departure) {
 void SlotScheduler::on_event(PathStack& own, PathEvent event, Time time) {
     if (event == PathEvent::rate)
         schedule_->set_rate(rate());
-    else if (event == PathEvent::more_room) // or a slow path would wait out its long gap first
+    else if (event == PathEvent::more_room && active()) // or a slow path would wait out its gap
         schedule_->hasten(time, own.goal());
-    else if (event == PathEvent::urgent)
+    else if (event == PathEvent::urgent && active())
         schedule_->bring_forward(std::max(time + kArrivalGuard + lead(), last_departure_) + 1ns);
     PathClock::on_event(own, event, time);
 }

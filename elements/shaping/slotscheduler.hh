@@ -8,7 +8,7 @@ CLICK_DECLS
 /*
 =c
 
-SlotScheduler(RATE [, I<keywords> SLOT, LEAD, OVERHEAD])
+SlotScheduler(RATE [, I<keywords> SLOT, LEAD, OVERHEAD, ACTIVE])
 
 =s shaping
 
@@ -33,7 +33,9 @@ leave it empty while it has no keys. The SPI and sequence-number annotations are
 
 =item RATE
 
-With a unit, such as C<10Mbps>: from 1kbps to 100Gbps.
+With a unit, such as C<10Mbps>: from 1kbps to 100Gbps. Or in packets a second, such as C<1000pps> or C<2.5kpps>.
+After a TFCPad, that stands for the bit rate of so many cells of the configured size. Without one, packets of any size
+count alike, the handlers speak of packets too, and no CongestionFeedback, SurelinkESP or limiter can be on the path.
 
 =item SLOT
 
@@ -50,6 +52,10 @@ All schedulers that have a lead must have the same.
 Bytes that later elements add to each packet, and that RATE should include: 28 for UDPIPEncap.
 Default 0. Not with a SurelinkESP.
 
+=item ACTIVE
+
+If false, it pulls and sends nothing, not even a handshake. Default true.
+
 =back
 
 =h rate read/write
@@ -60,6 +66,14 @@ word may name the time before which it must not, in seconds on the clock of Stea
 Before a StealthSampler, a rate below the lowest so far waits one more second, for the peer to be told.
 Reading gives the last rate that was written; C<configured_rate> gives RATE. Under a ModeGovernor, it
 cannot be written.
+
+=h active read/write
+
+ACTIVE. Like a rate, it takes effect on the scheduler's next whole second, and cannot be written under a ModeGovernor.
+
+=h config read/write
+
+The arguments. RATE and ACTIVE may change.
 
 =h goal_rate read-only
 

@@ -3,6 +3,7 @@
 #include "tfcpace.hh"
 
 #include "elements/api/path_stack.hh"
+#include "elements/api/randomness.hh"
 
 CLICK_DECLS
 using namespace surelink;
@@ -14,6 +15,7 @@ int TFCPace::configure(Vector<String>& conf, ErrorHandler* errh) {
     delay_ = to_duration(delay);
     if (delay_ != 0s && (delay_ < 2ms || delay_ > 2s))
         return errh->error("DELAY must be 0, or from 2ms to 2s");
+    playout_ = Playout<PacketPtr>(random_of(this));
     playout_.set_delay(delay_);
     return 0;
 }

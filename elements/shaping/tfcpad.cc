@@ -3,6 +3,7 @@
 #include "tfcpad.hh"
 
 #include "core/shaping/shuffle.hh"
+#include "elements/api/randomness.hh"
 
 CLICK_DECLS
 using namespace surelink;
@@ -22,6 +23,7 @@ int TFCPad::configure(Vector<String>& conf, ErrorHandler* errh) {
     bool given = false;
     if (Args(conf, this, errh).read_p("SIZE", configured_size_).read_status(given).complete() < 0)
         return -1;
+    random_ = random_of(this);
     return given ? set_size(configured_size_, errh) : 0;
 }
 
@@ -59,6 +61,7 @@ void TFCPad::take_state(Element* old, ErrorHandler*) {
     staged_bytes_ = std::exchange(before->staged_bytes_, 0);
     spi_ = before->spi_;
     packets_ = before->packets_;
+    stripped_ = before->stripped_;
     data_bytes_ = before->data_bytes_;
     pad_bytes_ = before->pad_bytes_;
 }
@@ -83,8 +86,13 @@ PacketPtr TFCPad::pull_packet() {
         PacketPtr packet(input(0).pull());
         if (!packet)
             break;
+        const uint8_t* start = packet->data();
         const Rejection rejection = cut_to_ip(*packet);
         if (!rejection) {
+            if (packet->data() != start && stripped_++ == 0)
+                click_chatter("%s: what precedes the IP header is not carried; for whole Ethernet "
+                              "frames, use EtherIPWrap of ethernet.click, or else Strip it",
+                              name().c_str());
             ++packets_;
             return packet;
         }
@@ -129,7 +137,7 @@ void TFCPad::pack_window() {
             cell->data()[kShuffleTag] = window_ + place;
             shuffled_.push_back(std::move(cell));
         }
-    shuffle_secretly(shuffled_, system_random);
+    shuffle_secretly(shuffled_, random_);
 }
 
 // Takes packets at the pace of the cells. A queue would take a whole window at once for a stall.
@@ -156,12 +164,14 @@ PacketPtr TFCPad::on_pull() {
 }
 
 void TFCPad::add_handlers() {
-    expose_counters([this] { packets_ = data_bytes_ = pad_bytes_ = 0; });
+    expose_counters([this] { packets_ = stripped_ = data_bytes_ = pad_bytes_ = 0; });
     expose("size", [this] { return size_; });
     accept_value<unsigned>("size", [this](unsigned size, ErrorHandler* errh) {
         return refuses(errh) ? -1 : set_size(size, errh);
     });
     keep_in_swaps();
+    make_live("SIZE", nullptr, Place::first);
+    expose("stripped", [this] { return stripped_; });
     expose("packets", [this] { return packets_; });
     expose("data_bytes", [this] { return data_bytes_; });
     expose("pad_bytes", [this] { return pad_bytes_; });

@@ -28,6 +28,8 @@ data; bytes after its stated length are ignored. Anything but a whole IPv4 or IP
 9000 bytes is counted, and goes to output 1 if there is one. Cells are new packets, with only the
 next-header annotation set, to 144.
 
+So an Ethernet header is left behind, with one warning, and ARP is rejected. F<bridge.click> carries whole frames.
+
 Where the peer's SurelinkESP has a LOSS_WINDOW, cells are packed a window at a time and leave in a
 secret order, which delays them by a window.
 
@@ -56,6 +58,14 @@ Cells made.
 =h packets read-only
 
 Inner packets taken.
+
+=h stripped read-only
+
+Those of them that had bytes before their IP header.
+
+=h config read/write
+
+SIZE, which may change where C<size> can be written.
 
 =h data_bytes read-only
 
@@ -126,7 +136,8 @@ class TFCPad : public surelink::PathElement {
     surelink::Fifo<surelink::PacketPtr> staged_;  // for the next; at most a window and a packet
     size_t staged_bytes_ = 0;
 
-    uint64_t packets_ = 0, data_bytes_ = 0, pad_bytes_ = 0;
+    surelink::Random random_;
+    uint64_t packets_ = 0, stripped_ = 0, data_bytes_ = 0, pad_bytes_ = 0;
 };
 
 CLICK_ENDDECLS

@@ -2,6 +2,8 @@
 
 #include "tfcqueue.hh"
 
+#include "elements/api/randomness.hh"
+
 CLICK_DECLS
 using namespace surelink;
 
@@ -63,7 +65,7 @@ int TFCQueue::configure(Vector<String>& conf, ErrorHandler* errh) {
         return -1;
 
     // Secret, so that no host can aim at another's bucket; but simulations should repeat.
-    seed_ = Clock::simulated() ? 1 : random_number(system_random);
+    seed_ = hash_seed(this);
     queue_.emplace(settings, seed_);
     storage_.set_capacity(capacity);
     return nonempty_.initialize(Notifier::EMPTY_NOTIFIER, router());
@@ -197,8 +199,11 @@ void TFCQueue::drop(PacketPtr packet, Drop reason) {
 void TFCQueue::add_handlers() {
     expose_counters([this] { marks_ = 0; });
     add_time_handlers("delay", [](QueueSettings& s) -> Duration& { return s.delay; });
+    make_live("DELAY", "100ms");
     add_time_handlers("target", [](QueueSettings& s) -> Duration& { return s.codel.target; });
+    make_live("TARGET", "5ms");
     add_time_handlers("interval", [](QueueSettings& s) -> Duration& { return s.codel.interval; });
+    make_live("INTERVAL", "100ms");
     expose("capacity", [this] { return queue_->settings().capacity; });
     accept_value<unsigned>("capacity", [this](unsigned capacity, ErrorHandler* errh) {
         QueueSettings settings = queue_->settings();
@@ -206,6 +211,7 @@ void TFCQueue::add_handlers() {
         return change(settings, errh);
     });
     keep_in_swaps();
+    make_live("CAPACITY", "16384");
     expose("length", [this] { return queue_->packets(); });
     expose("bytes", [this] { return queue_->bytes(); });
     expose("limit", [this] { return queue_->limit(); });

@@ -65,6 +65,10 @@ Whether to mark ECN-capable packets rather than drop them. Default true.
 
 CAPACITY. Likewise C<delay>, C<target> and C<interval>, in seconds.
 
+=h config read/write
+
+The arguments. DELAY, TARGET, INTERVAL and CAPACITY may change.
+
 =h length read-only
 
 Packets in the queue.

@@ -5,6 +5,7 @@
 #include "core/wire/repair.hh"
 #include "core/wire/replay.hh"
 #include "elements/api/path_stack.hh"
+#include "elements/api/randomness.hh"
 
 CLICK_DECLS
 using namespace surelink;
@@ -28,6 +29,7 @@ int TFCUnpad::configure(Vector<String>& conf, ErrorHandler* errh) {
             .read_status(timeout_given_)
             .complete() < 0)
         return -1;
+    rounder_ = LossRounder<PacketPtr>(random_of(this));
     return set_limits(window_, to_duration(timeout), errh);
 }
 
@@ -161,6 +163,7 @@ void TFCUnpad::add_handlers() {
         return set_limits(window, timeout_, errh);
     });
     keep_in_swaps();
+    make_live("WINDOW");
     expose("timeout", [this] { return timeout_; });
     accept_value<Timestamp>("timeout", [this](const Timestamp& time, ErrorHandler* errh) {
         const auto paths = PathStack::received_by(this, errh);
@@ -175,6 +178,7 @@ void TFCUnpad::add_handlers() {
         return 0;
     });
     keep_in_swaps();
+    make_live("TIMEOUT");
     expose("wait", [this] { return reorderer_.hold_time(); });
     expose("packets", [this] { return packets_; });
     expose("data_bytes", [this] { return data_bytes_; });

@@ -60,6 +60,10 @@ WINDOW. C<timeout> is TIMEOUT, in seconds; writing it also binds a TFCRepair or 
 
 The seconds for which a cell would be held now.
 
+=h config read/write
+
+The arguments, both of which may change.
+
 =h count read-only
 
 Cells received.

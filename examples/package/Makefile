@@ -5,13 +5,17 @@ package := mine
 .DEFAULT_GOAL := $(package).uo
 srcdir := .
 clickbuild_prefix ?= $(patsubst %/bin/click-buildtool,%,$(shell command -v click-buildtool))
-SURELINK_PREFIX ?= $(clickbuild_prefix)
+
+# The headers lie beside Surelink's package, on CLICKPATH or under Click's prefix.
+places := $(subst :, ,$(CLICKPATH)) $(clickbuild_prefix)/share/click
+headers := $(firstword $(wildcard $(SURELINK_PREFIX:%=%/include/surelink) $(places:%=%/surelink-headers)))
+$(if $(headers),,$(error Surelink's headers are not found; set CLICKPATH to PREFIX/share/click:))
 
 include $(clickbuild_prefix)/share/click/config.mk
 include $(clickbuild_prefix)/share/click/pkg-config.mk
 
 # Surelink's functions come from its own package, which a graph must require first.
-CXXFLAGS := $(CLICKCXXFLAGS) -fPIC -std=c++17 -I$(SURELINK_PREFIX)/include/surelink
+CXXFLAGS := $(CLICKCXXFLAGS) -fPIC -std=c++17 -I$(headers)
 
 CLICK_BUILDTOOL := $(clickbuild_prefix)/bin/click-buildtool
 CLICK_ELEM2PACKAGE := $(CLICK_BUILDTOOL) elem2package

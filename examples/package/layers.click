@@ -1,7 +1,7 @@
 // Two keyed ends of a path that has this package's own clock and header. It needs two keys:
 //
 //   for end in a b; do surelink genkey > $end.key; done
-//   make && CLICKPATH=.: click --simtime layers.click \
+//   make && CLICKPATH=.:$CLICKPATH click --simtime layers.click \
 //       A=$(surelink pubkey < a.key) B=$(surelink pubkey < b.key)
 //
 // It writes what the WAN would see from end a to wan.pcap.

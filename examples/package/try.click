@@ -1,6 +1,6 @@
 // One end that hears its own cells, through a link of 5 Mbit/s with a short queue:
 //
-//   make && CLICKPATH=.: click --simtime try.click
+//   make && CLICKPATH=.:$CLICKPATH click --simtime try.click
 
 require(surelink);
 require(mine);

@@ -13,7 +13,7 @@ from typing import Any
 
 from ppm.clickfs.operations import Operations
 from ppm.clickfs.router import Reconnecting
-from ppm.handlers import RouterError
+from ppm.handlers import RouterError, tcp_address
 
 DEVICE = "/dev/fuse"
 NAME_CACHE_SECONDS = 1  # how long the kernel may remember a name and its mode; never a value
@@ -33,7 +33,7 @@ def serve(control: Path, folder: Path, timeout: float = 5.0) -> None:
     _check_folder(folder)
     fuse = load_fuse()
     try:
-        router = Reconnecting(control.absolute(), timeout)
+        router = Reconnecting(control if tcp_address(control) else control.absolute(), timeout)
     except RouterError as error:
         raise MountError(f"{error}; start the router, or check its socket's path") from error
     operations = Operations(router, caller=lambda: fuse.fuse_get_context()[2])

@@ -25,7 +25,9 @@ class Abreast(BaseTrial):
         self.load: Figures = {}  # shows whether the trials were in each other's way
 
     def another(self, kind: Callable[[Network, str, float], AnyTrial]) -> AnyTrial:
-        return kind(self.network.cleanup.enter_context(Network()), *self._settings)
+        network = self.network.cleanup.enter_context(Network(own=self.network.own))
+        network.gateways = self.network.gateways
+        return kind(network, *self._settings)
 
     def together(self, jobs: Mapping[Key, Callable[[], Result]]) -> dict[Key, Result]:
         """Each job has a thread, with which any process that it starts will end."""

@@ -1,10 +1,7 @@
-"""Runs experiments on the testbed, and writes their figures as JSON and plots."""
+"""Runs experiments on the testbed, and writes their figures as CSV, JSON and plots."""
 
 import argparse
-import json
 import math
-import os
-import platform
 import statistics
 import sys
 from pathlib import Path
@@ -12,14 +9,16 @@ from typing import Any
 
 from tqdm import tqdm
 
-from lab import plots, plugins
+from lab import own_code, plugins
+from lab.gateway import check_own_code
 from lab.network import Network, become_privileged
 from lab.node import LabError, interrupt_once
+from lab.plots import Results
+from lab.results import save
 from lab.trial import Case, Trial
+from ppm.handlers import HandlerError, RouterError
 from surelink import drivers
 from surelink.errors import SurelinkError
-
-Results = dict[str, dict[str, Any]]
 
 
 def measure(
@@ -27,9 +26,10 @@ def measure(
 ) -> dict[str, Any]:
     runs = []
     for _ in range(arguments.runs):
-        with Network() as network:
+        with Network(own=arguments.own) as network:
             trial = (case.trial or Trial)(network, arguments.driver, arguments.time_scale)
             runs.append(case.run(trial))
+            check_own_code(network)
         progress.update()
     figures = {}
     for name in runs[0]:
@@ -42,7 +42,12 @@ def measure(
                 "runs": values,
                 "paper": case.paper.get(name),
             }
-    return {"figures": figures, "last_run": trial.traces()}
+    return {
+        "figures": figures,
+        "last_run": trial.traces(),
+        "parameters": dict(case.parameters),
+        "runs": [{k: None if math.isnan(v) else v for k, v in run.items()} for run in runs],
+    }
 
 
 def describe(name: str, result: dict[str, Any]) -> str:
@@ -54,37 +59,12 @@ def describe(name: str, result: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def save(stem: Path, results: Results, arguments: argparse.Namespace) -> None:
-    machine = {
-        "kernel": platform.release(),
-        "processor": platform.machine(),
-        "cpus": os.cpu_count(),
-    }
-    settings = {
-        "driver": arguments.driver,
-        "runs": arguments.runs,
-        "time_scale": arguments.time_scale,
-    }
-    document = {**settings, "machine": machine, "cases": results}
-    stem.with_suffix(".json").write_text(json.dumps(document, indent=1))
-
-    by_label: dict[str, dict[str, dict[str, Any]]] = {}
-    for case, result in results.items():
-        label, figure = next(iter(result["figures"].items()))
-        by_label.setdefault(label, {})[case] = figure
-    for index, (label, figures) in enumerate(by_label.items()):
-        papers = {case: f["paper"] for case, f in figures.items() if f["paper"] is not None}
-        ours = {case: figure["runs"] for case, figure in figures.items()}
-        plots.bars(Path(f"{stem}-bars{index + 1 if index else ''}.png"), label, ours, papers)
-    traces = {case: r["last_run"] for case, r in results.items() if any(r["last_run"].values())}
-    if traces:
-        plots.over_time(Path(f"{stem}-time.png"), traces)
-
-
 def run_all(arguments: argparse.Namespace) -> None:
     chosen, own_plots = {}, {}
     for name in arguments.experiments:
         module = plugins.load("experiments", name)
+        if not isinstance(getattr(module, "CASES", None), dict):
+            raise LabError(f"{name} must define CASES, as sweep() returns them")
         cases, own_plots[Path(name).stem] = module.CASES, getattr(module, "plot", None)
         chosen[Path(name).stem] = {
             title: case
@@ -94,6 +74,8 @@ def run_all(arguments: argparse.Namespace) -> None:
     total = sum(map(len, chosen.values())) * arguments.runs
     if total == 0:
         raise LabError("no case has that text in its name")
+    settings = {name: getattr(arguments, name) for name in ("driver", "runs", "time_scale")}
+    settings |= {name: getattr(arguments, name) for name in ("package", "graph", "policy")}
     arguments.output.mkdir(parents=True, exist_ok=True)
     print(f"{arguments.driver} driver; median (least to most) of {arguments.runs} runs")
     with tqdm(total=total, unit="run", leave=False) as progress:
@@ -104,10 +86,10 @@ def run_all(arguments: argparse.Namespace) -> None:
                 results[title] = measure(case, arguments, progress)
                 progress.write(describe(title, results[title]))
                 sys.stdout.flush()
-                save(arguments.output / name, results, arguments)  # so that Ctrl-C loses one case
+                save(arguments.output / name, results, settings)  # so that Ctrl-C loses one case
                 if plot := own_plots[name]:
                     plot(arguments.output / name, results)
-    print(f"The JSON and the plots are in {arguments.output}/")
+    print(f"The CSV, the JSON and the plots are in {arguments.output}/")
 
 
 def main() -> int:
@@ -119,6 +101,7 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--time-scale", type=float, default=1, help="stretches each measurement")
     parser.add_argument("--output", type=Path, default=Path("results"), metavar="FOLDER")
+    own_code.add_options(parser)
     arguments = parser.parse_args()
     if arguments.runs < 1 or not 0 < arguments.time_scale <= 1000:
         parser.error("--runs must be at least 1, and --time-scale above 0 and at most 1000")
@@ -126,8 +109,9 @@ def main() -> int:
     try:
         if missing := become_privileged():
             raise LabError(missing)
+        arguments.own = own_code.from_options(arguments)
         run_all(arguments)
-    except (LabError, SurelinkError, OSError) as error:
+    except (LabError, SurelinkError, HandlerError, RouterError, OSError) as error:
         print(f"scripts/experiment: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from itertools import pairwise
 
 from lab.node import Node
+from lab.traffic import check_tcp
 
 LONGEST_RUN = 3600  # seconds
 
@@ -52,9 +53,11 @@ class Flows:
 
 
 class Streams(Flows):
-    """CUBIC connections that send as fast as they can."""
+    """TCP connections that send as fast as they can."""
 
-    def __init__(self, source: Node, sink: Node, address: str, count: int) -> None:
+    def __init__(
+        self, source: Node, sink: Node, address: str, count: int, tcp: str = "cubic"
+    ) -> None:
         super().__init__(count)
         self.received = 0  # bytes
         self.broken: set[int] = set()
@@ -64,7 +67,7 @@ class Streams(Flows):
         listener.settimeout(10)
         for flow in range(count):
             sender = self._open(source, socket.SOCK_STREAM)
-            sender.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"cubic")
+            sender.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, check_tcp(tcp).encode())
             sender.settimeout(10)
             sender.connect(listener.getsockname())
             receiver = self._sockets.enter_context(listener.accept()[0])

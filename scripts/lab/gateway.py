@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import difflib
 import json
 import os
 import re
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,7 @@ from lab.bench import meters
 from lab.network import Network
 from lab.node import LabError, wait_for
 from ppm.handlers import ControlSocket, RouterError
-from surelink import drivers, keys, process
+from surelink import keys, process
 from surelink.status import monitor_report
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -30,7 +31,8 @@ class Router:
     """A graph that runs on a node, with a key of its own."""
 
     def __init__(self, network: Network, node: str, driver: str | None = None) -> None:
-        self.node = network[node]
+        network.gateways.append(self)
+        self.network, self.node = network, network[node]
         self.driver = driver
         self.folder = network.folder / node
         self.folder.mkdir()
@@ -44,6 +46,7 @@ class Router:
         raise NotImplementedError
 
     def _spawn(self, *command: object, **options: Any) -> None:
+        check_own_code(self.network)
         with (self.folder / "log").open("w") as log:
             self.process = self.node.spawn(*command, stdout=log, stderr=log, **options)
 
@@ -93,20 +96,43 @@ class GraphGateway(Router):
 
     def __init__(self, network: Network, node: str, graph: str, driver: str | None = None) -> None:
         super().__init__(network, node, driver)
-        self.graph = CONFIGS / graph
+        self._graphs = [CONFIGS / graph]  # that it has been given
         self.variables: dict[str, object] = {"KEY": "private.key"}
         self.monitor_options: list[str] | None = None  # with a list, `surelink monitor` runs too
         self.driver_options: list[str] = []
+        self.mounted = False  # whether `scripts/testbed` mounts its clickfs
+        if network.own.graph_for(node) and network.own.policy:
+            self.monitor_options = []
         self._monitor: subprocess.Popen[str] | None = None
 
+    @property
+    def graph(self) -> Path:
+        return self.network.own.graph_for(self.node.name) or self._graphs[-1]
+
+    @graph.setter
+    def graph(self, graph: Path) -> None:
+        self._graphs.append(graph)
+
     def graph_variables(self) -> set[str]:
-        return set(re.findall(r"\$(\w+)", self.graph.read_text()))
+        return self.network.own.driver(self.driver).variables_of(self.graph)
 
     def start(self) -> None:
-        driver = drivers.find(self.driver)
+        own = self.network.own
+        driver = own.driver(self.driver)
+        # A topology sets those of its own graph, whichever takes that one's place.
+        known = self.graph_variables().union(*map(driver.variables_of, self._graphs), ["KEY"])
+        for name in self.variables.keys() - known:
+            raise no_such_variable(name, known, self.node.name)
         (self.folder / "control").unlink(missing_ok=True)
         self._spawn(
-            *(driver.executable, "-R", "-u", "control", *self.driver_options, self.graph),
+            *(
+                driver.executable,
+                "-R",
+                "-u",
+                "control",
+                *self.driver_options,
+                *own.load(self.graph),
+            ),
             *(f"{name}={value}" for name, value in self.variables.items()),
             env=driver.environment,
             cwd=self.folder,
@@ -115,6 +141,7 @@ class GraphGateway(Router):
             with (self.folder / "monitor.log").open("w") as log:
                 self._monitor = self.node.spawn(
                     *(*SURELINK, "monitor", self.folder / "control", *self.monitor_options),
+                    *(("--policy", own.policy) if own.policy else ()),
                     *("--report", self.folder / monitor_report.REPORT),
                     stdout=log,
                     stderr=log,
@@ -130,6 +157,7 @@ class Gateway(Router):
         self.conf = self.folder / "sl0.conf"
         self.environment = {
             **os.environ,
+            **(network.own.driver(driver).environment if network.own.packages else {}),
             "SURELINK_RUN_DIR": str(self.folder / "run"),
             "SURELINK_STATE_DIR": str(self.folder / "state"),
         }
@@ -138,8 +166,9 @@ class Gateway(Router):
 
     def write_conf(self) -> Path:
         sections = [("Interface", self.interface)]
+        policy = {"Policy": self.network.own.policy} if self.network.own.policy else {}
         for peer in self.peers:
-            sections.append(("Peer", {**peer, "paths": None}))
+            sections.append(("Peer", {**peer, **policy, "paths": None}))
             sections += [("Path", path) for path in peer.get("paths", [])]
         self.conf.write_text(
             "\n".join(
@@ -189,6 +218,38 @@ class Gateway(Router):
 
     def status(self) -> dict[str, Any]:
         return dict(json.loads(self.command("status", "sl0", "--json").stdout))
+
+
+def no_such_variable(name: str, known: set[str], node: str | None) -> LabError:
+    meant = difflib.get_close_matches(name.upper(), known, n=1)
+    advice = f"did you mean {meant[0]}?" if meant else f"there are {', '.join(sorted(known))}"
+    return LabError(f"no graph{f' on {node}' if node else ''} has a variable {name}; {advice}")
+
+
+def set_variable(
+    gateways: Iterable[GraphGateway], name: str, value: object, node: str | None = None
+) -> None:
+    """In each graph that has it, of that node or of all."""
+    chosen = {g: g.graph_variables() for g in gateways if node in (None, g.node.name)}
+    if not any(name in known for known in chosen.values()):
+        raise no_such_variable(name, set().union(*chosen.values()), node)
+    for gateway in (gateway for gateway, known in chosen.items() if name in known):
+        gateway.variables[name] = value
+
+
+def check_own_code(network: Network) -> None:
+    """What nothing would run must not seem to have been tried."""
+    own, gateways = network.own, network.gateways
+    graphs = [gateway.node.name for gateway in gateways if isinstance(gateway, GraphGateway)]
+    for node in (node for node in own.graphs if node not in graphs and (node or not graphs)):
+        others = f"; {', '.join(graphs)} do" if graphs else ""
+        raise LabError(f"--graph: {node or 'what is tried here'} runs no .click file{others}")
+    if own.packages and not gateways:
+        raise LabError("--package: no gateway runs here")
+    if own.policy and all(getattr(g, "monitor_options", []) is None for g in gateways):
+        raise LabError(
+            "--policy: no gateway has a monitor here; seven_nodes_full and three_paths do"
+        )
 
 
 def site_pair(

@@ -42,14 +42,14 @@ class MultipathTrial(BaseTrial):
         """One way is from A to B."""
         self.network.shape(three_paths.ROUTERS[path], "gateway_b", one_way, **changes)
 
-    def start(self, streams: int = 24, tickers: int = 24) -> None:
+    def start(self, streams: int = 24, tickers: int = 24, tcp: str = "cubic") -> None:
         """Starts both gateways, and that many TCP and UDP flows."""
         start_all(self.a, self.b)
         cleanup = self.network.cleanup
         self.handlers, self._back = (cleanup.enter_context(g.handlers()) for g in self.gateways)
         wait_for(lambda: self.a.report() and self.b.report(), "the monitors")
         ends = self.network["host_a"], self.network["host_b"], three_paths.HOST_B
-        self.streams, self.tickers = Streams(*ends, streams), Tickers(*ends, tickers)
+        self.streams, self.tickers = Streams(*ends, streams, tcp), Tickers(*ends, tickers)
         cleanup.enter_context(self.streams)
         cleanup.enter_context(self.tickers)
 

@@ -11,12 +11,14 @@ import struct
 import sys
 import tempfile
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from lab.adversary import Adversary, Rule
 from lab.node import LabError, Node
-from lab.wire import Wire
+from lab.own_code import OwnCode
+from lab.wire import Shape, Wire
 
 _SIOCETHTOOL, _ETHTOOL_STXCSUM = 0x8946, 0x17
 
@@ -51,7 +53,10 @@ class Network:
     Links can be shaped unless it is `direct`, which saves each packet a hop.
     """
 
-    def __init__(self, direct: bool = False) -> None:
+    def __init__(self, direct: bool = False, own: OwnCode | None = None) -> None:
+        self.own = own or OwnCode()
+        self.gateways: list[Any] = []  # each adds itself
+        self._adversaries: list[Adversary] = []
         self._direct = direct
         self._backstage: Node | None = None  # holds the middle of every link
         self.wires: dict[tuple[str, str], Wire] = {}
@@ -63,8 +68,10 @@ class Network:
     def __enter__(self) -> Network:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         self.cleanup.close()
+        for adversary in () if failure else self._adversaries:
+            adversary.check()
 
     def __getitem__(self, name: str) -> Node:
         if name not in self.nodes:
@@ -99,6 +106,7 @@ class Network:
                 self.cleanup.callback(self._backstage.close)
                 self._backstage.sysctl("net.ipv6.conf.default.disable_ipv6", 1)
             self.wires[a, b] = Wire(self._backstage, len(self.wires), self[a], self[b])
+            self.cleanup.callback(self.wires[a, b].close)
         for host, (name, device) in enumerate(((a, b), (b, a)), start=1):
             port = Port(self[name], device, f"{ipv4}.{host}", f"{ipv6}::{host}")
             self._ports[name, device] = port
@@ -110,12 +118,27 @@ class Network:
 
     def shape(self, a: str, b: str, one_way: bool = False, **changes: Any) -> None:
         """Changes the named fields of the link's Shape, from `a` to `b` and normally back too."""
+        if unknown := set(changes) - set(known := [field.name for field in fields(Shape)]):
+            raise LabError(f"a link has no {unknown.pop()}; it has {', '.join(known)}")
+        wire, directions = self._wire(a, b, one_way)
+        for direction in directions:
+            wire.set(direction, replace(wire.shapes[direction], **changes))
+
+    def attack(self, a: str, b: str, rule: Rule | None, one_way: bool = False) -> Adversary:
+        """From now on the rule decides on each IP packet there, in a thread of its own. None ends
+        that. If it fails, or cannot keep up, the network's `with` statement ends in a LabError."""
+        wire, directions = self._wire(a, b, one_way)
+        self._adversaries.append(adversary := Adversary(rule or (lambda _: None)))
+        for direction in directions:
+            wire.watch(direction, adversary if rule else None)
+        return adversary
+
+    def _wire(self, a: str, b: str, one_way: bool) -> tuple[Wire, tuple[int, ...]]:
         self.port(a, b)
         if self._direct:
             raise LabError("the links of a direct network cannot be shaped")
         wire, forward = (self.wires[a, b], 0) if (a, b) in self.wires else (self.wires[b, a], 1)
-        for direction in (forward,) if one_way else (0, 1):
-            wire.set(direction, replace(wire.shapes[direction], **changes))
+        return wire, (forward,) if one_way else (0, 1)
 
     def hand_to_click(self, name: str) -> None:
         """The node's kernel leaves its links alone, for FromDevice and ToDevice to use."""

@@ -6,6 +6,7 @@ import argparse
 import dataclasses
 import os
 import re
+import shlex
 import subprocess
 import sys
 import time
@@ -14,7 +15,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from lab import plugins
+from lab import own_code, plugins
 from lab.capture import Capture, write_pcap
 from lab.network import what_is_missing
 from lab.node import LabError, inside, interrupt_once
@@ -25,6 +26,7 @@ from surelink import drivers
 from surelink.errors import SurelinkError
 
 SHARES = ("loss", "reorder", "duplicate", "damage")
+MAX_WRITE = 65536  # bytes; a control socket takes no more
 
 
 def up(arguments: argparse.Namespace) -> int:
@@ -35,6 +37,8 @@ def up(arguments: argparse.Namespace) -> int:
     if arguments.detach:
         return _detach()
 
+    own = own_code.from_options(arguments)
+
     def on_ready(state: dict[str, Any]) -> None:
         _print_state(state)
         print("The testbed is up. End it with scripts/testbed down.", flush=True)
@@ -43,7 +47,7 @@ def up(arguments: argparse.Namespace) -> int:
                 os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
 
     with suppress(KeyboardInterrupt):
-        serve(arguments.name, topology, arguments.driver, arguments.set, on_ready)
+        serve(arguments.name, topology, arguments.driver, arguments.set, on_ready, own)
     return 0
 
 
@@ -72,18 +76,26 @@ def down(arguments: argparse.Namespace) -> None:
 
 
 def show(arguments: argparse.Namespace) -> None:
-    """list its links and graphs"""
+    """list its links and graphs, and where to find their handlers"""
     _print_state(ask(arguments.name, action="show"))
 
 
 def _print_state(state: dict[str, Any]) -> None:
     for link in state["links"]:
         (a, b), (at_a, at_b) = link["ends"], link["addresses"]
-        there, back = map(_describe, link["shapes"])
+        there, back = (
+            ", ".join(filter(None, (_describe(shape), adversary)))
+            for shape, adversary in zip(link["shapes"], link["adversaries"], strict=True)
+        )
         shape = there if there == back else f"-> {there or 'unshaped'}; <- {back or 'unshaped'}"
         print(f"{a:>10} {at_a:>13} -- {at_b:<13} {b:<10} {shape}".rstrip())
     for node, graph in state["graphs"].items():
         print(f"{node:>10} runs {graph}")
+    for node, socket in state["sockets"].items():
+        by_hand = f"to mount its clickfs: surelink mount {shlex.quote(socket)} FOLDER"
+        folder, failure = state["mounts"].get(node, ("", ""))
+        print(f"{node:>10} has its control socket at {socket}")
+        print(f"{'':>10} and its clickfs at {folder}" if folder else f"{'':>10} {failure}{by_hand}")
 
 
 def _describe(shape: dict[str, Any]) -> str:
@@ -130,9 +142,18 @@ def capture(arguments: argparse.Namespace) -> None:
 
 def handler(arguments: argparse.Namespace) -> None:
     """read a handler of a gateway's graph, or write a value to it"""
-    request = {"node": arguments.node, "handler": arguments.handler, "value": arguments.value}
-    if text := ask(arguments.name, action="handler", **request):
-        print(text)
+    data = None if arguments.value is None else os.fsencode(arguments.value)
+    if arguments.stdin and len(data := sys.stdin.buffer.read(MAX_WRITE + 1)) > MAX_WRITE:
+        raise LabError(f"a handler takes up to {MAX_WRITE} bytes")
+    value = None if data is None else data.decode("latin-1")
+    request = {"node": arguments.node, "handler": arguments.handler, "value": value}
+    sys.stdout.buffer.write(ask(arguments.name, action="handler", **request).encode("latin-1"))
+
+
+def attack(arguments: argparse.Namespace) -> None:
+    """let the function `adversary` of a Python file decide on a link's packets; none ends that"""
+    ends = {"a": arguments.a, "b": arguments.b, "one_way": arguments.one_way}
+    ask(arguments.name, action="attack", file=_file_or_none(arguments.file), **ends)
 
 
 def decisions(arguments: argparse.Namespace) -> None:
@@ -154,7 +175,7 @@ def _loss(text: str) -> float:
     return float(text.rstrip("%")) / 100
 
 
-def _trace(text: str) -> str:
+def _file_or_none(text: str) -> str:
     return "" if text == "none" else os.path.abspath(text)
 
 
@@ -195,6 +216,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="[NODE:]NAME=VALUE",
         help="set a variable of the graphs",
     )
+    own_code.add_options(made)
     command("down", down)
     command("show", show)
     command("exec", execute, "node").add_argument("command", nargs=argparse.REMAINDER)
@@ -207,12 +229,16 @@ def _parser() -> argparse.ArgumentParser:
     for share in SHARES:
         made.add_argument(f"--{share}", type=units.option(_loss), help="such as 1%%")
     made.add_argument("--burst", type=float, help="the mean length of a run of losses")
-    made.add_argument("--trace", type=_trace, help="a file in Mahimahi's format, or none")
+    made.add_argument("--trace", type=_file_or_none, help="a file in Mahimahi's format, or none")
     made.add_argument("--one-way", action="store_true", help="only from A to B")
     made = command("capture", capture, "a", "b")
     made.add_argument("file", type=Path, metavar="FILE")
     made.add_argument("--seconds", type=float, default=60, help="or until Ctrl-C; default 60")
-    command("handler", handler, "node", "handler").add_argument("value", nargs="?", metavar="VALUE")
+    made = command("attack", attack, "a", "b", "file")
+    made.add_argument("--one-way", action="store_true", help="only from A to B")
+    value = command("handler", handler, "node", "handler").add_mutually_exclusive_group()
+    value.add_argument("value", nargs="?", metavar="VALUE")
+    value.add_argument("--stdin", action="store_true", help="write the bytes on standard input")
     command("decisions", decisions, "node")
     return parser
 

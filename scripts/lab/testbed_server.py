@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import json
 import os
+import runpy
 import socket
 from collections.abc import Callable
 from dataclasses import asdict
 from types import ModuleType
 from typing import Any
 
-from lab.gateway import GraphGateway, start_all
+from lab.adversary import Adversary
+from lab.gateway import GraphGateway, set_variable, start_all
+from lab.mounts import mount
 from lab.network import Network
 from lab.node import LabError, ignore_interrupts, interrupt_once
+from lab.own_code import OwnCode
 from ppm.handlers import HandlerError, RouterError
 
-MAX_REQUEST = 65536
+MAX_REQUEST = 1 << 20
 
 
 def _address(name: str) -> str:
@@ -49,6 +53,7 @@ class Testbed:
     def __init__(self, network: Network, gateways: list[GraphGateway]) -> None:
         self._network = network
         self._gateways = {gateway.node.name: gateway for gateway in gateways}
+        self._mounts = {g.node.name: mount(g) for g in gateways if getattr(g, "mounted", False)}
 
     def show(self) -> dict[str, Any]:
         links = [
@@ -56,11 +61,13 @@ class Testbed:
                 "ends": [a, b],
                 "addresses": [self._network.port(a, b).ipv4, self._network.port(b, a).ipv4],
                 "shapes": [asdict(shape) for shape in wire.shapes],
+                "adversaries": [_describe(adversary) for adversary in wire.adversaries],
             }
             for (a, b), wire in self._network.wires.items()
         ]
         graphs = {name: gateway.graph.name for name, gateway in self._gateways.items()}
-        return {"links": links, "graphs": graphs}
+        sockets = {name: str(g.folder / "control") for name, g in self._gateways.items()}
+        return {"links": links, "graphs": graphs, "sockets": sockets, "mounts": self._mounts}
 
     def decisions(self, node: str) -> str:
         log = self._gateway(node).folder / "monitor.log"
@@ -81,12 +88,37 @@ class Testbed:
     def link(self, a: str, b: str, one_way: bool, changes: dict[str, Any]) -> None:
         self._network.shape(a, b, one_way, **changes)
 
+    def attack(self, a: str, b: str, one_way: bool, file: str) -> None:
+        try:
+            rule = runpy.run_path(file).get("adversary") if file else None
+        except (Exception, SystemExit) as error:
+            raise LabError(f"{file}: {type(error).__name__}: {error}") from None
+        if file and not callable(rule):
+            raise LabError(f"{file} must define adversary(packet)")
+        self._network.attack(a, b, rule, one_way)
+
     def handler(self, node: str, handler: str, value: str | None) -> str:
+        """Bytes travel as Latin-1. Text comes back as a line, and anything else as it is."""
         with self._gateway(node).handlers() as handlers:
-            if value is None:
-                return handlers.read(handler)
-            handlers.write(handler, value)
-            return ""
+            if value is not None:
+                handlers.write(handler, value.encode("latin-1"))
+                return ""
+            data, (element, dot, name) = handlers.read_bytes(handler), handler.rpartition(".")
+            rows = (
+                line.split("\t") for line in handlers.read(f"{element}{dot}handlers").split("\n")
+            )
+            if not any(row[0] == name and "%" in row[-1] for row in rows):
+                data = data.strip() and data.strip() + b"\n"
+            return data.decode("latin-1")
+
+
+def _describe(adversary: Adversary | None) -> str:
+    if not adversary:
+        return ""
+    if adversary.failure:
+        return f"an adversary that has failed ({adversary.failure})"
+    counts = ", ".join(f"{count} {what}" for what, count in adversary.counts.copy().items())
+    return f"an adversary ({counts or 'nothing seen'})"
 
 
 def serve(
@@ -95,6 +127,7 @@ def serve(
     driver: str | None,
     settings: list[tuple[str | None, str, str]],
     on_ready: Callable[[dict[str, Any]], None],
+    own: OwnCode | None = None,
 ) -> None:
     """Returns after "down" or a signal. A setting is a node (None for all), name and value."""
     interrupt_once()
@@ -104,10 +137,11 @@ def serve(
         except OSError:
             raise LabError("a testbed of this name is up; take it down, or use --name") from None
         listener.listen()
-        with Network() as network:
+        with Network(own=own) as network:
             topology.build(network)
             gateways = topology.gateways(network, driver)
-            _apply(settings, gateways)
+            for node, variable, value in settings:
+                set_variable(gateways, variable, value, node)
             start_all(*gateways)
             testbed = Testbed(network, gateways)
             on_ready(testbed.show())
@@ -115,19 +149,6 @@ def serve(
             ignore_interrupts()
     with last:
         last.sendall(b'{"result": null}')
-
-
-def _apply(settings: list[tuple[str | None, str, str]], gateways: list[GraphGateway]) -> None:
-    for node, variable, value in settings:
-        takers = [
-            gateway
-            for gateway in gateways
-            if node in (None, gateway.node.name) and variable in gateway.graph_variables()
-        ]
-        if not takers:
-            raise LabError(f"no graph{f' on {node}' if node else ''} has a variable {variable}")
-        for gateway in takers:
-            gateway.variables[variable] = value
 
 
 def _answer_until_down(listener: socket.socket, testbed: Testbed) -> socket.socket:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from functools import partial
+from itertools import product
+from types import ModuleType
+from typing import Any, Generic, TypeVar
 
-from lab.gateway import GraphGateway
+from lab.gateway import GraphGateway, set_variable
 from lab.network import Network
-from lab.node import wait_for
-from lab.topologies import seven_nodes
+from lab.node import LabError, wait_for
+from lab.topologies import seven_nodes, seven_nodes_full
 from ppm.handlers import ControlSocket
 
 Figures = dict[str, float]
@@ -27,6 +31,29 @@ class Case(Generic[AnyTrial]):
     run: Callable[[AnyTrial], Figures]  # the first figure is the one that is plotted
     paper: Figures = field(default_factory=dict)
     trial: Callable[[Network, str, float], AnyTrial] | None = None  # by default, a Trial
+    parameters: Mapping[str, object] = field(default_factory=dict)  # columns of the CSV
+
+
+def sweep(
+    run: Callable[..., Figures],
+    trial: Callable[[Network, str, float], BaseTrial] | None = None,
+    **values: Iterable[object],
+) -> dict[str, Case[Any]]:
+    """A case for each mix of the values, which `run` gets as keywords after the trial."""
+    choices = {name: [v] if isinstance(v, str) else list(v) for name, v in values.items()}
+    try:
+        inspect.signature(run).bind(None, **choices)
+    except TypeError as error:
+        raise LabError(
+            f"{getattr(run, '__name__', 'run')}() does not fit the sweep: {error}"
+        ) from None
+    mixes = (dict(zip(choices, mix, strict=True)) for mix in product(*choices.values()))
+    return {
+        ", ".join(f"{name} {value}" for name, value in mix.items()): Case(
+            partial(run, **mix), trial=trial, parameters=mix
+        )
+        for mix in mixes
+    }
 
 
 class BaseTrial:
@@ -41,8 +68,9 @@ class BaseTrial:
         return max(1, round(usual * self._time_scale))
 
     def set_all(self, **variables: object) -> None:
-        for gateway in self.gateways:
-            gateway.variables |= variables
+        """Sets variables in each graph that has them. One that none has is an error."""
+        for name, value in variables.items():
+            set_variable(self.gateways, name, value)
 
     def traces(self) -> Traces:
         raise NotImplementedError
@@ -87,15 +115,18 @@ class Stretch:
 class Trial(BaseTrial):
     """Set the gateways' variables and shape the links, then `start` and `watch`."""
 
+    TOPOLOGY: ModuleType = seven_nodes
+    PATHS: Mapping[str, tuple[str, str]] = {"b": ("b", "path"), "c": ("c", "path")}  # at A; there
+
     def __init__(self, network: Network, driver: str, time_scale: float = 1) -> None:
         super().__init__(network, time_scale)
-        seven_nodes.build(network)
-        self.gateways = self.a, self.b, self.c = tuple(seven_nodes.gateways(network, driver))
+        self.TOPOLOGY.build(network)
+        self.gateways = self.a, self.b, self.c = tuple(self.TOPOLOGY.gateways(network, driver))
         self.trace: dict[str, list[Reading]] = {}  # by far end: "b" and "c"
         self._handlers: dict[str, ControlSocket] = {}
         self._start = time.monotonic()
 
-    def bottleneck(self, one_way: bool = False, **changes: float) -> None:
+    def bottleneck(self, one_way: bool = False, **changes: object) -> None:
         a, b = seven_nodes.BOTTLENECK
         self.network.shape(a, b, one_way, **changes)
 
@@ -112,8 +143,15 @@ class Trial(BaseTrial):
             self._start = time.monotonic()
         for site in spokes:
             self.trace[site] = []
-        hub = self._handlers["a"]
-        wait_for(lambda: all(hub.read(f"{s}/esp.state") == "up" for s in spokes), "the handshakes")
+        hub, states = self._handlers["a"], [f"{self.PATHS[s][0]}/esp.state" for s in spokes]
+        wait_for(lambda: all(hub.read(state) == "up" for state in states), "the handshakes")
+
+    def read(self, site: str, handler: str) -> str:
+        """Of gateway "a", "b" or "c", once it has started."""
+        return self._handlers[site].read(handler)
+
+    def write(self, site: str, handler: str, value: object = "") -> None:
+        self._handlers[site].write(handler, str(value))
 
     def watch(
         self, seconds: float, until: Callable[[Reading], bool] | None = None
@@ -147,13 +185,27 @@ class Trial(BaseTrial):
 
     def _read_once(self, site: str) -> Reading:
         hub, spoke = self._handlers["a"], self._handlers[site]
-        repaired = spoke.read("path/repair.state") == "on"
+        near, far = self.PATHS[site]
+        repaired = spoke.read(f"{far}/repair.state") == "on"
         return Reading(
             time=time.monotonic() - self._start,
-            rate=float(hub.read(f"{site}/scheduler.current_rate").removesuffix("bps")),
-            received=int(spoke.read("path/esp.opened")),
-            lost=int(spoke.read("path/repair.lost" if repaired else "path/unpad.lost")),
+            rate=float(hub.read(f"{near}/scheduler.current_rate").removesuffix("bps")),
+            received=int(spoke.read(f"{far}/esp.opened")),
+            lost=int(spoke.read(f"{far}/repair.lost" if repaired else f"{far}/unpad.lost")),
         )
+
+
+class FullTrial(Trial):
+    """On seven_nodes_full. `watch` follows A's direct path to B, and its path to the relay."""
+
+    TOPOLOGY = seven_nodes_full
+    PATHS: Mapping[str, tuple[str, str]] = {"b": ("direct", "direct"), "c": ("relay", "a")}
+
+    def start(self, spokes: str = "bc") -> None:
+        super().start(spokes)
+        if set(self.trace) == set(self.PATHS):
+            self.a.wait_until_up()
+        wait_for(self.a.report, "A's monitor")
 
 
 def jain_index(*shares: float) -> float:

@@ -1,10 +1,13 @@
 // Delay, jitter, loss, damage, policing and traced rates for one link of the lab, on kernels without netem.
 //
-//   lab-wire DEVICE0 DEVICE1
+//   lab-wire DEVICE0 DEVICE1 SOCKET
 //
 // It relays frames between the two devices. Each line on standard input sets one direction, and is
 // answered with "ok"; the end of input ends the program. A line has 0 or 1 for the device that the
 // frames come from, and then the fields of Settings in order: the trace as its length and its times.
+//
+// SOCKET is the number of a descriptor. For a direction that is watched, each IP packet goes there behind
+// a Question, and waits for its Answer.
 #include <algorithm>
 #include <array>
 #include <chrono>
@@ -18,11 +21,13 @@
 #include <vector>
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <net/if.h>
 #include <poll.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <linux/if_ether.h>
@@ -42,17 +47,34 @@ double now() {
         .count();
 }
 
-int open_device(const char* name) {
-    const int fd = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK, 0), on = 1, buffer = 16 << 20;
-    sockaddr_ll address{};
-    address.sll_family = AF_PACKET;
-    address.sll_protocol = htons(ETH_P_ALL);
-    address.sll_ifindex = static_cast<int>(if_nametoindex(name));
+struct Question {
+    uint64_t direction;
+    double time, unseen; // the latter counts packets that could not be asked about
+};
+struct Answer {
+    uint64_t direction;
+    double verdict; // more delay, or one of these
+    static constexpr double kDrop = -1, kFavour = -2;
+};
+
+void widen(int fd) {
+    const int buffer = 16 << 20;
     for (const int option : {SO_RCVBUF, SO_SNDBUF, SO_RCVBUFFORCE, SO_SNDBUFFORCE})
         setsockopt(fd, SOL_SOCKET, option, &buffer, sizeof buffer);
+}
+
+// One that `jumps_queue` only sends.
+int open_device(const char* name, int jumps_queue = 0) {
+    const int fd = socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK, 0), on = 1;
+    sockaddr_ll address{};
+    address.sll_family = AF_PACKET;
+    address.sll_protocol = jumps_queue ? 0 : htons(ETH_P_ALL);
+    address.sll_ifindex = static_cast<int>(if_nametoindex(name));
+    widen(fd);
     if (fd < 0 || address.sll_ifindex == 0 ||
         setsockopt(fd, SOL_PACKET, PACKET_VNET_HDR, &on, sizeof on) < 0 ||
         setsockopt(fd, SOL_PACKET, PACKET_IGNORE_OUTGOING, &on, sizeof on) < 0 ||
+        setsockopt(fd, SOL_PACKET, PACKET_QDISC_BYPASS, &jumps_queue, sizeof on) < 0 ||
         bind(fd, reinterpret_cast<sockaddr*>(&address), sizeof address) < 0) {
         perror(name);
         exit(1);
@@ -63,13 +85,14 @@ int open_device(const char* name) {
 // Times are in seconds. wire.py's Shape explains the fields.
 struct Settings {
     double delay = 0, loss = 0, policer = 0, reorder = 0, duplicate = 0;
-    double jitter = 0, in_order = 0, burst = 1, damage = 0, queue = 0;
+    double jitter = 0, in_order = 0, burst = 1, damage = 0, queue = 0, watched = 0;
     std::vector<double> trace;
 };
 
 class Direction {
   public:
-    Direction(int from, int to) : from_(from), to_(to) {}
+    Direction(uint64_t number, int from, int to, int express, int adversary)
+        : number_(number), from_(from), to_(to), express_(express), adversary_(adversary) {}
 
     void set(Settings settings) {
         if (settings.trace != set_.trace) {
@@ -86,27 +109,30 @@ class Direction {
             const ssize_t size = recv(from_, buffer.data(), buffer.size(), 0);
             if (size < kOffloadHeader + ETH_HLEN)
                 return;
-            const size_t length = size - kOffloadHeader;
-            double left = now();
-            if (held_ + size > kMaxHeld || is_lost() || !admit(length) ||
-                !follow_trace(length, left))
-                continue;
-            if (length > kUndamaged && happens(set_.damage))
-                buffer[size - 1 - random_() % (length - kUndamaged)] ^= 1 << random_() % 8;
-            for (int copies = happens(set_.duplicate) ? 2 : 1; copies != 0; --copies) {
-                held_ += size;
-                frames_.emplace(due_after(left), Frame(buffer.data(), buffer.data() + size));
-            }
+            Frame frame(buffer.data(), buffer.data() + size);
+            if (const double time = now();
+                set_.watched != 0 && is_worth_asking(frame) && ask(frame, time))
+                asked_.emplace_back(time, std::move(frame));
+            else
+                carry(std::move(frame), time, 0);
         }
+    }
+
+    void hear(double verdict) {
+        if (asked_.empty())
+            return;
+        carry(std::move(asked_.front().second), asked_.front().first, verdict);
+        asked_.pop_front();
     }
 
     // Returns when the next frame is due.
     double transmit() {
         for (; !frames_.empty(); frames_.erase(frames_.begin())) {
-            const auto& [due, frame] = *frames_.begin();
+            const auto& [due, way_and_frame] = *frames_.begin();
+            const auto& [way, frame] = way_and_frame;
             if (due > now())
                 return due;
-            send(to_, frame.data(), frame.size(), 0); // the queue behind may refuse it
+            send(way, frame.data(), frame.size(), 0); // the queue behind may refuse it
             held_ -= frame.size();
         }
         return now() + 3600;
@@ -114,6 +140,46 @@ class Direction {
 
   private:
     using Frame = std::vector<uint8_t>;
+
+    // Finding neighbours is left alone.
+    static bool is_worth_asking(const Frame& frame) {
+        constexpr size_t kIp = kOffloadHeader + ETH_HLEN;
+        const int type = frame[kIp - 2] << 8 | frame[kIp - 1];
+        if (type == ETH_P_IPV6)
+            return frame.size() > kIp + 40 &&
+                   (frame[kIp + 6] != IPPROTO_ICMPV6 || frame[kIp + 40] < 130);
+        return type == ETH_P_IP && frame.size() >= kIp + 20;
+    }
+
+    bool ask(Frame& frame, double time) {
+        Question question{number_, time, unseen_};
+        const size_t skipped = kOffloadHeader + ETH_HLEN;
+        std::array<iovec, 2> parts{
+            {{&question, sizeof question}, {&frame[skipped], frame.size() - skipped}}};
+        const bool asked = writev(adversary_, parts.data(), parts.size()) > 0;
+        unseen_ = asked ? 0 : unseen_ + 1;
+        return asked;
+    }
+
+    void carry(Frame frame, double left, double verdict) {
+        const size_t length = frame.size() - kOffloadHeader;
+        if (verdict == Answer::kDrop || held_ + frame.size() > kMaxHeld)
+            return;
+        if (verdict == Answer::kFavour)
+            return hold(left + set_.delay, express_, std::move(frame));
+        if (is_lost() || !admit(length) || !follow_trace(length, left))
+            return;
+        if (length > kUndamaged && happens(set_.damage))
+            frame[frame.size() - 1 - random_() % (length - kUndamaged)] ^= 1 << random_() % 8;
+        if (happens(set_.duplicate))
+            hold(due_after(left) + verdict, to_, frame);
+        hold(due_after(left) + verdict, to_, std::move(frame));
+    }
+
+    void hold(double due, int way, Frame frame) {
+        held_ += frame.size();
+        frames_.emplace(due, std::pair(way, std::move(frame)));
+    }
 
     double uniform() { return std::uniform_real_distribution<>()(random_); }
     bool happens(double share) { return uniform() < share; }
@@ -170,10 +236,13 @@ class Direction {
         return true;
     }
 
-    int from_, to_;
+    uint64_t number_;
+    int from_, to_, express_, adversary_;
+    std::deque<std::pair<double, Frame>> asked_; // at most what the socket holds
+    double unseen_ = 0;
     Settings set_;
     std::mt19937 random_{std::random_device()()};
-    std::multimap<double, Frame> frames_; // by when they are due
+    std::multimap<double, std::pair<int, Frame>> frames_; // by when they are due; with a socket
     size_t held_ = 0;
     double paid_until_ = 0, last_due_ = 0;
     bool losing_ = false;
@@ -191,7 +260,7 @@ bool obey(std::array<Direction, 2>& directions) {
     Settings set;
     size_t from = 0, length = 0;
     words >> from >> set.delay >> set.loss >> set.policer >> set.reorder >> set.duplicate >>
-        set.jitter >> set.in_order >> set.burst >> set.damage >> set.queue >> length;
+        set.jitter >> set.in_order >> set.burst >> set.damage >> set.queue >> set.watched >> length;
     for (double time = 0; set.trace.size() < length && words >> time;)
         set.trace.push_back(time);
     directions[from != 0].set(std::move(set));
@@ -201,8 +270,8 @@ bool obey(std::array<Direction, 2>& directions) {
 } // namespace
 
 int main(int argc, char** argv) {
-    if (argc != 3) {
-        fputs("usage: lab-wire DEVICE0 DEVICE1\n", stderr);
+    if (argc != 4) {
+        fputs("usage: lab-wire DEVICE0 DEVICE1 SOCKET\n", stderr);
         return 2;
     }
     // Above the gateways: a wire is not held up by the hosts at its ends.
@@ -211,9 +280,15 @@ int main(int argc, char** argv) {
     prctl(PR_SET_TIMERSLACK, 1);
 
     const int first = open_device(argv[1]), second = open_device(argv[2]);
-    std::array<Direction, 2> directions{{{first, second}, {second, first}}};
-    std::array<pollfd, 3> watched{
-        {{first, POLLIN, 0}, {second, POLLIN, 0}, {STDIN_FILENO, POLLIN, 0}}};
+    const auto adversary = static_cast<int>(strtol(argv[3], nullptr, 10));
+    widen(adversary);
+    fcntl(adversary, F_SETFL, O_NONBLOCK);
+    std::array<Direction, 2> directions{{{0, first, second, open_device(argv[2], 1), adversary},
+                                         {1, second, first, open_device(argv[1], 1), adversary}}};
+    std::array<pollfd, 4> watched{{{first, POLLIN, 0},
+                                   {second, POLLIN, 0},
+                                   {STDIN_FILENO, POLLIN, 0},
+                                   {adversary, POLLIN, 0}}};
     while (true) {
         const double due = std::min(directions[0].transmit(), directions[1].transmit());
         const auto nanoseconds = static_cast<int64_t>(std::max(0.0, due - now()) * 1e9);
@@ -223,7 +298,9 @@ int main(int argc, char** argv) {
         for (size_t i = 0; i < directions.size(); ++i)
             if (watched[i].revents)
                 directions[i].receive();
-        if (watched[2].revents && !obey(directions))
+        for (Answer answer{}; watched[3].revents && read(adversary, &answer, sizeof answer) > 0;)
+            directions[answer.direction != 0].hear(answer.verdict);
+        if ((watched[3].revents & POLLHUP) || (watched[2].revents && !obey(directions)))
             return 0;
     }
 }

@@ -7,6 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from itertools import islice
 
+from lab.adversary import Adversary, Interrogation
 from lab.node import LabError, Node
 from surelink import drivers
 
@@ -78,6 +79,7 @@ class Wire:
         self._bridge = f"link{number}"
         self._devices = [f"link{number}a", f"link{number}b"]
         self._relay: subprocess.Popen[str] | None = None
+        self._interrogation = Interrogation()
         commands = [f"link add name {self._bridge} up type bridge mcast_snooping 0"]
         for device, near, far in zip(self._devices, (a, b), (b, a), strict=True):
             commands += [
@@ -87,13 +89,32 @@ class Wire:
             ]
         backstage.ip(*commands)
 
+    def close(self) -> None:
+        self._interrogation.close()
+
+    @property
+    def adversaries(self) -> list[Adversary | None]:
+        return self._interrogation.adversaries
+
+    def watch(self, direction: int, adversary: Adversary | None) -> None:
+        self._interrogation.set(direction, adversary)
+        self.set(direction, self.shapes[direction])
+
     def set(self, direction: int, shape: Shape) -> None:
         before, times = self.shapes[direction], read_trace(shape.trace) if shape.trace else []
         if (shape.rate, shape.queue) != (before.rate, before.queue):
             self._set_queue(self._devices[1 - direction], shape, bool(before.rate and before.queue))
         faults = shape.delay, shape.loss, shape.policer, shape.reorder, shape.duplicate
-        if self._relay or any(faults) or shape.jitter or shape.damage or times:
-            more = shape.jitter, int(shape.in_order), shape.burst, shape.damage, shape.queue
+        watched = int(bool(self.adversaries[direction]))
+        if self._relay or any(faults) or shape.jitter or shape.damage or times or watched:
+            more = (
+                shape.jitter,
+                int(shape.in_order),
+                shape.burst,
+                shape.damage,
+                shape.queue,
+                watched,
+            )
             self._tell_relay(" ".join(map(str, (direction, *faults, *more, len(times), *times))))
         self.shapes[direction] = shape
 
@@ -113,8 +134,9 @@ class Wire:
         if not self._relay:
             self._node.ip(*(f"link set dev {device} nomaster" for device in self._devices))
             program = drivers.build_folder() / "lab-wire"
+            socket, pipe = self._interrogation.far_end.fileno(), subprocess.PIPE
             self._relay = self._node.spawn(
-                program, *self._devices, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+                program, *self._devices, socket, stdin=pipe, stdout=pipe, pass_fds=[socket]
             )
         assert self._relay.stdin and self._relay.stdout
         print(line, file=self._relay.stdin, flush=True)

@@ -20,6 +20,7 @@ def render(config: Config, bare_device: bool = False) -> str:
     lines = [
         f"// The gateway {config.name}. Its paths are defined in surelink.click.",
         "require(library surelink.click);",
+        *(f"require({package});" for package in config.packages),
         "",
         _declare(
             "tun :: SurelinkTun",
@@ -30,7 +31,9 @@ def render(config: Config, bare_device: bool = False) -> str:
             OFFLOAD=None if config.offload else "false",
         ),
         _declare(
-            "route :: SurelinkRoute", *(" ".join(map(str, p.allowed_ips)) for p in config.peers)
+            "route :: SurelinkRoute",
+            *(" ".join(map(str, p.allowed_ips)) for p in config.peers),
+            KEYS=_keys(p.public_key for p in config.peers) if config.peers[1:] else None,
         ),
         _declare("keys :: SurelinkKeys", quote(config.private_key_file)),
         _declare(
@@ -47,23 +50,25 @@ def render(config: Config, bare_device: bool = False) -> str:
         "tun -> [0]route[0] -> tun;",
         "socket -> keys;",
     ]
-    relays = {path.via for peer in config.peers for path in peer.paths if path.via}
-    for peer in config.peers:
-        if peer.public_key in relays:
-            lines += ["", *_relay(config, peer)]
+    relays: dict[bytes, dict[str, tuple[bytes, ...]]] = {}  # by the first: names, and hops after it
+    for peer, path in ((p, path) for p in config.peers for path in p.paths):
+        if path.via:
+            relays.setdefault(path.via, {})[_relay_name(peer, path)] = _onward(peer, path)
+    for name, hops in (entry for chains in relays.values() for entry in chains.items()):
+        lines += ["", *_relay(config, name, hops)]
     outputs: Counter[str] = Counter()  # of each SurelinkKeys
     for port, peer in enumerate(config.peers, start=1):
         lines.append("")
         paths = {f"{peer_name(peer)}_{number}": path for number, path in enumerate(peer.paths)}
-        relay = _relay_name(peer.public_key) if peer.public_key in relays else None
+        relayed = list(relays.get(peer.public_key, ()))
         stages, onward, back = _stages(
             peer, port, runtime.folder(config.name) if bare_device else None
         )
         lines += stages
         for number, (name, path) in enumerate(paths.items()):
-            wan = _relay_name(path.via) if path.via else "socket"
+            wan = _relay_name(peer, path) if path.via else "socket"
             sorter = f"{wan}_keys" if path.via else "keys"
-            inward = f"[1]{relay}" if relay else back
+            inward = f"[1]{relayed[0]}" if relayed else back
             lines += [
                 _path(name, number, config, peer),
                 f"{name}[0] -> {wan};",
@@ -77,13 +82,14 @@ def render(config: Config, bare_device: bool = False) -> str:
         else:
             lines += _split(onward, f"{peer_name(peer)}_split", paths, _weights(peer))
         lines += _limits(config, peer, paths)
-        if relay:
+        if relayed:
             # Relayed cells keep to the direct paths, so they cannot go in circles.
             direct = {name: path for name, path in paths.items() if not path.via}
-            lines += [
-                *_split(f"{relay}[0]", f"{relay}_split", direct, _weights(peer)),
-                f"{relay}[2] -> {back};",
-            ]
+            sources = ", ".join(f"{name}[0]" for name in relayed)
+            split = f"via_{peer.public_key[:8].hex()}_split"
+            lines += _split(sources, split, direct, _weights(peer))
+            following = [*(f"[1]{name}" for name in relayed[1:]), back]
+            lines += [f"{name}[2] -> {to};" for name, to in zip(relayed, following, strict=True)]
     return "\n".join(lines) + "\n"
 
 
@@ -151,15 +157,25 @@ def _share_wait(peer: Peer) -> int:
     return min(5 + round(gap * (2 * peer.loss_window + 8) + held), 60)
 
 
-def _relay_name(public_key: bytes) -> str:
-    return f"via_{public_key[:8].hex()}"
+def _onward(peer: Peer, path: PathConfig) -> tuple[bytes, ...]:
+    """A single relay forwards by address, as it does any packet."""
+    return (*path.further_relays, peer.public_key) if path.further_relays else ()
 
 
-def _relay(config: Config, peer: Peer) -> list[str]:
-    name = _relay_name(peer.public_key)
+def _relay_name(peer: Peer, path: PathConfig) -> str:
+    hops = (path.via or b"", *_onward(peer, path))
+    return "_".join(["via", *(key[:8].hex() for key in hops)])
+
+
+def _relay(config: Config, name: str, onward: tuple[bytes, ...]) -> list[str]:
     addresses = " ".join(str(address.ip) for address in config.addresses)
     return [
-        _declare(f"{name} :: SurelinkRelay", addresses, str(config.listen_port or 4500)),
+        _declare(
+            f"{name} :: SurelinkRelay",
+            addresses,
+            str(config.listen_port or 4500),
+            ONWARD=_keys(onward),
+        ),
         _declare(f"{name}_keys :: SurelinkKeys", quote(config.private_key_file)),
         f"{name}[1] -> {name}_keys;",
     ]
@@ -285,6 +301,10 @@ def _declare(head: str, *positional: str, **keywords: object) -> str:
 
 def _names(names: Iterable[str]) -> str:
     return quote(" ".join(names))
+
+
+def _keys(public_keys: Iterable[bytes]) -> str | None:
+    return _list(map(keys.encode, public_keys))
 
 
 def _list(items: Iterable[object]) -> str | None:

@@ -21,7 +21,7 @@ CONTROLLERS = ("delay", "loss")
 DEFAULT_MIN_RATE = 200_000
 DEFAULT_PROBE_SHARE = 0.02
 MAX_PATHS = 128  # of a peer
-MAX_FALLBACKS = 7  # of a path
+MAX_FALLBACKS = MAX_RELAYS = 7  # of a path
 MONITOR_KEYS = (
     *("ProbeShare", "LossThreshold", "DelayThreshold", "FalseAlarmRate"),
     *("ThrottleThreshold", "StandbyRate", "Policy"),
@@ -53,10 +53,17 @@ class PathConfig:
     timetable: Timetable | None = None  # its own, beside the peer's
     cap: Cap | None = None
     targets: tuple[Target, ...] = ()  # the endpoint, which may be a name, and its fallbacks
+    further_relays: tuple[bytes, ...] = ()  # the public keys of those after `via`
 
     @property
     def has_names(self) -> bool:
         return not all(isinstance(target, Endpoint) for target in self.targets)
+
+    @property
+    def chain_overhead(self) -> int:
+        """At most, of the header that takes a cell through several relays."""
+        outer = 20 if self.endpoint and self.endpoint.address.version == 4 else 40
+        return outer + 4 + 8 * (1 + len(self.further_relays)) if self.further_relays else 0
 
     @property
     def span(self) -> Span:
@@ -87,6 +94,7 @@ class Peer:
     dispersion: Dispersion | None = None
     sharing: Sharing = field(default_factory=Sharing)
     fixed_reorder_time: bool = False  # otherwise it follows the path
+    package: str = ""  # the Click package that has the congestion controller, if it is not ours
 
     @property
     def spans(self) -> list[Span]:
@@ -105,7 +113,8 @@ def read_peer(
     if public_key in (own_key, keys.public_key(own_key)):
         fields.refuse("PublicKey", "PublicKey is this end's own key; give the other end's")
     padding = fields.optional("Padding", values.boolean, True)
-    congestion = fields.optional("Congestion", values.choice(*CONTROLLERS, "off"), "delay")
+    congestion = fields.optional("Congestion", values.controller(*CONTROLLERS, "off"), "delay")
+    package, _, congestion = congestion.rpartition(":")
 
     # Each path: its endpoint, the section that describes it, and its line.
     found: list[tuple[Target | None, Fields, int]] = [
@@ -166,6 +175,7 @@ def read_peer(
         persist=persist,
         dispersion=dispersion.read(fields, sections, padding),
         sharing=shared,
+        package=package,
         fixed_reorder_time=fields.has("ReorderTime"),
         timetable=limits.read_timetable(fields, spans),
         cap=limits.read_cap(fields, [path.span for path in paths if not path.via]),
@@ -293,6 +303,9 @@ def _path(target: Target | None, own: Fields, peer: Fields, padding: bool) -> Pa
     for key, value in (("Rate", rate), ("MinRate", min_rate), ("MaxReceiveRate", cap)):
         if padding and value and where(key).has(key):
             _check_gap(where(key), key, value, size)
+    relays: tuple[bytes, ...] = own.optional("Via", values.public_keys, ())
+    if len(relays) > MAX_RELAYS:
+        own.refuse("Via", f"Via takes up to {MAX_RELAYS} relays")
     path = PathConfig(
         endpoint=endpoint,
         rate=rate,
@@ -302,7 +315,8 @@ def _path(target: Target | None, own: Fields, peer: Fields, padding: bool) -> Pa
         min_packet_size=least or None,
         device=own.optional("Device", values.device, None),
         local_address=own.optional("LocalAddress", values.local_address, None),
-        via=own.optional("Via", values.public_key, None),
+        via=relays[0] if relays else None,
+        further_relays=relays[1:],
         section=own,
         targets=_targets(target, own),
     )

@@ -69,6 +69,10 @@ class Config:
         return [network for network in (*self.networks, *subnets) if network.prefixlen > 0]
 
     @property
+    def packages(self) -> list[str]:
+        return sorted({peer.package for peer in self.peers if peer.package and peer.padding})
+
+    @property
     def caps(self) -> list[Cap]:
         of_paths = (path.cap for peer in self.peers for path in peer.paths)
         return [cap for cap in (*(peer.cap for peer in self.peers), *of_paths) if cap]
@@ -157,7 +161,7 @@ def _read(path: Path, mistakes: Mistakes) -> Config:
     )
     _check_peers(config, peer_sections)
     _note_overlaps(config, [fields for fields, _ in peer_sections])
-    _check_paths(config)
+    _check_paths(config, keys.public_key(own_key))
     _check_usage_files(config, [fields for fields, _ in peer_sections])
     _check_interface(config, interface)
     _note_routing(config, interface)
@@ -250,7 +254,7 @@ def _check_peers(config: Config, sections: list[tuple[Fields, list[Fields]]]) ->
                 )
 
 
-def _check_paths(config: Config) -> None:
+def _check_paths(config: Config, own_key: bytes) -> None:
     origins = set()
     for count, (peer, path) in enumerate((p, path) for p in config.peers for path in p.paths):
         if path.device or path.local_address:
@@ -264,7 +268,7 @@ def _check_paths(config: Config) -> None:
         if path.device == config.name:
             path.section.refuse("Device", "Device is the tunnel itself; name a WAN device")
         if path.via:
-            _check_relayed(config, peer, path)
+            _check_relayed(config, peer, path, own_key)
         else:
             for target in path.targets:
                 if isinstance(target, Endpoint):
@@ -281,11 +285,16 @@ def _check_usage_files(config: Config, sections: list[Fields]) -> None:
                 taken.add(cap.file)
 
 
-def _check_relayed(config: Config, peer: Peer, path: PathConfig) -> None:
+def _check_relayed(config: Config, peer: Peer, path: PathConfig, own_key: bytes) -> None:
     relay = next((p for p in config.peers if p.public_key == path.via and p is not peer), None)
     if not relay:
-        path.section.refuse("Via", "Via must be the PublicKey of another [Peer] in this file")
+        path.section.refuse(
+            "Via", "Via must start with the PublicKey of another [Peer] in this file"
+        )
         return
+    chain = (own_key, path.via, *path.further_relays, peer.public_key)
+    if len(set(chain)) < len(chain):
+        path.section.refuse("Via", "Via names a gateway twice, or one of the two ends; remove it")
     if relay.dispersion or relay.sharing.bond:
         key = "Disperse" if relay.dispersion else "Bond"
         path.section.refuse("Via", f"the peer in Via has {key}, so it cannot relay")
@@ -298,9 +307,12 @@ def _check_relayed(config: Config, peer: Peer, path: PathConfig) -> None:
         )
     if path.endpoint and path.endpoint.address in (own.ip for own in config.addresses):
         path.section.refuse("Endpoint", "Endpoint is this end's own Address; give the peer's")
-    if not relay.padding and path.packet_size > _largest_mtu([relay]):
-        fits = _largest_mtu([relay]) // 4 * 4
+    if not relay.padding and path.packet_size + path.chain_overhead > _largest_mtu([relay]):
+        fits = (_largest_mtu([relay]) - path.chain_overhead) // 4 * 4
         path.section.refuse("Via", f"the peer in Via is unpadded; lower PacketSize to {fits}")
+    elif path.further_relays and path.packet_size + path.chain_overhead > config.mtu:
+        needed = path.packet_size + path.chain_overhead
+        path.section.warn("Via", f"the relays need an MTU of {needed}, or else lower PacketSize")
 
 
 def _largest_mtu(peers: Iterable[Peer]) -> int:

@@ -22,7 +22,8 @@ def lines(config: Config) -> Iterator[str]:
         yield f"isolated; the LAN is {lan}"
     for peer in config.peers:
         for number, path in enumerate(peer.paths):
-            way = path.device or path.local_address or (path.via and keys.encode(path.via)[:8])
+            relays = (keys.encode(key)[:8] for key in (path.via, *path.further_relays) if key)
+            way = path.device or path.local_address or ", ".join(relays)
             to = " or ".join(map(str, path.targets)) or "a peer that calls in"
             yield f"to {to}{f' via {way}' if way else ''}: {_stream(peer, path)}"
             if number in peer.sharing.backups:

@@ -70,6 +70,17 @@ def choice(*options: str) -> Callable[[str], str]:
     return read
 
 
+def controller(*own: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if re.fullmatch(r"\w+:\w+", text, re.ASCII):
+            return text
+        if text.lower() not in own:
+            raise ValueError(f"must be {', '.join(own)}, or PACKAGE:NAME for one of your own")
+        return text.lower()
+
+    return read
+
+
 def boolean(text: str) -> bool:
     if text.lower() in ("true", "yes", "on", "1"):
         return True
@@ -92,6 +103,10 @@ def public_key(text: str) -> bytes:
     if not keys.usable(key):
         raise ValueError("is not a usable key; run `surelink pubkey` at the other end")
     return key
+
+
+def public_keys(text: str) -> tuple[bytes, ...]:
+    return tuple(public_key(word) for word in text.replace(",", " ").split() or [text])
 
 
 def interfaces(text: str) -> list[Interface]:

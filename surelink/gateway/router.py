@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ppm.handlers import ControlSocket, HandlerError, RouterError
 from surelink import keys, process, runtime
-from surelink.config import Config, graph
+from surelink.config import Config, graph, packages
 from surelink.drivers import Driver
 from surelink.errors import SurelinkError
 from surelink.host import cpus
@@ -93,6 +93,8 @@ class Router:
             (self._folder / "control").unlink(missing_ok=True)
 
     def _write(self, config: Config, name: str, more: str = "") -> None:
+        for lack in packages.lacks(self._driver, config):
+            raise SurelinkError(lack)
         text = graph.render(config, self._bare_device) + more
         (self._folder / name).write_bytes(os.fsencode(text))
         for old in self._folder.glob("inline-*.key"):

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from surelink import config as configuration
 from surelink import host, privileges, process, runtime, sandbox
-from surelink.config import Config, graph, protection, summary
+from surelink.config import Config, graph, packages, protection, summary
 from surelink.drivers import Driver
 from surelink.errors import SurelinkError
 from surelink.findings import Finding, Health
@@ -53,6 +53,7 @@ def run(config: Config, driver: Driver) -> None:
 
 class _Gateway:
     def __init__(self, config: Config, driver: Driver) -> None:
+        driver = packages.beside_the_file(driver, config)
         privileges.keep_only(privileges.needed(config.listen_port, _files(config, driver)))
         self.has_name = False
         self._config, self._driver, self._folder = config, driver, runtime.folder(config.name)
@@ -244,6 +245,7 @@ def _files(config: Config, driver: Driver) -> Iterator[Path]:
     yield from (driver.executable, driver.build, runtime.root(), runtime.state_root())
     yield from map(Path, (__file__, sys.executable, *filter(None, sys.path)))
     yield from filter(None, (config.file, config.key_log_file, *(cap.file for cap in config.caps)))
+    yield from filter(None, map(driver.find_package, config.packages))
     named = [config.private_key_file]
     for peer in config.peers:
         policies = (peer.monitor.policy, peer.monitor.mode_policy)

@@ -12,7 +12,7 @@ from ppm import units
 from surelink import config as configuration
 from surelink import drivers, runtime
 from surelink.audit.command import require
-from surelink.config import Config, timing
+from surelink.config import Config, packages, timing
 from surelink.errors import SurelinkError
 from surelink.gateway import lock
 from surelink.selftest import node, stand_in, trial
@@ -54,6 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _test(arguments: argparse.Namespace) -> int:
     config, driver = configuration.load(arguments.file), drivers.find(arguments.driver)
+    driver = packages.beside_the_file(driver, config)
     with tempfile.TemporaryDirectory(prefix="surelink-selftest-") as folder:
         twin = stand_in.make(config, Path(folder))
         bits, bit_seconds = _length(twin.gateway, arguments.seconds)

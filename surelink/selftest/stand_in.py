@@ -25,7 +25,7 @@ class Twin:
     @property
     def further_peers(self) -> str:
         """The graphs of all but the first, each in a compound, so that one driver runs them all."""
-        graphs = (graph.render(peer).partition("surelink.click);")[2] for peer in self.peers[1:])
+        graphs = (graph.render(peer).partition(";\n\n")[2] for peer in self.peers[1:])
         return "".join(f"peer{n} :: {{{text}}};\n" for n, text in enumerate(graphs, start=1))
 
     @property

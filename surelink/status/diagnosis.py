@@ -213,7 +213,9 @@ def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
     if path.relayed:
         return "not_relayed", (
             "Nothing arrives through the peer in Via. Check that it is up and forwards IP, that "
-            "its AllowedIPs hold both ends' addresses, and that the far end has this path with Via."
+            "its AllowedIPs hold both ends' addresses, and that the far end has this path with "
+            "Via. In a chain, each relay must do so for its two neighbours, and the far end "
+            "lists the relays in the reverse order."
         )
     if path.state == "listening":
         return "not_called", (
@@ -408,6 +410,12 @@ def _gateway_warnings(snapshot: Snapshot) -> Iterator[Finding]:
             f"Packets for {snapshot.last_no_route} enter the tunnel, but no peer has that address. "
             "If it is behind the peer, add its network to AllowedIPs here.",
             Health.DEGRADED,
+        )
+    if _recent(snapshot.drops, "no_next_hop"):
+        yield Finding(
+            "no_next_hop",
+            "A peer sends cells to be relayed, but the next gateway in their Via is no peer here, "
+            "or one of the two has no address of that IP version in its AllowedIPs.",
         )
     if snapshot.socket.overflowing >= LASTING_OVERFLOW:
         yield Finding(

@@ -45,6 +45,26 @@ def test_tcp_crosses_two_ip_routers_and_the_wan_shows_only_cells(network, click)
         } == {(1400, 0, bytes.fromhex("0000fa11"), bytes.fromhex("c0000202c6336402119411940564"))}
 
 
+def test_a_bridge_joins_two_segments(network, click):
+    two_sites.build(network)
+    a, b = (GraphGateway(network, f"gateway_{site}", "bridge.click", click.name) for site in "ab")
+    for number, (site, own, other) in enumerate((("a", a, b), ("b", b, a)), start=1):
+        host, far = network.port(f"host_{site}", own.node.name), other.node.name
+        host.finish_checksums()
+        host.node.ip(f"address add 10.7.0.{number}/24 dev {host.device}")
+        own.node.ip(f"address flush dev host_{site}")
+        own.variables |= {"PEER": other.public_key, "LAN_DEVICE": f"host_{site}"}
+        own.variables |= {"ENDPOINT": f"{network.port(far, 'router').ipv4}:4500"}
+        own.variables |= {"HERE": f"10.9.0.{number}", "THERE": f"10.9.0.{3 - number}"}
+        own.variables["TIMING"] = "relaxed"
+    start_all(a, b)
+    data = bytes(range(256)) * 1000
+    with Capture(network.port("router", "gateway_a")) as wan:
+        assert transfer(network["host_a"], network["host_b"], "10.7.0.2", data) == data
+        assert "ttl=64" in ping(network, "-Mdo", "-s1472", "10.7.0.2")
+    assert {frame.size for frame in wan.udp(True) + wan.udp(False)} == {1400}
+
+
 @pytest.mark.parametrize("caller", ["the router", "both"])
 def test_an_ip_router_and_surelink_run_are_each_others_peers(network, click, driver, caller):
     two_sites.build(network)

@@ -15,7 +15,7 @@ GRAPHS = sorted(str(p.relative_to(ROOT / "configs")) for p in (ROOT / "configs")
 
 def run_installed(click, installed, tool, *arguments):
     command = [click.executable.with_name(tool), *arguments]
-    environment = {**os.environ, "CLICKPATH": f"{installed}/lib:{installed}/share/click:"}
+    environment = {**os.environ, "CLICKPATH": f"{installed}/share/click:"}
     return subprocess.run(command, env=environment, cwd=installed, capture_output=True, text=True)
 
 
@@ -54,6 +54,7 @@ def test_every_element_has_a_man_page(click, installed):
     }
     pages = {path.stem: path.read_text() for path in (installed / "share/man/man7").iterdir()}
     assert set(pages) == names
+    del pages["SurelinkLockstep"]  # which has none
     assert all("ELEMENT HANDLERS" in page for page in pages.values())
 
 
@@ -72,10 +73,13 @@ def test_the_readmes_graph_runs(click, installed):
 @pytest.mark.slow
 def test_a_users_package_builds_on_our_headers(click, installed):
     folder = shutil.copytree(ROOT / "examples/package", installed / "mine")
-    variables = f"clickbuild_prefix={click.executable.parents[1]}", f"SURELINK_PREFIX={installed}"
+    variables = (
+        f"clickbuild_prefix={click.executable.parents[1]}",
+        f"CLICKPATH={installed}/share/click:",
+    )
     made = subprocess.run(["make", "-j2", *variables], cwd=folder, capture_output=True, text=True)
     assert made.returncode == 0, made.stderr
-    shutil.copy(folder / "mine.uo", installed / "lib")
+    shutil.copy(folder / "mine.uo", installed / "share/click")
     result = run_installed(click, installed, "click", "--simtime", folder / "try.click")
     figures = dict(line.split(": ") for line in result.stdout.splitlines())
     assert 3 < float(figures["Mbit/s"]) < 5 and int(figures["gaps"]) > 3, result.stderr

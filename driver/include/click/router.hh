@@ -24,6 +24,8 @@ class Router {
     }
     /// Looks in the compound that holds `context`, then in each one around it.
     Element* find(const String& name, const Element* context = nullptr) const;
+    /// What the element's `config` handler shows from now on.
+    void set_econfiguration(int i, const String& text) { _elements[i]->_configuration = text; }
     /// There is only the one thread.
     static int home_thread_id(const Element*) { return 0; }
     static void set_home_thread_id(const Element*, int) {}

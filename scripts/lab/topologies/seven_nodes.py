@@ -9,6 +9,8 @@ from lab.network import Network
 
 HOST_B = "10.2.0.2"
 BOTTLENECK = ("router_a", "router_b")
+# Three gateways cannot each have a CPU to spin on, as strict timing would.
+VARIABLES = {"PACKET_SIZE": 1460, "SLOT": "2ms", "MIN_RATE": "204kbps", "TIMING": "relaxed"}
 
 
 def build(network: Network) -> None:
@@ -32,13 +34,7 @@ def gateways(network: Network, driver: str | None = None) -> list[GraphGateway]:
     a = GraphGateway(network, "gateway_a", "hub.click", driver)
     b, c = (GraphGateway(network, f"gateway_{s}", "site-to-site.click", driver) for s in "bc")
     for gateway in (a, b, c):
-        # Three gateways cannot each have a CPU to spin on.
-        gateway.variables |= {
-            "PACKET_SIZE": 1460,
-            "SLOT": "2ms",
-            "MIN_RATE": "204kbps",
-            "TIMING": "relaxed",
-        }
+        gateway.variables |= VARIABLES
     a.variables |= {"PEER_B": b.public_key, "RATE_B": "8160kbps"}
     a.variables |= {"PEER_C": c.public_key, "RATE_C": "8160kbps"}
     for number, spoke in ((2, b), (3, c)):

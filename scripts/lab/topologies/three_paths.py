@@ -6,9 +6,10 @@ host_a -- gateway_a ---- router_1 ---- gateway_b -- host_b
               198.18.N           198.19.N
 """
 
-from lab.gateway import GraphGateway
+from lab.gateway import CONFIGS, GraphGateway
 from lab.network import Network
 
+GRAPH = "three-paths.click"
 HOST_B = "10.2.0.2"
 ROUTERS = ("router_0", "router_1", "router_2")
 
@@ -26,11 +27,10 @@ def build(network: Network) -> None:
             network.route(gateway, router, f"198.{20 - number}.{n}.0/24", f"{far}::/64")
 
 
-def gateways(
-    network: Network, driver: str | None = None, graph: str = "three-paths.click"
-) -> list[GraphGateway]:
-    a, b = (GraphGateway(network, f"gateway_{site}", graph, driver) for site in "ab")
+def gateways(network: Network, driver: str | None = None, graph: str = GRAPH) -> list[GraphGateway]:
+    a, b = (GraphGateway(network, f"gateway_{site}", GRAPH, driver) for site in "ab")
     for gateway, other in ((a, b), (b, a)):
+        gateway.graph = CONFIGS / graph
         gateway.monitor_options = []
         gateway.variables |= {"PEER": other.public_key, "TIMING": "relaxed"}
         for n, router in enumerate(ROUTERS):
