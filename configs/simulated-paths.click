@@ -24,9 +24,9 @@ elementclass End { $out, $in |
     split[0] -> p0 -> [1]output;  input[1] -> [1]p0[1] -> [0]output;
     split[1] -> p1 -> [2]output;  input[2] -> [1]p1[1] -> [0]output;
     split[2] -> p2 -> [3]output;  input[3] -> [1]p2[1] -> [0]output;
-    Script(write p0/esp.install_out 1000 ${out}0, write p0/esp.install_in 1000 ${in}0,
-           write p1/esp.install_out 1000 ${out}1, write p1/esp.install_in 1000 ${in}1,
-           write p2/esp.install_out 1000 ${out}2, write p2/esp.install_in 1000 ${in}2);
+    Script(write p0/esp.install_out 1000 0$out, write p0/esp.install_in 1000 0$in,
+           write p1/esp.install_out 1000 1$out, write p1/esp.install_in 1000 1$in,
+           write p2/esp.install_out 1000 2$out, write p2/esp.install_in 1000 2$in);
 }
 
 define($AB aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa,

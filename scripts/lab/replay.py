@@ -23,7 +23,7 @@ _NUMBER = struct.Struct("!I")
 _SO_RCVBUFFORCE = 33
 
 
-@dataclass(frozen=True, order=True)
+@dataclass(frozen=True)
 class _Packet:
     time: float
     outbound: bool
@@ -71,7 +71,8 @@ def _read(file: Path, inside: str, speed: float) -> list[_Packet]:
     start = min(rows)[0]
     if (max(rows)[0] - start) / 1e9 / speed > MAX_SECONDS:
         raise LabError(f"{file} would take over an hour; cut it with editcap, or raise the speed")
-    return sorted(_Packet((row[0] - start) / 1e9 / speed, *row[1:]) for row in rows)
+    rows.sort(key=lambda row: row[0])
+    return [_Packet((row[0] - start) / 1e9 / speed, *row[1:]) for row in rows]
 
 
 class Replay:
