@@ -15,7 +15,7 @@ define($WAN wan.pcap, $OUT out.pcap, $KEYLOG keys.txt, $RATE 10Mbps, $PACKET_SIZ
 path :: SurelinkPath(RATE $RATE, SLOT 1ms, LEAD 0, PACKET_SIZE $PACKET_SIZE,
                      SELF_KEYED true, KEYLOG "$KEYLOG");
 
-FromDump("$IN", TIMING true, FORCE_IP true, STOP true)
+FromDump("$IN", TIMING true, FORCE_IP true, STOP true) -> StripToNetworkHeader
     -> [0]path[0]
     -> UDPIPEncap(192.0.2.1, 4500, 198.51.100.2, 4500, CHECKSUM true)
     -> ToDump("$WAN", ENCAP IP, SNAPLEN 0)

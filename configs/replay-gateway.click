@@ -17,5 +17,6 @@ keys :: SurelinkKeys("$KEY");
 socket :: SurelinkSocket($PORT, ADDRESS $ADDRESS, TIMING relaxed);
 path :: SurelinkPath(RATE $RATE, SLOT 1ms, LEAD 2ms, PEER "$PEER", ENDPOINT $ENDPOINT);
 
-lan :: FromDump("$IN", TIMING true, FORCE_IP true, ACTIVE false) -> [0]path[0] -> socket;
+lan :: FromDump("$IN", TIMING true, FORCE_IP true, ACTIVE false)
+    -> StripToNetworkHeader -> [0]path[0] -> socket;
 socket -> keys -> [1]path[1] -> ToDump("$OUT", ENCAP IP, SNAPLEN 0);

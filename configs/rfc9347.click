@@ -2,7 +2,7 @@
 //
 //   click -u /run/sl0.sock configs/rfc9347.click ENDPOINT=198.51.100.2:4500
 //
-// Nothing is sent until the SAs are written. Each is an SPI and 36 bytes of AES key and salt, as
+// Nothing is sent until the SAs are written. Each is an SPI and 36 or 20 bytes of AES key and salt, as
 // for `ip xfrm`'s rfc4106(gcm(aes)) with a 128-bit ICV. Use fresh keys for each direction and run.
 //
 //   printf 'WRITE path/esp.install_out 0x1001 %s\r\n' "$(cat out.hex)" | nc -UN /run/sl0.sock

@@ -99,6 +99,15 @@ elementclass SurelinkBondedPath {
     unpad[1] -> [2]output;
 }
 
+// Plain ESP, as any IPsec gateway has it, for a SurelinkIKE. NOTHING IS PADDED. It has the ports of a
+// SurelinkPath, and the arguments of a SurelinkESP.
+elementclass SurelinkPlainPath {
+    __REST__ $esp |
+
+    input -> esp :: SurelinkESP(PADDING false, $esp) -> output;
+    input[1] -> [1]esp[1] -> [1]output;
+}
+
 // A path that is monitored but NOT padded: the size and time of every packet show on the WAN. It has
 // the same ports. PROBES is StealthSampler's share, and all other arguments are SurelinkESP's.
 elementclass SurelinkUnpaddedPath {

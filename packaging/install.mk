@@ -74,7 +74,7 @@ uninstall:
 	rm -rf '$(DESTDIR)$(includedir)/surelink' '$(DESTDIR)$(datadir)/surelink'
 	$(if $(python_path),rm -rf '$(DESTDIR)$(pythondir)/ppm' '$(DESTDIR)$(pythondir)/surelink')
 
-DISTRIBUTED := .ci LICENSE MANIFEST.in Makefile.in README.md compat configs configure configure.ac core \
+DISTRIBUTED := .ci LICENSE MANIFEST.in Makefile.in README.md charon compat configs configure configure.ac core \
 	debian docs driver elements examples packaging ppm pyproject.toml scripts setup.py surelink test \
 	.clang-format .clang-tidy
 

@@ -22,18 +22,24 @@ from surelink import (
 )
 from surelink.audit import command as audit
 from surelink.config import graph, packages, summary
+from surelink.discovery import offline, publish
 from surelink.errors import ConfigError, SurelinkError
 from surelink.gateway import hop, reload
 from surelink.host.prefixes import Prefix
 from surelink.predict import command as predict
 from surelink.selftest import command as selftest
 
-_WITH_FILE = ("check", "graph", "run", "block", "predict", "selftest")
+_WITH_FILE = ("check", "graph", "run", "block", "publish", "predict", "selftest")
 
 
 def main(argv: list[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
-    arguments = _parser(auditing=words[:1] == ["audit"]).parse_args(words)
+    parser = _parser(auditing=words[:1] == ["audit"])
+    arguments, rest = parser.parse_known_args(words)
+    if arguments.command == "simulate" and not any(word.startswith("-") for word in rest):
+        arguments.variables += rest  # argparse takes no more of a list once an option has come
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if arguments.command in ("genkey", "pubkey", *_WITH_FILE):
         privileges.forbid_core_dumps()
     failure = 2 if arguments.command in ("status", "selftest") else 1  # their 1 is a finding
@@ -63,6 +69,7 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
         ("pubkey", _pubkey),
         ("check", _check),
         ("graph", _graph),
+        ("publish", _publish),
         ("run", _run),
         ("status", _status),
         ("reload", _reload),
@@ -99,6 +106,7 @@ def _parser(auditing: bool) -> argparse.ArgumentParser:
     )
     made["hop"].add_argument("address", metavar="ADDRESS[:PORT]")
     made["hop"].add_argument("--path", type=int, metavar="N", help="only each peer's path N")
+    publish.add_arguments(made["publish"])
     predict.add_arguments(made["predict"])
     selftest.add_arguments(made["selftest"])
     simulation.add_arguments(made["simulate"])
@@ -135,12 +143,14 @@ def _pubkey(_: argparse.Namespace) -> None:
 def _check(arguments: argparse.Namespace) -> None:
     """check a configuration"""
     loaded = config.load(arguments.file)
+    if packages.needs_ml_kem(loaded):
+        packages.check_ml_kem(drivers.find(), loaded)
     print(f"{arguments.file}: ok; device {loaded.name}, UDP port {loaded.listen_port}")
     for line in summary.lines(loaded):
         print(f"  {line}")
     for warning in summary.located_warnings(loaded):
         print(warning, file=sys.stderr)
-    for doubt in summary.timing_doubts(loaded):
+    for doubt in (*summary.timing_doubts(loaded), *offline.lacks(loaded)):
         print(f"{arguments.file}: warning: {doubt}", file=sys.stderr)
     if loaded.packages:
         for lack in packages.lacks(packages.beside_the_file(drivers.find(), loaded), loaded):
@@ -153,10 +163,18 @@ def _check(arguments: argparse.Namespace) -> None:
 
 def _graph(arguments: argparse.Namespace) -> None:
     """print the .click graph for a configuration"""
-    loaded = config.load(arguments.file)
+    loaded, unknown = offline.with_last_answers(config.load(arguments.file))
     sys.stdout.buffer.write(os.fsencode(graph.render(loaded)))
+    for name in loaded.discovered:
+        has = "a stand-in key, which nobody holds" if name in unknown else "its last good answer"
+        print(f"surelink: only `run` looks up {name}; this graph has {has}", file=sys.stderr)
     for file in loaded.inline_keys:
         print(f"surelink: a graph holds no secret; put the inline key in {file}", file=sys.stderr)
+
+
+def _publish(arguments: argparse.Namespace) -> None:
+    """print the DNS records by which peers can discover this site"""
+    publish.run(arguments)
 
 
 def _run(arguments: argparse.Namespace) -> None:

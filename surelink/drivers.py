@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,13 @@ class Driver:
     def environment(self) -> dict[str, str]:
         # The trailing colon keeps Click's own folders on the path.
         return {**os.environ, "CLICKPATH": "".join(f"{folder}:" for folder in self.search_path)}
+
+    def has_ml_kem(self) -> bool:
+        """It is the library that the driver loads that counts, so the driver is asked."""
+        graph = "require(surelink); Idle -> e :: SurelinkESP -> Discard"
+        command: list[str | Path] = [self.executable, "-qh", "e.has_ml_kem", "-e", graph]
+        said = subprocess.run(command, env=self.environment, capture_output=True).stdout
+        return said.strip() == b"true"
 
     def find_package(self, name: str) -> Path | None:
         """Where Click would."""

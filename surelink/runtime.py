@@ -28,6 +28,11 @@ def folder(name: str) -> Path:
     return root() / f"{name}@{os.stat('/proc/self/ns/net').st_ino}"
 
 
+def ike_socket(name: str) -> Path:
+    """charon's settings name it, so it has no namespace in its path."""
+    return root().absolute() / f"{name}.ike"
+
+
 def folders_here() -> list[Path]:
     """Those of this network namespace."""
     return sorted(root().glob(folder("*").name))

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         dest="microseconds",
         type=units.option(units.duration(1000, 10**13)),
         metavar="TIME",
-        help="ask the graph to stop after that much simulated time",
+        help="stop after that much simulated time",
     )
     cli.add_monitor_options(parser)
     parser.set_defaults(metrics=None, health=None)
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.router = socket = Path(folder, "lockstep")
         text = f"require(library {quote(graph.absolute())}); SurelinkLockstep({quote(socket)})"
         if arguments.microseconds:
-            text += f"; Script(wait {arguments.microseconds / 1e6:f}, stop)"
+            text += f"; Script(wait {arguments.microseconds / 1e6:f}, write stop 1000000)"
         router = subprocess.Popen(
             [driver.executable, "--simtime", "-e", text, *arguments.variables],
             env=driver.environment,

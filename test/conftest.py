@@ -67,6 +67,17 @@ def threaded(click):
         pytest.skip("this Click has no multithreading")
 
 
+@pytest.fixture
+def ml_kem(monkeypatch):
+    """The programs that the test starts get an OpenSSL with ML-KEM: the system's, or else the one
+    that scripts/setup has fetched."""
+    fetched = drivers.build_folder() / "openssl/lib/libcrypto.so.3"
+    if not drivers.find().has_ml_kem() and fetched.exists():
+        monkeypatch.setenv("LD_PRELOAD", str(fetched))
+    if not drivers.find().has_ml_kem():
+        pytest.skip("ML-KEM needs OpenSSL 3.5, which scripts/setup can fetch with micromamba")
+
+
 @pytest.fixture(scope="session")
 def installed(tmp_path_factory):
     """A prefix into which `make install` has gone."""

@@ -23,3 +23,7 @@ def test_suite(program, suite):
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert re.search(r"PASSED  \] [1-9]", result.stdout)
+
+
+def test_the_hybrid_handshake_with_real_ml_kem(ml_kem):
+    test_suite("core-test", "Hybrid")

@@ -23,6 +23,10 @@ def test_no_seed_fails(first):
     assert simulate(first, 400).startswith("0 of 400 seeds")
 
 
+def test_nor_with_a_hybrid_handshake():
+    assert simulate(0, 300, "hybrid").startswith("0 of 300 seeds")
+
+
 def test_two_ends_do_not_search_a_narrowed_link_one_after_the_other():
     assert simulate(278441, 1).startswith("0 of 1 seeds")
 
@@ -35,9 +39,10 @@ def test_the_simulation_finds_the_planted_fault_and_its_seed_repeats_it():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("spin"), reason="spin is not installed")
-@pytest.mark.parametrize("planted", [False, True])
-def test_spin_finds_an_error_only_if_one_is_planted(tmp_path, planted):
-    command = ["spin", *["-DPLANTED"] * planted, "-search", "-O1", "-DSAFETY", "-m100000"]
+@pytest.mark.parametrize("variant", ["CLASSICAL", "HYBRID", "PLANTED"])
+def test_spin_finds_an_error_only_if_one_is_planted(tmp_path, variant):
+    planted = variant == "PLANTED"
+    command = ["spin", f"-D{variant}", "-search", "-O1", "-DSAFETY", "-m100000"]
     said = subprocess.check_output(
         [*command, shutil.copy(MODEL, tmp_path)], cwd=tmp_path, text=True
     )

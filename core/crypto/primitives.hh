@@ -58,21 +58,25 @@ class KeyPair {
     PublicKey public_{};
 };
 
-// AES-256-GCM under one key, in place. The tag is the last 16 bytes of `text_and_tag`.
+// AES-GCM under one key, in place. The tag is the last 16 bytes of `text_and_tag`.
 class AesGcm {
   public:
     static constexpr size_t kTag = 16;
     using Nonce = std::array<uint8_t, 12>;
 
-    explicit AesGcm(const Key& key);
+    // With `short_key`, it is AES-128 under the first half.
+    explicit AesGcm(const Key& key, bool short_key = false);
 
     void seal(const Nonce& nonce, ByteView associated, MutableBytes text_and_tag);
 
     // After a failure, the bytes are unauthenticated rubbish.
     bool open(const Nonce& nonce, ByteView associated, MutableBytes text_and_tag);
 
+    struct Provider;
+
   private:
-    std::unique_ptr<void, void (*)(void*)> context_; // of OpenSSL's provider
+    const Provider* provider_; // OpenSSL's
+    std::unique_ptr<void, void (*)(void*)> context_;
 };
 
 // AES-256-CTR from a counter of zero, in place, for keys that are used once.

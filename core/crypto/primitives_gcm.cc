@@ -1,4 +1,4 @@
-// AES-256-GCM through the functions of the provider that OpenSSL picks for it. The EVP layer above
+// AES-GCM through the functions of the provider that OpenSSL picks for it. The EVP layer above
 // those looks parameters up by name for each message, which takes a fifth of the time for a cell.
 #include "core/crypto/primitives.hh"
 
@@ -15,7 +15,7 @@ namespace {
 
 void require(bool succeeded) {
     if (!succeeded)
-        throw std::runtime_error("OpenSSL cannot do AES-256-GCM");
+        throw std::runtime_error("OpenSSL cannot do AES-GCM");
 }
 
 const OSSL_DISPATCH* implementation_of(const EVP_CIPHER* cipher) {
@@ -30,8 +30,12 @@ const OSSL_DISPATCH* implementation_of(const EVP_CIPHER* cipher) {
     return nullptr;
 }
 
-struct Provider {
-    EVP_CIPHER* cipher = EVP_CIPHER_fetch(nullptr, "AES-256-GCM", nullptr); // keeps it loaded
+} // namespace
+
+struct AesGcm::Provider {
+    explicit Provider(const char* name) : cipher(EVP_CIPHER_fetch(nullptr, name, nullptr)) {}
+
+    EVP_CIPHER* cipher; // keeps it loaded
     const OSSL_DISPATCH* table = cipher ? implementation_of(cipher) : nullptr;
 
     const OSSL_DISPATCH* find(int id) const {
@@ -64,9 +68,14 @@ struct Provider {
     }
 };
 
-const Provider& provider() {
-    static const Provider found;
-    return found;
+namespace {
+
+const AesGcm::Provider* provider_for(bool short_key) {
+    static const AesGcm::Provider usual("AES-256-GCM");
+    if (!short_key)
+        return &usual;
+    static const AesGcm::Provider other("AES-128-GCM");
+    return &other;
 }
 
 std::array<OSSL_PARAM, 2> tag_in(MutableBytes text_and_tag) {
@@ -77,16 +86,18 @@ std::array<OSSL_PARAM, 2> tag_in(MutableBytes text_and_tag) {
 
 } // namespace
 
-AesGcm::AesGcm(const Key& key)
-    : context_(provider().make(
-                   OSSL_PROVIDER_get0_provider_ctx(EVP_CIPHER_get0_provider(provider().cipher))),
-               provider().destroy) {
+AesGcm::AesGcm(const Key& key, bool short_key)
+    : provider_(provider_for(short_key)),
+      context_(provider_->make(
+                   OSSL_PROVIDER_get0_provider_ctx(EVP_CIPHER_get0_provider(provider_->cipher))),
+               provider_->destroy) {
+    const size_t size = short_key ? key.size() / 2 : key.size();
     require(context_ &&
-            provider().start_sealing(context_.get(), key.data(), key.size(), nullptr, 0, nullptr));
+            provider_->start_sealing(context_.get(), key.data(), size, nullptr, 0, nullptr));
 }
 
 void AesGcm::seal(const Nonce& nonce, ByteView associated, MutableBytes text_and_tag) {
-    const Provider& gcm = provider();
+    const Provider& gcm = *provider_;
     void* context = context_.get();
     require(gcm.start_sealing(context, nullptr, 0, nonce.data(), nonce.size(), nullptr) &&
             gcm.transform(context, associated, text_and_tag.first(text_and_tag.size() - kTag)) &&
@@ -96,7 +107,7 @@ void AesGcm::seal(const Nonce& nonce, ByteView associated, MutableBytes text_and
 bool AesGcm::open(const Nonce& nonce, ByteView associated, MutableBytes text_and_tag) {
     if (text_and_tag.size() < kTag)
         return false;
-    const Provider& gcm = provider();
+    const Provider& gcm = *provider_;
     void* context = context_.get();
     require(gcm.start_opening(context, nullptr, 0, nonce.data(), nonce.size(),
                               tag_in(text_and_tag).data()));

@@ -50,6 +50,8 @@ Rejection Admission::handle_message(ByteView message, const Endpoint& source, Ti
     if (message.size() > kMaxPacketSize)
         return Drop::too_long;
     Client* client = client_of(initiator_spi(message));
+    if (type == MessageType::kem_piece)
+        return client ? client->handle_kem_piece(message, arrival) : Drop::stale_handshake;
     if (type > MessageType::cookie) // those are sent under a session
         return client ? client->path.handle_message(message, source, arrival) : Drop::unknown_spi;
     if (type != MessageType::cookie && !valid_mac1(message, identity_.public_key()))

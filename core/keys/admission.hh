@@ -28,6 +28,7 @@ class Admission {
         virtual ~Client() = default;
         virtual Rejection handle_initiation(Initiation initiation, Time arrival) = 0;
         virtual Rejection handle_answer(ByteView message, Time arrival) = 0; // response or cookie
+        virtual Rejection handle_kem_piece(ByteView, Time) { return Drop::stale_handshake; }
         KeyedPath& path;
     };
 

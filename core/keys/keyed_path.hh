@@ -2,6 +2,7 @@
 // knows of inner traffic.
 #pragma once
 
+#include "core/crypto/kem.hh"
 #include "core/keys/inbox.hh"
 #include "core/keys/key_exchange.hh"
 #include "core/wire/shim.hh"
@@ -27,6 +28,8 @@ struct KeyingSettings {
     uint16_t options = 0;
     size_t layer_bytes = Shim::kSize; // the most that lies between ESP and a cell's AGGFRAG header
     bool has_peer = true;
+    const Kem* kem = nullptr;  // for a hybrid handshake, with a peer that has one too
+    bool requires_kem = false; // then no other peer gets a session
 
     MtuLimits mtu_limits() const { return {packet_size, min_packet_size, mtu_interval}; }
     std::vector<Endpoint> endpoints() const {
@@ -53,6 +56,7 @@ class KeyedPath {
         virtual ~Observer() = default;
         virtual void on_session(const SaKeys& out, const SaKeys& in, const Endpoint& remote) = 0;
         virtual void on_rejection(Drop reason) = 0; // of a message that was for this path
+        virtual void on_installed(const SaKeys&, const Endpoint& /*remote*/) {} // one SA by itself
         virtual void on_urgent(Time) {} // the first turn that can answer this event should come
     };
 
@@ -70,6 +74,8 @@ class KeyedPath {
     bool note_use(const SessionPointer& found, Time arrival);
     // In a turn: the peer is known to have this session, so cells are to go under it.
     void adopt(const SessionPointer& session, Time arrival);
+
+    uint32_t cells_of_notice() const; // that should still go under the session in use
 
     // What the peer said in the handshake of the session in use. If nothing, it is taken to agree.
     const Hello* peer_hello() const {
@@ -129,8 +135,7 @@ class KeyedPath {
 
   private:
     virtual void handle_contact(size_t proved) = 0; // a handshake has ended a silence
-    uint32_t cells_of_notice() const;
-    Duration own_gap() const; // the longest between our cells
+    Duration own_gap() const;                       // the longest between our cells
 };
 
 } // namespace surelink

@@ -6,7 +6,7 @@ namespace {
 constexpr Duration kTrickleInterval = 1s, kGiveUpAfter = 180s; // for a doubtful address
 constexpr Duration kTimeForWork = 10ms; // between two initiations, so that load cannot delay one
 constexpr size_t kMaxAttempts = 8;      // allows a round trip of 4 s
-constexpr size_t kMaxCalls = 4, kMaxDisplacedRuns = 8;
+constexpr size_t kMaxCalls = 4, kMaxDisplacedRuns = 8, kMaxHybrids = 16;
 constexpr int kRetriesPerHomeCall = 4;
 constexpr unsigned kRandomRunBits = 20; // below the milliseconds of its start
 constexpr unsigned kTriesPerTarget = 2; // so that each sees both sizes
@@ -37,7 +37,8 @@ bool NoiseExchange::can_serve(const Admission& admission, const KeyingSettings& 
     const KeyingSettings& own = path.settings;
     return &admission == admission_.get() && settings.peer == own.peer &&
            settings.path == own.path && equal_secrets(settings.psk, own.psk) &&
-           settings.endpoint == own.endpoint && settings.options == own.options;
+           settings.endpoint == own.endpoint && settings.options == own.options &&
+           settings.kem == own.kem && settings.requires_kem == own.requires_kem;
 }
 
 bool NoiseExchange::can_replace(const KeyExchange& fresh) const {
@@ -59,6 +60,10 @@ PathState NoiseExchange::state() const {
 Rejection NoiseExchange::handle_initiation(Initiation initiation, Time arrival) {
     ++path.statistics.initiations_received;
     path.statistics.last_initiation = initiation.arrival = arrival;
+    if (path.settings.requires_kem && !is_hybrid(initiation.hello)) {
+        path.observer->on_rejection(Drop::not_post_quantum);
+        return {};
+    }
     const std::pair stamp(initiation.hello.run, initiation.hello.serial);
     const bool is_newest = stamp >= newest_stamp_;
     newest_stamp_ = std::max(newest_stamp_, stamp);
@@ -134,7 +139,16 @@ Rejection NoiseExchange::handle_response(Attempt& attempt, ByteView response, Ti
         return Drop::wrong_version;
     if (!hello || hello->spi < kFirstSpi || hello->path != path.settings.path)
         return Drop::bad_handshake;
+    if (path.settings.requires_kem && !is_hybrid(*hello))
+        return Drop::not_post_quantum;
     newest_stamp_ = std::max(newest_stamp_, {hello->run, hello->serial});
+    HybridPointer hybrid;
+    if (is_hybrid(*hello))
+        hybrid =
+            std::make_shared<Hybrid>(Hybrid{attempt.session,
+                                            *hello,
+                                            {*path.settings.kem, true, *keys, admission_->random()},
+                                            arrival - attempt.session->asked});
     const auto complete = [=, session = attempt.session, home = attempt.calls_home] {
         ++path.statistics.responses_received;
         if (home && path.live() && hello->run != 0 && hello->run == peer_run_) {
@@ -143,8 +157,13 @@ Rejection NoiseExchange::handle_response(Attempt& attempt, ByteView response, Ti
         }
         home_tried_ |= home && hello->run == 0;
         path.statistics.round_trip = arrival - session->asked;
+        if (hybrid) {
+            if (!own_hybrid_ || own_hybrid_->exchange.stalls() != 0)
+                own_hybrid_ = hybrid;
+            return attempts_.clear();
+        }
         add_keys(session, *keys, *hello);
-        attempts_.clear();
+        end_attempts();
         path.adopt(session, arrival);
     };
     const Rejection rejection = post_answer(*attempt.session->lease, arrival, complete);
@@ -152,7 +171,79 @@ Rejection NoiseExchange::handle_response(Attempt& attempt, ByteView response, Ti
     return rejection;
 }
 
+NoiseExchange::HybridPointer NoiseExchange::hybrid_of(uint32_t spi) const {
+    const auto has_it = [spi](const HybridPointer& one) {
+        return one && *one->session->lease == spi;
+    };
+    const auto found = std::find_if(hybrids_.begin(), hybrids_.end(), has_it);
+    return found != hybrids_.end() ? *found : has_it(own_hybrid_) ? own_hybrid_ : nullptr;
+}
+
+Rejection NoiseExchange::handle_kem_piece(ByteView message, Time arrival) {
+    const HybridPointer hybrid = hybrid_of(initiator_spi(message));
+    if (!hybrid)
+        return {}; // a repeat that has crossed the first cells; or the peer is about to call again
+    std::optional<KemExchange::News> news;
+    const Rejection rejection = hybrid->exchange.handle_piece(message, admission_->random(), news);
+    if (!news)
+        return rejection;
+    return path.inbox.post(
+        arrival, [=] { note_kem_news(hybrid, *news, arrival); }, Inbox::kForSignsOfLife);
+}
+
 // ---- Turns ----
+
+void NoiseExchange::end_attempts() {
+    attempts_.clear();
+    own_hybrid_.reset();
+}
+
+// Recordings can fill the table, but cannot send a piece.
+void NoiseExchange::await_kem(HybridPointer answered) {
+    if (hybrids_.size() == kMaxHybrids) {
+        const auto idle = std::find_if(hybrids_.begin(), hybrids_.end(),
+                                       [](const auto& one) { return !one->exchange.has_heard(); });
+        hybrids_.erase(idle == hybrids_.end() ? hybrids_.begin() : idle);
+    }
+    hybrids_.push_back(std::move(answered));
+}
+
+void NoiseExchange::note_kem_news(const HybridPointer& hybrid, const KemExchange::News& news,
+                                  Time arrival) {
+    const SessionPointer& session = hybrid->session;
+    if (hybrid_of(*session->lease) != hybrid)
+        return;
+    hybrid->exchange.note(news, arrival);
+    if (!news.keys)
+        return;
+    session->hybrid = true;
+    add_keys(session, *news.keys, hybrid->hello);
+    if (session->initiated) {
+        end_attempts();
+        path.adopt(session, arrival);
+    }
+}
+
+std::optional<Message> NoiseExchange::poll_kem_piece() {
+    while (!hybrids_.empty() && path.now - hybrids_.front()->session->asked >
+                                    kMaxAttempts * kTrickleInterval + path.settings.rekey_after)
+        hybrids_.pop_front();
+    if (own_hybrid_ && own_hybrid_->exchange.stalls() >= kMaxAttempts)
+        own_hybrid_.reset();
+    // A piece has the size of this end's Noise message, which is known to get through.
+    const auto poll = [this](Hybrid& hybrid) -> std::optional<Message> {
+        const Endpoint& to = hybrid.session->remote;
+        const Duration patience = std::max(path.retry_interval(), hybrid.round_trip * 3 / 2);
+        auto piece =
+            hybrid.exchange.poll_piece(hybrid.hello.spi, hybrid.session->proved - to.overhead(),
+                                       path.now, patience, admission_->random());
+        return piece ? std::optional(Message{std::move(*piece), to}) : std::nullopt;
+    };
+    for (const HybridPointer& hybrid : hybrids_)
+        if (std::optional<Message> piece = poll(*hybrid))
+            return piece;
+    return own_hybrid_ ? poll(*own_hybrid_) : std::nullopt;
+}
 
 void NoiseExchange::note_run(uint64_t run) {
     const auto end = std::remove(displaced_runs_.begin(), displaced_runs_.end(), run);
@@ -167,6 +258,8 @@ void NoiseExchange::handle_first_use(const SessionPointer& session, Time arrival
     note_run(session->hello->run);
     if (session->initiated)
         return;
+    const auto is_over = [&](const HybridPointer& hybrid) { return hybrid->session == session; };
+    hybrids_.erase(std::remove_if(hybrids_.begin(), hybrids_.end(), is_over), hybrids_.end());
     // Where both ends initiated at once, the session of the lower key stands. But no end goes back
     // to a session with a lower serial number, which the peer would take for an abandoned one.
     const Session* newest = path.sessions.next() ? path.sessions.next() : path.sessions.sending();
@@ -176,7 +269,7 @@ void NoiseExchange::handle_first_use(const SessionPointer& session, Time arrival
                                          session->remote);
     if (!session->hello->live)
         path.statistics.round_trip = arrival - session->made;
-    attempts_.clear();
+    end_attempts();
     path.adopt(session, arrival);
 }
 
@@ -192,7 +285,9 @@ std::optional<Message> NoiseExchange::poll_message() {
            path.now - attempts_.front().session->asked > path.retry_interval() * kMaxAttempts)
         attempts_.pop_front();
     turns_since_reply_ += turns_since_reply_ < kTurnsPerReply;
-    std::optional<Message> message = poll_initiation();
+    std::optional<Message> message = poll_kem_piece();
+    if (!message)
+        message = poll_initiation();
     if (message || (turns_since_reply_ < kTurnsPerReply && path.live()))
         return message;
     if (calls_.empty()) {
@@ -251,7 +346,8 @@ std::optional<Message> NoiseExchange::poll_initiation() {
         home_tried_ = false;
         next_attempt_ = std::min(next_attempt_, last_attempt_ + path.retry_interval());
     }
-    const bool ready = path.now >= next_attempt_ && prepared_;
+    const bool ready = path.now >= next_attempt_ && prepared_ &&
+                       (!own_hybrid_ || own_hybrid_->exchange.stalls() != 0);
     if (!needs_handshake()) {
         unanswered_ = 0;
         // Its address may have passed to a standby, which has the same key and is the one to use.
@@ -303,7 +399,12 @@ Message NoiseExchange::respond(Call call) {
     Bytes bytes = start_message(MessageType::response, asked.hello.spi);
     call.response.write(hello(*session).encode(size - kResponseOverhead), bytes);
     append_macs(bytes, path.settings.peer, std::nullopt);
-    add_keys(session, call.response.state.split(), asked.hello);
+    const noise::TransportKeys keys = call.response.state.split();
+    if (is_hybrid(asked.hello))
+        await_kem(std::make_shared<Hybrid>(
+            Hybrid{session, asked.hello, {*path.settings.kem, false, keys, admission_->random()}}));
+    else
+        add_keys(session, keys, asked.hello);
     ++path.statistics.responses_sent;
     return {std::move(bytes), to};
 }
@@ -342,6 +443,7 @@ Hello NoiseExchange::hello(const Session& session) const {
     hello.lowest_rate = path.settings.lowest_rate;
     hello.packet_size = path.settings.packet_size;
     hello.options = path.settings.options | kOptionRoams | kOptionCanReserve | kOptionStamped;
+    hello.options |= path.settings.kem ? kOptionHybrid : 0;
     hello.run = run_;
     hello.serial = session.serial;
     return hello;

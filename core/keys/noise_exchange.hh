@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/keys/admission.hh"
+#include "core/keys/kem_exchange.hh"
 
 namespace surelink {
 
@@ -19,6 +20,7 @@ class NoiseExchange : public KeyExchange, public Admission::Client {
 
     Rejection handle_initiation(Initiation initiation, Time arrival) override;
     Rejection handle_answer(ByteView message, Time arrival) override;
+    Rejection handle_kem_piece(ByteView message, Time arrival) override;
 
     PathState state() const override;
     bool can_replace(const KeyExchange& fresh) const override;
@@ -44,6 +46,15 @@ class NoiseExchange : public KeyExchange, public Admission::Client {
         noise::Draft response;
     };
 
+    // A session that has had its Noise messages, and gets its keys once ML-KEM is done too.
+    struct Hybrid {
+        SessionPointer session;
+        Hello hello;
+        KemExchange exchange;
+        Duration round_trip{}; // of the Noise messages, at the initiator
+    };
+    using HybridPointer = std::shared_ptr<Hybrid>;
+
     struct Target {
         Endpoint to;
         bool by_new_port = false;
@@ -61,6 +72,14 @@ class NoiseExchange : public KeyExchange, public Admission::Client {
     void queue_call(const Call& call, bool is_newest);
     void note_run(uint64_t run);
     Message respond(Call call);
+    bool is_hybrid(const Hello& hello) const {
+        return path.settings.kem && hello.options & kOptionHybrid;
+    }
+    HybridPointer hybrid_of(uint32_t spi) const;
+    void await_kem(HybridPointer answered);
+    void note_kem_news(const HybridPointer& hybrid, const KemExchange::News& news, Time arrival);
+    std::optional<Message> poll_kem_piece();
+    void end_attempts();
     Hello hello(const Session& session) const;
     bool goes_first() const { return admission_->identity().public_key() < path.settings.peer; }
 
@@ -73,6 +92,8 @@ class NoiseExchange : public KeyExchange, public Admission::Client {
     Time last_attempt_, next_attempt_;
     std::optional<Mac> cookie_;
     std::deque<Call> calls_;
+    HybridPointer own_hybrid_;          // that this end has initiated
+    std::deque<HybridPointer> hybrids_; // and those that it has answered
     // A call whose stamp is not the newest is probably a recording. It must not keep the peer out,
     // but is still answered, since the peer's clock may have been set back.
     TokenBucket responses_{100ms, 4}, responses_to_old_{200ms, 4};

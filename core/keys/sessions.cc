@@ -106,6 +106,17 @@ void Sessions::expire(Time made_by) {
         sending_ = std::exchange(next_, nullptr);
 }
 
+void Sessions::forget(uint32_t spi, bool outbound) {
+    if (!outbound) {
+        const SessionPointer session = find(spi); // NOLINT(performance-unnecessary-*): it is erased
+        inbound_.erase(std::remove(inbound_.begin(), inbound_.end(), session), inbound_.end());
+    } else if (next_ && next_->out->keys().spi == spi) {
+        next_ = sending_ = nullptr; // the one before it may have been deleted meanwhile
+    } else if (!next_ && sending_ && sending_->out->keys().spi == spi) {
+        sending_.reset();
+    }
+}
+
 uint32_t Sessions::take_cell() {
     return next_ ? std::min(sending_->out->left(), cells_before_next_--) : sending_->out->left();
 }

@@ -22,6 +22,7 @@ struct Session {
     unsigned edition = 0; // of our settings, as the peer was told of them
     uint32_t serial = 0;  // of our own Hello
     bool initiated = false;
+    bool hybrid = false; // its keys come from ML-KEM too
 
     bool used = false; // something has come under it
     Time first_used;
@@ -50,6 +51,9 @@ class Sessions {
     void send_under(SessionPointer session, uint32_t notice = 0);
     void expire(Time made_by);
     uint32_t take_cell(); // returns the cells that are left under this SA, that one included
+
+    // For an installed SA. One that is sent under and has a successor is left to run out its notice.
+    void forget(uint32_t spi, bool outbound);
 
     uint16_t epoch = 0; // the last that was given out
 

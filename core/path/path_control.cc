@@ -30,6 +30,8 @@ bool PathControl::handle_authentic_cell(const InboundSa& sa, Time arrival, uint3
     if (session->hello && note_use(session, arrival)) {
         statistics.last_cell = arrival;
         addresses.handle_cell(*session, sequence, source, size, arrival);
+    } else if (!session->hello) {
+        statistics.last_cell = arrival;
     }
     return sessions.admit_cell(*session);
 }

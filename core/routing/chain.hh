@@ -39,6 +39,7 @@ struct Chained {
 
     bool has_arrived() const { return passed * sizeof(Hop) == hops.size(); }
     Hop next() const { return load64(&hops[passed * sizeof(Hop)]); }
+    Hop last() const { return load64(&hops[(passed - 1) * sizeof(Hop)]); } // once one has been
     bool is_answered_by(const std::vector<Hop>& own) const;
 };
 std::optional<Chained> read(ByteView packet);

@@ -29,13 +29,13 @@ size_t Packer::fill(MutableBytes payload, const Source& source, size_t room) {
 }
 
 void Unpacker::handle_payload(ByteView payload, Sink& sink) {
-    if (payload.size() < kAggfragHeader || payload[0] != 0) {
-        sink.on_rejection(payload.size() < kAggfragHeader ? Drop::truncated
-                                                          : Drop::unknown_subtype);
+    const size_t header = aggfrag_header_size(payload);
+    if (payload.size() < header || payload[0] > 1) {
+        sink.on_rejection(payload.size() < header ? Drop::truncated : Drop::unknown_subtype);
         return handle_gap(sink);
     }
     const size_t offset = load16(&payload[2]);
-    ByteView data = payload.from(kAggfragHeader);
+    ByteView data = payload.from(header);
     if (is_all_padding(payload))
         return;
 

@@ -1,9 +1,10 @@
-// RFC 9347 aggregation and fragmentation, sub-type 0.
+// RFC 9347 aggregation and fragmentation. We send sub-type 0.
 //
 //   sub-type 8 | reserved 8 | BlockOffset 16 | blocks
 //
 // BlockOffset counts the data bytes before the next new block. A block's first nibble is 4 or 6
-// for an IP packet, or 0 for padding to the end.
+// for an IP packet, or 0 for padding to the end. Sub-type 1 has 20 more bytes before the blocks, for a
+// congestion control that we do not take part in.
 #pragma once
 
 #include "core/base/bytes.hh"
@@ -14,10 +15,15 @@
 
 namespace surelink {
 
+inline size_t aggfrag_header_size(ByteView payload) {
+    return !payload.empty() && payload[0] == 1 ? 24 : kAggfragHeader;
+}
+
 // Such a payload may come between two fragments.
 inline bool is_all_padding(ByteView payload) {
-    return payload.size() >= kAggfragHeader && payload[0] == 0 && load16(&payload[2]) == 0 &&
-           (payload.size() == kAggfragHeader || payload[kAggfragHeader] >> 4 == 0);
+    const size_t header = aggfrag_header_size(payload);
+    return payload.size() >= header && payload[0] <= 1 && load16(&payload[2]) == 0 &&
+           (payload.size() == header || payload[header] >> 4 == 0);
 }
 
 class Packer {

@@ -43,33 +43,47 @@ SaKeys SaKeys::derive(uint32_t spi, const Key& noise_key) {
     return keys;
 }
 
+std::optional<SaKeys> SaKeys::of(uint32_t spi, ByteView key_and_salt) {
+    SaKeys keys;
+    const ByteView key = key_and_salt.first(key_and_salt.size() - keys.salt.size());
+    keys.spi = spi;
+    keys.short_key = key_and_salt.size() == 20;
+    if (spi < kFirstSpi || !(keys.short_key || key_and_salt.size() == 36))
+        return std::nullopt;
+    copy_bytes(key, keys.key.data());
+    copy_bytes(key_and_salt.from(key.size()), keys.salt.data());
+    hkdf_sha256(keys.salt, key, text_bytes("surelink probe"), keys.probe_key);
+    return keys;
+}
+
 std::optional<SaKeys> SaKeys::parse(ByteView text) {
     ByteView spi = next_word(text), hex = next_word(text);
     const int base = strip_hex_prefix(spi) ? 16 : 10;
     strip_hex_prefix(hex);
 
-    SaKeys keys;
+    uint32_t number = 0;
+    Secret<36> material;
+    const MutableBytes key_and_salt = MutableBytes(material).first(hex.size() / 2);
     const auto* end = reinterpret_cast<const char*>(spi.end());
-    const auto read =
-        std::from_chars(reinterpret_cast<const char*>(spi.data()), end, keys.spi, base);
-    if (read.ec != std::errc() || read.ptr != end || keys.spi < kFirstSpi ||
-        !from_hex(hex.first(64), keys.key) || !from_hex(hex.from(64), keys.salt) ||
+    const auto read = std::from_chars(reinterpret_cast<const char*>(spi.data()), end, number, base);
+    if (read.ec != std::errc() || read.ptr != end || !from_hex(hex, key_and_salt) ||
         !next_word(text).empty())
         return std::nullopt;
-    hkdf_sha256(keys.salt, keys.key, text_bytes("surelink probe"), keys.probe_key);
-    return keys;
+    return of(number, key_and_salt);
 }
 
 std::string SaKeys::log_line(bool outer_ipv6) const {
     std::array<uint8_t, 4> spi_bytes{};
     store32(spi_bytes.data(), spi);
     return std::string(outer_ipv6 ? R"("IPv6")" : R"("IPv4")") + R"(,"*","*","0x)" +
-           to_hex(spi_bytes) + R"(","AES-GCM with 16 octet ICV [RFC4106]","0x)" + to_hex(key) +
-           to_hex(salt) + R"(","NULL","")" + "\n";
+           to_hex(spi_bytes) + R"(","AES-GCM with 16 octet ICV [RFC4106]","0x)" +
+           to_hex(ByteView(key).first(short_key ? 16 : 32)) + to_hex(salt) + R"(","NULL","")" +
+           "\n";
 }
 
 OutboundSa::OutboundSa(const SaKeys& keys, uint64_t first_iv, uint32_t last_sequence)
-    : keys_(keys), cipher_(keys.key), first_iv_(first_iv), last_sequence_(last_sequence) {}
+    : keys_(keys), cipher_(keys.key, keys.short_key), first_iv_(first_iv),
+      last_sequence_(last_sequence) {}
 
 bool OutboundSa::seal(MutableBytes packet, size_t payload, uint8_t next_header, uint32_t sequence) {
     if (sequence <= sealed_ || sequence > reserved_)

@@ -1,4 +1,4 @@
-// ESP security associations (RFC 4303) with AES-256-GCM (RFC 4106).
+// ESP security associations (RFC 4303) with AES-GCM (RFC 4106).
 #pragma once
 
 #include "core/crypto/primitives.hh"
@@ -11,12 +11,16 @@ struct SaKeys {
     uint32_t spi = 0;
     Key key;
     Secret<4> salt;
-    Key probe_key; // for sampling; ESP itself does not use it
+    Key probe_key;          // for sampling; ESP itself does not use it
+    bool short_key = false; // AES-128, which only SAs from outside may have
 
     // From one of the two keys that a handshake ends with.
     static SaKeys derive(uint32_t spi, const Key& noise_key);
 
-    // Reads "SPI KEY": a decimal or 0x number, and key and salt as 72 hexadecimal digits.
+    // From a key of 16 or 32 bytes, and then the salt.
+    static std::optional<SaKeys> of(uint32_t spi, ByteView key_and_salt);
+
+    // Reads "SPI KEY": a decimal or 0x number, and key and salt as 40 or 72 hexadecimal digits.
     static std::optional<SaKeys> parse(ByteView text);
 
     // A line of Wireshark's esp_sa file.
@@ -68,7 +72,7 @@ struct Opened {
 
 class InboundSa {
   public:
-    explicit InboundSa(const SaKeys& keys) : keys_(keys), cipher_(keys.key) {}
+    explicit InboundSa(const SaKeys& keys) : keys_(keys), cipher_(keys.key, keys.short_key) {}
 
     const SaKeys& keys() const { return keys_; }
 

@@ -33,6 +33,7 @@ constexpr uint16_t kOptionCanReserve = 512;
 constexpr uint16_t kOptionStamped = 1024; // its Hello has a run and a serial number
 constexpr uint16_t kOptionRepairs = 2048; // it wants repair on this path
 constexpr uint16_t kOptionBonds = 4096;   // or across all of its paths
+constexpr uint16_t kOptionHybrid = 8192;  // where both have this, ML-KEM follows the Noise messages
 
 // Bits 3 to 5 are the logarithm of the window in which an end wants the cells for it shuffled.
 constexpr uint16_t option_for_shuffle(unsigned window) {

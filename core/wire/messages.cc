@@ -6,6 +6,7 @@ namespace {
 constexpr size_t kCookieText = kMessageHeader + 16; // after the nonce
 constexpr size_t kSizeFields = 8;
 constexpr size_t kAddressText = kMessageHeader + 4, kAddressFields = 27;
+constexpr size_t kPieceData = kMessageHeader + 15;
 
 Mac compute_mac1(ByteView covered, const PublicKey& recipient) {
     return short_mac(sha256({text_bytes("surelink mac1"), recipient}), covered);
@@ -90,6 +91,8 @@ size_t least_size(MessageType type) {
         return kMessageHeader + kSizeFields + sizeof(Mac);
     case MessageType::address:
         return kAddressText + kAddressFields + AesGcm::kTag;
+    case MessageType::kem_piece:
+        return kPieceData + sizeof(Mac);
     }
     return 0;
 }
@@ -184,6 +187,34 @@ std::optional<AddressMessage> open_address_message(ByteView message, const Key& 
                           load64(&text[1]),
                           {Address::v6(&text[9]), load16(&text[25])},
                           load32(&message[kMessageHeader])};
+}
+
+Bytes seal_kem_piece(const KemPiece& piece, uint32_t spi, const Key& key, size_t length,
+                     const Random& random) {
+    Bytes message = start_message(MessageType::kem_piece, spi);
+    message.resize(length - sizeof(Mac));
+    random(MutableBytes(message).from(kPieceData + piece.data.size()));
+    uint8_t* fields = &message[kMessageHeader];
+    store32(fields, piece.number);
+    fields[4] = piece.ends_round;
+    fields[5] = piece.first_block;
+    fields[6] = piece.data.size() / KemPiece::kBlock;
+    store64(fields + 7, piece.has);
+    copy_bytes(piece.data, message.data() + kPieceData);
+    const Mac mac = short_mac(key, message);
+    message.insert(message.end(), mac.begin(), mac.end());
+    return message;
+}
+
+std::optional<KemPiece> open_kem_piece(ByteView message, const Key& key) {
+    const ByteView covered = message.first(message.size() - sizeof(Mac));
+    const uint8_t* fields = &message[kMessageHeader];
+    const size_t size = fields[6] * KemPiece::kBlock;
+    if (!equal_secrets(message.last(sizeof(Mac)), short_mac(key, covered)) ||
+        kPieceData + size > covered.size())
+        return std::nullopt;
+    return KemPiece{load32(fields), bool(fields[4] & 1), fields[5], load64(fields + 7),
+                    covered.slice(kPieceData, size)};
 }
 
 std::optional<SizeMessage> MtuWitness::handle_probe(const SizeMessage& probe) {

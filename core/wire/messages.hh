@@ -6,6 +6,7 @@
 //   cookie      header | nonce 16 | encrypted(cookie 16, padding) | tag 16
 //   size        header | search 4 | round 2 | size 2 | padding | mac 16
 //   address     header | number 4 | encrypted(kind 1, challenge 8, address 16, port 2, padding) | tag 16
+//   kem piece   header | number 4 | flags 1 | first block 1 | blocks 1 | has 8 | data | padding | mac 16
 #pragma once
 
 #include "core/net/address.hh"
@@ -21,7 +22,8 @@ enum class MessageType : uint8_t {
     cookie = 3,
     size_probe = 4,
     size_report = 5,
-    address = 6
+    address = 6,
+    kem_piece = 7
 };
 
 constexpr uint8_t kWireVersion = 1;
@@ -83,6 +85,17 @@ struct AddressMessage {
     uint32_t number = 0; // rises from 1 under each SA
 };
 
+// A part of an ML-KEM public key or ciphertext; see KemExchange.
+struct KemPiece {
+    static constexpr size_t kBlock = 32;
+
+    uint32_t number = 0; // rises from 1
+    bool ends_round = false;
+    size_t first_block = 0;
+    uint64_t has = 0; // the blocks of the other end's part that have arrived
+    ByteView data;    // whole blocks
+};
+
 constexpr size_t kInitiationOverhead = kMessageHeader + noise::kFirstOverhead + kMessageTrailer;
 constexpr size_t kResponseOverhead = kMessageHeader + noise::kSecondOverhead + kMessageTrailer;
 constexpr size_t kCookieOverhead = kMessageHeader + 16 + AesGcm::kTag;
@@ -132,5 +145,9 @@ std::optional<SizeMessage> open_size_message(ByteView message, const Key& probe_
 Bytes seal_address_message(const AddressMessage& content, uint32_t spi, const Key& probe_key,
                            size_t length);
 std::optional<AddressMessage> open_address_message(ByteView message, const Key& probe_key);
+
+Bytes seal_kem_piece(const KemPiece& piece, uint32_t spi, const Key& key, size_t length,
+                     const Random& random);
+std::optional<KemPiece> open_kem_piece(ByteView message, const Key& key);
 
 } // namespace surelink

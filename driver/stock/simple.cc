@@ -74,6 +74,19 @@ class Strip : public StockElement {
     unsigned _length = 0;
 };
 
+/// StripToNetworkHeader: removes what lies before the network header, if that is set.
+class StripToNetworkHeader : public StockElement {
+  public:
+    const char* class_name() const override { return "StripToNetworkHeader"; }
+    const char* port_count() const override { return PORTS_1_1; }
+
+    Packet* simple_action(Packet* packet) override {
+        if (packet->has_network_header() && packet->network_header_offset() > 0)
+            packet->pull(packet->network_header_offset());
+        return packet;
+    }
+};
+
 /// Tee([N]): pushes each packet to every output, in order.
 class Tee : public StockElement {
   public:
@@ -134,6 +147,7 @@ EXPORT_ELEMENT(Idle)
 EXPORT_ELEMENT(Null)
 EXPORT_ELEMENT(Counter)
 EXPORT_ELEMENT(Strip)
+EXPORT_ELEMENT(StripToNetworkHeader)
 EXPORT_ELEMENT(Tee)
 EXPORT_ELEMENT(Switch)
 

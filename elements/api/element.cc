@@ -3,6 +3,7 @@
 #include "elements/api/element.hh"
 
 #include "elements/api/layer.hh"
+#include "elements/api/randomness.hh"
 #include "elements/runtime/attachment.hh"
 
 #include <cctype>
@@ -206,6 +207,11 @@ void BaseElement::keep_in_swaps() {
         return result;
     };
     kept_.push_back({readers_.size() - 1, writers_.size() - 1});
+}
+
+// What came from a seed stays in its simulation.
+bool BaseElement::may_inherit(Element* old) {
+    return old && (!is_seeded(old) || is_seeded(this));
 }
 
 void BaseElement::take_settings(const BaseElement& old) {

@@ -164,7 +164,7 @@ class BaseElement : public Element, public LaneMember {
     // The element of the same class that this one replaces in a hot swap, with its counters taken.
     template <class Self>
     Self* inherit(Element* old) {
-        Self* self = same_class<Self>(old);
+        Self* self = may_inherit(old) ? same_class<Self>(old) : nullptr;
         if (self) {
             count_ = self->count_;
             drops_ = self->drops_;
@@ -203,6 +203,7 @@ class BaseElement : public Element, public LaneMember {
         std::function<void()> then;
     };
 
+    bool may_inherit(Element* old);
     void take_settings(const BaseElement& old);
     int reconfigure(const String& text, ErrorHandler* errh);
 

@@ -63,7 +63,6 @@ int PathClock::count_in_packets(ErrorHandler* errh) {
     own.pace.counts_packets = own.usual_size() == 0;
     if (own.pace.counts_packets && (own.has(Role::feedback) || own.has(Role::seal)))
         return errh->error("give RATE in bits, or put a TFCPad before this element");
-    packet_cost_ = own.has(Role::seal) ? 0 : own.pace.counts_packets ? kAnySize : own.usual_size();
     if (!parse_rate("RATE", packet_rate_, requested_, errh))
         return -1;
     own.pace.top = own.pace.asked = own.pace.current = configured_.top = requested_;
@@ -166,7 +165,7 @@ size_t PathClock::take_turn(Time departure) {
     const size_t size = path().dispatch(*packet, plan);
     ++count_;
     output(0).push(packet);
-    return packet_cost_ ? packet_cost_ : std::max<size_t>(size, 1);
+    return path().pace.counts_packets ? kAnySize : std::max<size_t>(size, 1);
 }
 
 // A limit that rises can bring the next turn forward.

@@ -57,7 +57,6 @@ class PathClock : public PathElement, protected Clock::Scheduler {
     Rate requested_;
     Time request_due_ = kNever;
     std::string packet_rate_; // RATE, if it is in packets a second
-    size_t packet_cost_ = 0;  // the bytes that each packet counts as then; zero behind a seal
     bool active_ = true, wanted_active_ = true, configured_active_ = true;
     Time active_due_; // from when active_ is what is wanted
     uint64_t slots_ = 0, missed_slots_ = 0;

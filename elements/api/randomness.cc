@@ -2,8 +2,11 @@
 
 #include "elements/api/randomness.hh"
 
-#include "elements/api/element.hh"
+#include <click/args.hh>
+#include <click/confparse.hh>
+
 #include "elements/runtime/attachment.hh"
+#include "elements/runtime/clock.hh"
 
 #include <map>
 
@@ -12,8 +15,9 @@ namespace {
 
 // Ours refuse simulated time by themselves.
 constexpr const char* kReachNetworks[] = {
-    "Socket", "RawSocket", "ToSocket",  "ToRawSocket", "ToDevice",      "ToDPDKDevice",
-    "ToHost", "KernelTun", "KernelTap", "KernelTunMP", "ToNetmapDevice"};
+    "Socket",         "RawSocket",   "ToSocket",  "ToRawSocket", "ToDevice",
+    "ToDPDKDevice",   "ToHost",      "KernelTun", "KernelTap",   "KernelTunMP",
+    "ToNetmapDevice", "McastSocket", "UMLSwitch"};
 
 struct Seeding {
     bool known = false;
@@ -27,8 +31,15 @@ std::string find_seed(Router* router) {
     for (int i = 0; i < router->nelements(); ++i) {
         Element* element = router->element(i);
         if (element->cast("RandomSeed")) {
-            const std::vector<std::string> words = words_of(element->configuration());
-            seed = words.empty() ? "" : words.back();
+            Vector<String> conf;
+            cp_argvec(element->configuration(), conf);
+            unsigned number = 0;
+            bool given = false;
+            Args(conf, element, ErrorHandler::silent_handler())
+                .read_p("SEED", number)
+                .read_status(given)
+                .complete();
+            seed = given ? std::to_string(number) : "";
         }
         for (const char* name : kReachNetworks)
             way_out = element->cast(name) ? element : way_out;
@@ -68,7 +79,7 @@ Random random_of(Element* element) {
         return system_random;
     Seeding& seeding = seeding_of(element->router());
     Random& stream = seeding.streams[element];
-    return stream ? stream : stream = stream_for(seeding.seed, to_std(element->name()));
+    return stream ? stream : stream = stream_for(seeding.seed, element->name().c_str());
 }
 
 uint64_t hash_seed(Element* element, uint64_t fixed) {

@@ -70,7 +70,9 @@ void SurelinkLockstep::run_timer(Timer*) {
     if (told && serve())
         return timer_.schedule_at_steady(to_timestamp(Clock::to_monotonic(now_)));
     client_ = Descriptor();
-    router()->please_stop_driver();
+    // As a signal would, this takes a DriverManager past all its waits.
+    Element* root = router()->root_element();
+    Router::handler(root, "stop")->call_write("1000000", root, ErrorHandler::default_handler());
 }
 
 bool SurelinkLockstep::greet() {

@@ -92,6 +92,13 @@ int SurelinkRoute::meet_neighbours(const String& keys,
     return 0;
 }
 
+// The host gives back what this element has readdressed. A LAN host would need a peer's address for it.
+bool SurelinkRoute::is_relayed_here(const chain::Chained& chained, ByteView packet) const {
+    const auto from = chained.passed == 0 ? hops_.end() : hops_.find(chained.last());
+    return from != hops_.end() && neighbours_[from->second].addresses[ip::version(packet) == 4] ==
+                                      Address::of(ip::source(packet));
+}
+
 void SurelinkRoute::relay(int port, PacketPtr packet, chain::Hop next) {
     const Neighbour& from = neighbours_[port - 1];
     const auto found = hops_.find(next);
@@ -119,9 +126,14 @@ void SurelinkRoute::on_push(int port, PacketPtr packet) {
     const bool outbound = port == 0;
     if (outbound && ip::is_compressed(inner))
         return count_drop(Drop::forged);
-    if (!outbound && chain::may_be(inner) && !neighbours_.empty())
-        if (const auto chained = chain::read(inner); chained && !chained->has_arrived())
+    if (const auto chained = chain::may_be(inner) ? chain::read(inner) : std::nullopt) {
+        if (outbound && !is_relayed_here(*chained, inner))
+            return count_drop(Drop::forged);
+        // Only a relay may send from an address that is not its own.
+        if (!outbound && !neighbours_.empty() && !chained->has_arrived() &&
+            (chained->passed != 0 || table_.lookup(ip::source(inner)) == port))
             return relay(port, std::move(packet), chained->next());
+    }
     const ByteView address = outbound ? ip::destination(inner) : ip::source(inner);
     const int peer = table_.lookup(address);
     if (outbound ? peer != PrefixTable::kNoMatch : peer == port) {

@@ -33,7 +33,7 @@ stock IPClassifier before input 0.
 With KEYS, the peers' public keys in order and all in quotes, this gateway can be a relay in the chain of a
 SurelinkRelay. Such a packet from a peer is readdressed, from that peer to the one that it names next, and
 leaves by output 0. So the host forwards it, or does not, by its rules for those two peers. A peer's address is
-the first host of its longest prefix.
+the first host of its longest prefix. Input 0 drops any other packet of a chain as C<forged>.
 
 =e
 
@@ -97,6 +97,7 @@ class SurelinkRoute : public surelink::BaseElement {
 
     int meet_neighbours(const String& keys, const std::vector<std::vector<surelink::Prefix>>& owned,
                         ErrorHandler* errh);
+    bool is_relayed_here(const surelink::chain::Chained& chained, surelink::ByteView packet) const;
     void relay(int port, surelink::PacketPtr packet, surelink::chain::Hop next);
 
     std::vector<Neighbour> neighbours_;                     // by port, from 1; empty without KEYS

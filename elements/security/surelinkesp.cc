@@ -101,7 +101,7 @@ void SurelinkESP::tick(Time now) {
     if (message_)
         return send_message(std::nullopt);
     halted_ = !turn.sa;
-    if (!halted_ && next_tick_ - last_sealed_ >= kKeepalive)
+    if (!halted_ && control_->peer_hello() && next_tick_ - last_sealed_ >= kKeepalive)
         if (WritablePtr dummy = make_packet(0))
             seal(std::move(dummy), kNextHeaderNone);
 }
@@ -111,6 +111,11 @@ void SurelinkESP::tick(Time now) {
 void SurelinkESP::on_session(const SaKeys& out, const SaKeys& in, const Endpoint& remote) {
     key_log_.add(out, remote);
     key_log_.add(in, remote);
+    ask_for_chores();
+}
+
+void SurelinkESP::on_installed(const SaKeys& keys, const Endpoint& remote) {
+    key_log_.add(keys, remote);
     ask_for_chores();
 }
 

@@ -37,7 +37,7 @@ SlotScheduler, it drops whatever would not make a packet of PACKET_SIZE.
 For a tunnel that runs one way, leave out ports 1 at the sender, and say INBOUND at the receiver.
 
 With PEER, keys come from a Noise handshake. That needs a SurelinkKeys before input 1, and a
-SlotScheduler before input 0, in whose slots the messages leave, unless PADDING is false. Without PEER, keys are written to
+SlotScheduler before input 0, in whose slots the messages leave, unless PADDING is false. Without PEER, keys come from a SurelinkIKE, or are written to
 the C<install_out> and C<install_in> handlers.
 
 With PEER, either end may change its address or port under the same keys. The other follows once the
@@ -139,6 +139,11 @@ can decrypt the traffic.
 If true, one random key is installed for both directions, so that the element opens what it has
 sealed. For experiments within one graph. Default false.
 
+=item POST_QUANTUM
+
+With C<on>, the default, ML-KEM-768 is mixed into the keys where both ends have OpenSSL 3.5 or later. With C<required>, a peer
+without it gets no session, and is counted as C<not_post_quantum>. Or C<off>.
+
 =item INBOUND
 
 If true, it only opens, and has one input and one output for that. Default false.
@@ -147,7 +152,7 @@ If true, it only opens, and has one input and one output for that. Default false
 
 =h install_out write-only
 
-Takes C<SPI KEY>: a number from 256 up, and 72 hexadecimal digits of key and salt. The SA replaces
+Takes C<SPI KEY>: a number from 256 up, and 72 hexadecimal digits of key and salt, or 40 for AES-128. The SA replaces
 the one before. Its IVs start at a random value, and it stops when its sequence numbers run out.
 Never use a key for two directions or for two runs: a restarted receiver would accept replays.
 
@@ -163,6 +168,14 @@ Starts a handshake now. Not under a ModeGovernor.
 
 Takes this end's next address and port, and tells the peer, which then moves there as soon as it
 answers. Not under a ModeGovernor.
+
+=h key_exchange read-only
+
+Where the keys in use are from: C<x25519>, C<x25519+mlkem768>, C<ike> or C<installed>. Empty before a handshake.
+
+=h post_quantum read-only
+
+POST_QUANTUM; C<off> also where OpenSSL lacks ML-KEM, which C<has_ml_kem> tells.
 
 =h moves read-only
 
@@ -316,6 +329,7 @@ class SurelinkESP : public surelink::PathElement,
 
     void on_session(const surelink::SaKeys& out, const surelink::SaKeys& in,
                     const surelink::Endpoint& remote) override;
+    void on_installed(const surelink::SaKeys& keys, const surelink::Endpoint& remote) override;
     void on_rejection(surelink::Drop reason) override { count_drop(reason); }
     void on_urgent(surelink::Time event) override;
 

@@ -58,8 +58,9 @@ void SurelinkESP::add_handlers() {
             const auto keys = SaKeys::parse(
                 {reinterpret_cast<const uint8_t*>(text.data()), size_t(text.length())});
             return keys ? install(*keys, out, errh)
-                        : errh->error("expected an SPI from 256 up, and 72 hexadecimal digits of "
-                                      "key and salt");
+                        : errh->error(
+                              "expected an SPI from 256 up, and 72 or 40 hexadecimal digits of "
+                              "key and salt");
         });
     add_keying_handlers();
 }
@@ -75,6 +76,16 @@ void SurelinkESP::add_keying_handlers() {
     expose("initiation_age", [=] { return age_of(statistics().last_initiation); });
     expose("cell_age", [=] { return age_of(statistics().last_cell); });
     expose("handshake_rtt", [=] { return statistics().round_trip; });
+    expose("key_exchange", [this] {
+        const Session* session = control_->sessions.sending();
+        if (!configured_.has_peer)
+            return installed() ? "installed" : "ike";
+        return !session ? "" : session->hybrid ? "x25519+mlkem768" : "x25519";
+    });
+    expose("post_quantum", [this] {
+        return configured_.requires_kem ? "required" : configured_.kem ? "on" : "off";
+    });
+    expose("has_ml_kem", [] { return ml_kem_768() != nullptr; });
     expose("moves", [=] { return statistics().moves; });
     expose("rival", [=] { return statistics().rival.text(); });
     const auto expose_hello = [this](const char* name, auto read) {
@@ -91,7 +102,7 @@ void SurelinkESP::add_keying_handlers() {
     expose_hello("peer_reserve", [this](const Hello&) { return control_->peer_reserve(); });
     expose_hello("peer_options", [](const Hello& hello) { return hello.options; });
     const auto rekey = [this](const String&, ErrorHandler* errh) {
-        if (installed())
+        if (!configured_.has_peer)
             return errh->error("only a path with a PEER can rekey");
         if (refuses(errh))
             return -1;

@@ -16,7 +16,7 @@ void* SurelinkESP::cast(const char* name) {
 }
 
 int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
-    String peer, endpoint, psk_file, max_receive_rate, local_address, key_log;
+    String peer, endpoint, psk_file, max_receive_rate, local_address, key_log, post_quantum = "on";
     unsigned packet_size = configured_.packet_size;
     unsigned min_packet_size = configured_.min_packet_size, loss_window = 0;
     Timestamp rekey = to_timestamp(configured_.rekey_after);
@@ -41,6 +41,7 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
                 .read("REKEY_CELLS", configured_.rekey_cells)
                 .read("KEYLOG", key_log)
                 .read("SELF_KEYED", self_keyed_)
+                .read("POST_QUANTUM", WordArg(), post_quantum)
                 .read("INBOUND", way_in_only_)
                 .complete() < 0 ||
         !read_key_file("PSK_FILE", psk_file, configured_.psk, errh) ||
@@ -65,6 +66,12 @@ int SurelinkESP::configure(Vector<String>& conf, ErrorHandler* errh) {
     if (way_in_only_ && (ninputs() > 1 || noutputs() > 1 || has_peer || self_keyed_))
         return errh->error(
             "INBOUND takes one input and one output, and neither PEER nor SELF_KEYED");
+    configured_.requires_kem = post_quantum == "required";
+    configured_.kem = post_quantum == "off" || !has_peer ? nullptr : ml_kem_768();
+    if (!(post_quantum == "on" || post_quantum == "off" || configured_.requires_kem))
+        return errh->error("POST_QUANTUM must be on, required or off");
+    if (configured_.requires_kem && !configured_.kem)
+        return errh->error("POST_QUANTUM required needs a PEER, and OpenSSL 3.5 or later");
     if (has_peer && self_keyed_)
         return errh->error("give either PEER or SELF_KEYED");
     if (!has_peer && (!psk_file.empty() || configured_.max_receive_rate))
@@ -158,8 +165,9 @@ int SurelinkESP::check_layers(ErrorHandler* errh) {
     if (!installed() && clocked_ && !only_cells_)
         return errh->error("put a TFCPad before the SlotScheduler, or the sizes of packets show");
     if (!installed() && padding_ && !clocked_)
-        return errh->error("PEER needs a SlotScheduler before input 0, with no queue between; "
-                           "or PADDING false, which hides neither sizes nor times");
+        return errh->error("%s needs a SlotScheduler before input 0, with no queue between; "
+                           "or PADDING false, which hides neither sizes nor times",
+                           configured_.has_peer ? "PEER" : "a SurelinkIKE");
     if (size_given_ && padding_ && !only_cells_)
         return errh->error("PACKET_SIZE needs a TFCPad and then a SlotScheduler before input 0, "
                            "with no queue after them");

@@ -68,7 +68,7 @@ SurelinkESP, SurelinkSocket
 class SurelinkKeys : public surelink::BaseElement {
   public:
     const char* class_name() const override { return "SurelinkKeys"; }
-    const char* port_count() const override { return "1/1-"; }
+    const char* port_count() const override { return "1/-"; }
     const char* processing() const override { return PUSH; }
     const char* flow_code() const override { return "x/x"; }
 

@@ -90,9 +90,10 @@ PacketPtr TFCPad::pull_packet() {
         const Rejection rejection = cut_to_ip(*packet);
         if (!rejection) {
             if (packet->data() != start && stripped_++ == 0)
-                click_chatter("%s: what precedes the IP header is not carried; for whole Ethernet "
-                              "frames, use EtherIPWrap of ethernet.click, or else Strip it",
-                              name().c_str());
+                click_chatter(
+                    "%s: what precedes the IP header is not carried; for whole Ethernet "
+                    "frames, use EtherIPWrap of ethernet.click, or else StripToNetworkHeader",
+                    name().c_str());
             ++packets_;
             return packet;
         }

@@ -30,6 +30,8 @@ def measure(
             trial = (case.trial or Trial)(network, arguments.driver, arguments.time_scale)
             runs.append(case.run(trial))
             check_own_code(network)
+        for name in runs[-1].keys() & {"case", "run", *case.parameters}:
+            raise LabError(f"the table has a column {name} already; give that figure another name")
         progress.update()
     figures = {}
     for name in runs[0]:

@@ -2,11 +2,12 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ppm.units import format_duration, format_rate
 from surelink import keys, runtime
+from surelink.config.discovery import stand_in_key
 from surelink.config.limits import Budget, Cap, format_budget
 from surelink.config.peers import PathConfig, Peer
 from surelink.config.protection import firewall_mark
@@ -35,7 +36,7 @@ def render(config: Config, bare_device: bool = False) -> str:
             *(" ".join(map(str, p.allowed_ips)) for p in config.peers),
             KEYS=_keys(p.public_key for p in config.peers) if config.peers[1:] else None,
         ),
-        _declare("keys :: SurelinkKeys", quote(config.private_key_file)),
+        *_key_exchanges(config),
         _declare(
             "socket :: SurelinkSocket",
             str(config.listen_port),
@@ -48,15 +49,19 @@ def render(config: Config, bare_device: bool = False) -> str:
             LAN_DEVICES=quote(config.name),
         ),
         "tun -> [0]route[0] -> tun;",
-        "socket -> keys;",
     ]
+    by_ike = sum(peer.ike for peer in config.peers)
+    if by_ike:
+        lines.append(f"socket -> ike[{by_ike}] -> keys;" if config.has_noise else "socket -> ike;")
+    else:
+        lines.append("socket -> keys;")
     relays: dict[bytes, dict[str, tuple[bytes, ...]]] = {}  # by the first: names, and hops after it
     for peer, path in ((p, path) for p in config.peers for path in p.paths):
         if path.via:
             relays.setdefault(path.via, {})[_relay_name(peer, path)] = _onward(peer, path)
     for name, hops in (entry for chains in relays.values() for entry in chains.items()):
         lines += ["", *_relay(config, name, hops)]
-    outputs: Counter[str] = Counter()  # of each SurelinkKeys
+    outputs: Counter[str] = Counter()  # of each SurelinkKeys or SurelinkIKE
     for port, peer in enumerate(config.peers, start=1):
         lines.append("")
         paths = {f"{peer_name(peer)}_{number}": path for number, path in enumerate(peer.paths)}
@@ -67,7 +72,7 @@ def render(config: Config, bare_device: bool = False) -> str:
         lines += stages
         for number, (name, path) in enumerate(paths.items()):
             wan = _relay_name(peer, path) if path.via else "socket"
-            sorter = f"{wan}_keys" if path.via else "keys"
+            sorter = f"{wan}_keys" if path.via else "ike" if peer.ike else "keys"
             inward = f"[1]{relayed[0]}" if relayed else back
             lines += [
                 _path(name, number, config, peer),
@@ -101,6 +106,13 @@ def peer_name(peer: Peer) -> str:
 def endpoint_file(path_name: str) -> str:
     """In the gateway's folder."""
     return f"{path_name}.endpoints"
+
+
+def _key_exchanges(config: Config) -> Iterator[str]:
+    if config.has_noise:
+        yield _declare("keys :: SurelinkKeys", quote(config.private_key_file))
+    if prefixes := [" ".join(map(str, peer.allowed_ips)) for peer in config.peers if peer.ike]:
+        yield _declare("ike :: SurelinkIKE", quote(runtime.ike_socket(config.name)), *prefixes)
 
 
 def _stages(peer: Peer, port: int, folder: Path | None) -> tuple[list[str], str, str]:
@@ -230,8 +242,16 @@ def _limits(config: Config, peer: Peer, paths: dict[str, PathConfig]) -> list[st
             head = f"{name}_timetable :: RateTimetable"
             lines.append(_declare(head, _names(own), quote(owner.timetable.text)))
         if owner.cap:
-            lines.append(_cap(config, name, owner.cap, [n for n, p in own.items() if not p.via]))
+            counted = [n for n, p in own.items() if not p.via]
+            usage = name.replace(peer_name(peer), _lasting_name(peer))
+            file = runtime.state_root() / f"{config.name}-{usage}.usage"
+            lines.append(_cap(name, owner.cap, counted, file))
     return lines
+
+
+def _lasting_name(peer: Peer) -> str:
+    """A discovered peer's count goes on under its next key."""
+    return f"site_{stand_in_key(peer.discover)[:8].hex()}" if peer.discover else peer_name(peer)
 
 
 def _governor(name: str, budget: Budget, paths: Iterable[str]) -> str:
@@ -246,12 +266,12 @@ def _governor(name: str, budget: Budget, paths: Iterable[str]) -> str:
     )
 
 
-def _cap(config: Config, name: str, cap: Cap, paths: list[str]) -> str:
+def _cap(name: str, cap: Cap, paths: list[str], usual_file: Path) -> str:
     return _declare(
         f"{name}_cap :: DataCap",
         _names(paths),
         f"{cap.bytes / 10**6:.15g}MB",
-        quote(cap.file or runtime.state_root() / f"{config.name}-{name}.usage"),
+        quote(cap.file or usual_file),
         DAY=cap.day if cap.day != 1 else None,
     )
 
@@ -262,10 +282,10 @@ def _path(name: str, number: int, config: Config, peer: Peer) -> str:
         "RATE": format_rate(path.rate),
         "SLOT": format_duration(peer.slot),
         "LEAD": format_duration(config.lead),
-        "CONGESTION": peer.congestion,
-        "MIN_RATE": format_rate(path.min_rate),
+        "CONGESTION": None if peer.ike else peer.congestion,
+        "MIN_RATE": None if peer.ike else format_rate(path.min_rate),
     }
-    usual = "" if peer.padding else "Unpadded"
+    usual = "" if peer.padding else "Plain" if peer.ike else "Unpadded"
     kind = "Bonded" if peer.sharing.bond else "Dispersed" if peer.dispersion else usual
     return _declare(
         f"{name} :: Surelink{kind}Path",
@@ -274,10 +294,11 @@ def _path(name: str, number: int, config: Config, peer: Peer) -> str:
         PACE=format_duration(peer.pace) if peer.pace else None,
         REORDER=format_duration(peer.reorder_time) if peer.fixed_reorder_time else None,
         REPAIR="off" if peer.padding and not peer.sharing.repair else None,
-        PEER=quote(keys.encode(peer.public_key)),
+        PEER=None if peer.ike else quote(keys.encode(peer.public_key)),
+        POST_QUANTUM=None if peer.post_quantum == "on" else peer.post_quantum,
         PATH=number or None,
         ENDPOINT=_list(path.targets) if path.targets[1:] and not path.has_names else path.endpoint,
-        ENDPOINT_FILE=endpoint_file(name) if path.has_names else None,
+        ENDPOINT_FILE=endpoint_file(name) if path.has_names or path.looked_up else None,
         DEVICE=path.device and quote(path.device),
         LOCAL_ADDRESS=path.local_address,
         PACKET_SIZE=path.packet_size,

@@ -8,7 +8,7 @@ from ppm import units
 from ppm.settings import LONGEST_GAP, Settings
 from ppm.units import format_rate
 from surelink import keys
-from surelink.config import dispersion, files, limits, mobility, sharing, values
+from surelink.config import discovery, dispersion, files, keying, limits, mobility, sharing, values
 from surelink.config.dispersion import Dispersion
 from surelink.config.limits import Budget, Cap, Span, Timetable
 from surelink.config.schema import Fields
@@ -54,6 +54,7 @@ class PathConfig:
     cap: Cap | None = None
     targets: tuple[Target, ...] = ()  # the endpoint, which may be a name, and its fallbacks
     further_relays: tuple[bytes, ...] = ()  # the public keys of those after `via`
+    looked_up: bool = False  # discovery writes its endpoints to a file
 
     @property
     def has_names(self) -> bool:
@@ -95,6 +96,9 @@ class Peer:
     sharing: Sharing = field(default_factory=Sharing)
     fixed_reorder_time: bool = False  # otherwise it follows the path
     package: str = ""  # the Click package that has the congestion controller, if it is not ours
+    ike: bool = False  # charon keys it, and `public_key` only names it
+    post_quantum: str = "on"
+    discover: str | None = None  # its DNS name; until that has answered, the key is a stand-in
 
     @property
     def spans(self) -> list[Span]:
@@ -109,11 +113,19 @@ def read_peer(
     fields: Fields, path_sections: list[Fields], own_key: bytes, inline_keys: dict[str, bytes]
 ) -> Peer:
     example, unlike_any_other = "<the other end's public key>", fields.line.to_bytes(32, "big")
-    public_key = fields.required("PublicKey", values.public_key, example, unlike_any_other)
+    allowed_ips, discover = _allowed_ips(fields), None
+    if ike := keying.uses_ike(fields):
+        keying.check_ike(fields, path_sections)
+        public_key = keying.ike_identity(allowed_ips) if allowed_ips else unlike_any_other
+    elif discover := discovery.read_name(fields, path_sections):
+        public_key = discovery.stand_in_key(discover)
+    else:
+        public_key = fields.required("PublicKey", values.public_key, example, unlike_any_other)
     if public_key in (own_key, keys.public_key(own_key)):
         fields.refuse("PublicKey", "PublicKey is this end's own key; give the other end's")
     padding = fields.optional("Padding", values.boolean, True)
-    congestion = fields.optional("Congestion", values.controller(*CONTROLLERS, "off"), "delay")
+    usual = "off" if ike else "delay"
+    congestion = fields.optional("Congestion", values.controller(*CONTROLLERS, "off"), usual)
     package, _, congestion = congestion.rpartition(":")
 
     # Each path: its endpoint, the section that describes it, and its line.
@@ -154,14 +166,14 @@ def read_peer(
     peer = Peer(
         public_key=public_key,
         preshared_key_file=preshared[0] if preshared else None,
-        allowed_ips=_allowed_ips(fields),
+        allowed_ips=allowed_ips,
         slot=fields.optional("Slot", units.duration(50, 100_000), 1000),
         congestion=congestion,
         ecn=fields.optional("ECN", values.boolean, False),
         padding=padding,
         probe_share=(
             fields.optional("ProbeShare", units.percentage(0.01, 100), DEFAULT_PROBE_SHARE)
-            if probed
+            if probed and not ike
             else None
         ),
         mtu_interval=fields.optional("MtuInterval", units.duration(10**6, 86400 * 10**6), None),
@@ -176,6 +188,9 @@ def read_peer(
         dispersion=dispersion.read(fields, sections, padding),
         sharing=shared,
         package=package,
+        discover=discover,
+        ike=ike,
+        post_quantum=fields.optional("PostQuantum", keying.post_quantum, "on"),
         fixed_reorder_time=fields.has("ReorderTime"),
         timetable=limits.read_timetable(fields, spans),
         cap=limits.read_cap(fields, [path.span for path in paths if not path.via]),

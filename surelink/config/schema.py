@@ -16,11 +16,12 @@ KEYS = {
     "Interface": (
         *("PrivateKeyFile", "PrivateKey", "Address", "ListenPort", "MTU"),
         *("Timing", "SenderCpu", "KeepBusy", "Jitter", "Lead", "Offload", "KeyLogFile", "Monitor"),
-        *("Isolate", "LanDevices", "Resolver", "Metrics"),
+        *("Isolate", "LanDevices", "Resolver", "TrustAnchorFile", "Metrics"),
         *("Table", "FwMark", "DNS", "Bypass", "Protect"),
     ),
     "Peer": (
         *("PublicKey", "PresharedKeyFile", "PresharedKey", "AllowedIPs", "Endpoint", "Fallback"),
+        *("Discover", "Keying", "PostQuantum"),
         *("Compress", "Persist", "PersistBuffer", "PersistByRtt", "PersistFlows"),
         *("Disperse", "MinPaths", "Repair", "Bond"),
         *("Rate", "MinRate", "MaxReceiveRate", "PacketSize", "Slot", "Congestion", "ECN"),
@@ -39,7 +40,9 @@ KEYS = {
 
 
 # Left empty, as by a template's unset variable, these would turn a protection off.
-PROTECTIVE = ("PresharedKey", "PresharedKeyFile", "Isolate", "DataCap")
+PROTECTIVE = (
+    *("PresharedKey", "PresharedKeyFile", "Isolate", "DataCap", "TrustAnchorFile", "PostQuantum"),
+)
 _BY_LOWER_CASE = {name: {key.lower(): key for key in keys} for name, keys in KEYS.items()}
 
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 from ppm import units
 from surelink import keys
-from surelink.config import files, ini, timing, values
+from surelink.config import discovery, files, ini, keying, timing, values
 from surelink.config.limits import Cap
 from surelink.config.mistakes import Mistakes
 from surelink.config.peers import PathConfig, Peer, read_peer
@@ -56,6 +56,18 @@ class Config:
     bypass: tuple[Network, ...] = ()
     protect: tuple[Network, ...] = ()
     dns: tuple[Address | str, ...] = ()  # name servers, and domains to search
+    trust_anchors: tuple[str, ...] = ()  # DS and DNSKEY records
+    copied_key_files: tuple[Path, ...] = ()  # whose keys have been added to the inline ones
+
+    @property
+    def discovered(self) -> list[str]:
+        """The DNS names of the peers that have one."""
+        return [peer.discover for peer in self.peers if peer.discover]
+
+    @property
+    def has_noise(self) -> bool:
+        """Whether any peer is keyed by our own handshake. Otherwise there may be no private key."""
+        return not all(peer.ike for peer in self.peers)
 
     @property
     def networks(self) -> list[Network]:
@@ -102,10 +114,14 @@ def _sections(path: Path, notes: list[Note], mistakes: Mistakes) -> Iterator[Fie
             yield Fields(path, section, notes, mistakes)
 
 
-def _private_key(interface: Fields, inline_keys: dict[str, bytes]) -> tuple[Path, bytes]:
+def _private_key(
+    interface: Fields, inline_keys: dict[str, bytes], needed: bool
+) -> tuple[Path, bytes]:
     if private := files.secret(interface, "PrivateKey", "inline-private.key", inline_keys):
         return private
-    if not any(interface.optional(key, str, "") for key in ("PrivateKey", "PrivateKeyFile")):
+    if needed and not any(
+        interface.optional(key, str, "") for key in ("PrivateKey", "PrivateKeyFile")
+    ):
         interface.refuse(
             "PrivateKeyFile",
             "[Interface] needs PrivateKeyFile; run `surelink genkey > a.key`, and name that file",
@@ -118,7 +134,8 @@ def _read(path: Path, mistakes: Mistakes) -> Config:
     inline_keys: dict[str, bytes] = {}
     interface, peer_sections = _group(path, _sections(path, notes, mistakes))
     _check_sizes(interface, peer_sections)
-    private_key_file, own_key = _private_key(interface, inline_keys)
+    has_noise = not all(keying.uses_ike(fields) for fields, _ in peer_sections)
+    private_key_file, own_key = _private_key(interface, inline_keys, has_noise)
     peers = tuple(read_peer(peer, paths, own_key, inline_keys) for peer, paths in peer_sections)
     mode = interface.optional("Timing", values.choice("strict", "relaxed"), "strict")
     jitter = interface.optional("Jitter", values.duration_or_off(1, 10_000), None)
@@ -158,8 +175,12 @@ def _read(path: Path, mistakes: Mistakes) -> Config:
         bypass=interface.listed("Bypass", values.networks),
         protect=interface.listed("Protect", values.networks),
         dns=interface.listed("DNS", values.dns_entries),
+        trust_anchors=discovery.read_anchors(interface),
     )
+    _check_discovery(config, interface, [fields for fields, _ in peer_sections])
     _check_peers(config, peer_sections)
+    by_ike = zip(peers, peer_sections, strict=True)
+    keying.check_ike_peers([(peer.allowed_ips, own) for peer, (own, _) in by_ike if peer.ike])
     _note_overlaps(config, [fields for fields, _ in peer_sections])
     _check_paths(config, keys.public_key(own_key))
     _check_usage_files(config, [fields for fields, _ in peer_sections])
@@ -232,8 +253,11 @@ def _check_peers(config: Config, sections: list[tuple[Fields, list[Fields]]]) ->
     owners: dict[bytes | Network, int] = {}  # the line of the peer that has a key or a prefix
     bytes_ahead = batches_ahead = 0
     for peer, (fields, _) in zip(config.peers, sections, strict=True):
-        if (line := owners.setdefault(peer.public_key, fields.line)) != fields.line:
-            fields.refuse("PublicKey", f"the [Peer] on line {line} has this key; merge the two")
+        if (
+            line := owners.setdefault(peer.public_key, fields.line)
+        ) != fields.line and not peer.ike:
+            key, what = ("Discover", "name") if peer.discover else ("PublicKey", "key")
+            fields.refuse(key, f"the [Peer] on line {line} has this {what}; merge the two")
         if peer.monitor.standby_rate and any(other.budget for other in config.peers):
             fields.refuse(
                 "StandbyRate",
@@ -252,6 +276,17 @@ def _check_peers(config: Config, sections: list[tuple[Fields, list[Fields]]]) ->
                 raise (path.section if path.section.has("Rate") else fields).error(
                     "Rate", "too many cells would be sealed ahead; lower Rate, Slot or Lead"
                 )
+
+
+def _check_discovery(config: Config, interface: Fields, sections: list[Fields]) -> None:
+    most = discovery.MAX_DISCOVERED
+    for fields in [fields for fields in sections if fields.has("Discover")][most : most + 1]:
+        fields.refuse("Discover", f"over {most} peers have Discover; split them over several files")
+    if config.trust_anchors and not config.discovered:
+        interface.warn(
+            "TrustAnchorFile",
+            "TrustAnchorFile is only for Discover; names in Endpoint are not validated",
+        )
 
 
 def _check_paths(config: Config, own_key: bytes) -> None:

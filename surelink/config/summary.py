@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator
 
 from ppm.units import format_rate
-from surelink import keys
+from surelink import keys, runtime
 from surelink.config import limits, timing, values
 from surelink.config.limits import format_bytes
 from surelink.config.peers import PathConfig, Peer
@@ -25,9 +25,15 @@ def lines(config: Config) -> Iterator[str]:
             relays = (keys.encode(key)[:8] for key in (path.via, *path.further_relays) if key)
             way = path.device or path.local_address or ", ".join(relays)
             to = " or ".join(map(str, path.targets)) or "a peer that calls in"
+            to = f"{peer.discover}, found in DNS" if peer.discover and not path.via else to
             yield f"to {to}{f' via {way}' if way else ''}: {_stream(peer, path)}"
             if number in peer.sharing.backups:
                 yield f"  a backup, {_idling(config, peer)}"
+        if peer.ike:
+            yield f"  keyed by charon, whose plugin connects to {runtime.ike_socket(config.name)}"
+            yield "  no congestion control or MTU search; the peer must pad to hide its direction"
+        if peer.post_quantum == "required":
+            yield "  only under post-quantum keys"
         if peer.sharing.bond:
             yield "  bonded: each flow uses all good paths"
         if spread := peer.dispersion:

@@ -6,7 +6,6 @@ tunnel that is not up yet, and its cache would make our queries depend on the LA
 
 import ipaddress
 import json
-import socket
 import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
@@ -21,12 +20,11 @@ import dns.resolver
 from surelink import process
 from surelink.config import values
 from surelink.config.values import Address, Endpoint, Network
-from surelink.host.resolver import RECORDS, SERVER_FILES, servers_in
+from surelink.host import name_servers
 
 EVERY, UNTIL_KNOWN, HASTE, PATIENCE = 60, 2, 0.8, 6.0  # seconds; the last two are for each server
 MAX_ENDPOINTS, MOST_AT_ONCE = 8, 16
 HOSTS = Path("/etc/hosts")
-BEHIND_STUB = Path("/run/NetworkManager/no-stub-resolv.conf")
 
 
 @dataclass(frozen=True)
@@ -49,23 +47,12 @@ def _from_hosts(name: str) -> list[Address]:
     return found
 
 
-def _beside_tunnel(job: Job, file: Path) -> list[str]:
-    """Those that the host would have without the tunnel. Its own are the last resort."""
-    for found in (servers_in([file, *sorted(RECORDS.glob("*/*"))]), job.servers_before):
-        if others := [server for server in found if server not in job.tunnel_servers]:
-            return others
-    return job.tunnel_servers
-
-
 def _resolver(job: Job, patience: float = PATIENCE) -> dns.resolver.Resolver:
     """Made afresh each time, since a new network brings new servers."""
-    file = next(filter(Path.exists, SERVER_FILES), SERVER_FILES[-1])
-    servers = job.servers or (_beside_tunnel(job, file) if job.tunnel_servers else [])
-    resolver = dns.resolver.Resolver(str(file), configure=not servers)
+    is_systems = not (job.servers or job.tunnel_servers)
+    resolver = dns.resolver.Resolver(str(name_servers.system_file()), configure=is_systems)
+    servers = name_servers.choose(job.servers, job.tunnel_servers, job.servers_before)
     resolver.nameservers = servers or resolver.nameservers
-    if not job.servers and all(str(s).startswith(("127.", "::1")) for s in resolver.nameservers):
-        # A stub's own queries have no mark, so a full tunnel would shut them out.
-        resolver.nameservers = servers_in([BEHIND_STUB]) or resolver.nameservers
     resolver.timeout, resolver.lifetime = patience, patience * len(resolver.nameservers)
     return resolver
 
@@ -161,15 +148,7 @@ class Names:
 def main() -> None:
     told = json.loads(Path(sys.argv[1]).read_text())
     job = Job(**told | {"tunnelled": list(map(ipaddress.ip_network, told["tunnelled"]))})
-
-    def marked(family: int, kind: int, protocol: int) -> socket.socket:
-        made = socket.socket(family, kind, protocol)
-        if job.mark:
-            made.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, job.mark)
-            made.setsockopt(socket.IPPROTO_IP, socket.IP_TRANSPARENT, 1)  # for Isolate's rules
-        return made
-
-    dns.query.socket_factory = marked
+    dns.query.socket_factory = name_servers.marked_sockets(job.mark)
     names, period = Names(job), -1
     names.write()
     while True:

@@ -95,6 +95,7 @@ class Router:
     def _write(self, config: Config, name: str, more: str = "") -> None:
         for lack in packages.lacks(self._driver, config):
             raise SurelinkError(lack)
+        packages.check_ml_kem(self._driver, config)
         text = graph.render(config, self._bare_device) + more
         (self._folder / name).write_bytes(os.fsencode(text))
         for old in self._folder.glob("inline-*.key"):

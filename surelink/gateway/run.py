@@ -20,6 +20,7 @@ from surelink.errors import SurelinkError
 from surelink.findings import Finding, Health
 from surelink.gateway import health, lock, monitoring, ports
 from surelink.gateway.blocking import raise_refusal
+from surelink.gateway.discovering import Discovery
 from surelink.gateway.helper import Helper
 from surelink.gateway.router import Router
 from surelink.gateway.upkeep import Upkeep
@@ -33,7 +34,8 @@ BETWEEN_RESTARTS = 1.0  # seconds, at least
 DRIVER_PATIENCE = 0.5
 _TOLERATED = ("firewall", "dns")  # the gateway runs without these, degraded
 _UNCONFINED = Finding(
-    "monitor_unconfined", "This kernel has no Landlock, so the monitor can read the key files."
+    "monitor_unconfined",
+    "This kernel has no Landlock, so the monitor and the finder of sites can read the key files.",
 )
 
 
@@ -63,6 +65,7 @@ class _Gateway:
         self._watcher = health.Watcher(config.name, self._folder)
         self._callers: Callers | None = None
         self._helpers: list[Helper] = []  # none until it has started
+        self._discovery: Discovery | None = None  # likewise
         self._found_lan: list[str] | None = None
         self._servers_before = resolver.servers()
         self._reloads, self._reload_error = 0, ""
@@ -88,6 +91,9 @@ class _Gateway:
     def _change_to(self, config: Config) -> None:
         """The guards go up before the graph is loaded. If anything fails, the graph before comes
         back, and only then do the new guards go."""
+        discovery = Discovery(config, self._folder, self._servers_before, self._discovery)
+        discovery.write_endpoints()
+        config = discovery.config
         upkeep, wanted, loads = self._upkeep, describe(config), self._router.loads
         lan = devices.isolated_lan(config, wanted, upkeep.keeper.kernel.view())
         if self._found_lan is not None and not config.lan_devices:
@@ -109,10 +115,32 @@ class _Gateway:
         self._found_lan = lan if config.isolate and not config.lan_devices else None
         self._config = config
         self._renew_helpers()
+        if self._discovery:
+            self._discovery.stop()
+        self._discovery = discovery
+        discovery.start()
         for warning in host.warnings(config):
             process.say(f"warning: {warning}")
         for warning in summary.located_warnings(config):
             process.say(warning)
+
+    def _load_discovered(self, config: Config) -> str:
+        """Only keys differ, so the host stays as it is. Returns why it has failed, if it has."""
+        loads, failure = self._router.loads, ""
+        with self._watcher.looking_away():
+            if not self._router.can_swap_to(config):
+                process.say(f"{config.name}: with a LeakBudget, a new key restarts all paths")
+            try:
+                self._router.load(config)
+                self._config = config
+            except (SurelinkError, OSError) as error:
+                failure = str(error).splitlines()[0]
+                if self._router.loads == loads:
+                    return failure
+                self._go_back()
+            self._upkeep.aim_at(self._upkeep.wanted, self._upkeep.isolated_lan)
+            self._renew_helpers()
+        return failure
 
     def _go_back(self) -> None:
         """If this fails too, the gateway stops, with all guards in place."""
@@ -133,13 +161,15 @@ class _Gateway:
     def _stop_children(self) -> None:
         for helper in self._helpers:
             helper.stop()
+        if self._discovery:
+            self._discovery.stop()
         self._router.stop()
 
     def supervise(self, signals: Signals) -> None:
         while True:
-            assert self._callers
+            assert self._callers and self._discovery
             news, pause = self._upkeep.waits_for()
-            pause = min(pause, *(helper.tend() for helper in self._helpers))
+            pause = min(pause, self._discovery.tend(), *(helper.tend() for helper in self._helpers))
             watched = [signals.fileno(), self._callers.fileno(), *(n.fileno() for n in news)]
             select.select(watched, [], [], pause)
             # Callers are taken first, so that a signal that they have sent is seen in this turn.
@@ -152,6 +182,7 @@ class _Gateway:
                 if self._upkeep.tend(urgently=called):
                     self._watcher.look_soon()
                 self._keep_driver()
+                self._discovery.follow(self._load_discovered)
                 if signal.SIGHUP in caught:
                     with self._watcher.looking_away():
                         self._reload()
@@ -167,7 +198,7 @@ class _Gateway:
         """Only a new driver can make its device, or its socket in the folder, again. It ends in
         good order when the device is deleted."""
         driver = self._router.process
-        assert driver
+        assert driver and self._discovery
         if not self._upkeep.has_device():
             with suppress(subprocess.TimeoutExpired):  # a killed driver's device goes before it
                 driver.wait(DRIVER_PATIENCE)
@@ -187,9 +218,11 @@ class _Gateway:
                 self._held.close()
                 self._held.enter_context(lock.hold(self._config.name))
                 self._listen()
+            self._discovery.write_endpoints()
             self._router.start(self._config)
             self._upkeep.aim_at(self._upkeep.wanted, self._upkeep.isolated_lan)
             self._renew_helpers()
+            self._discovery.start()
         self._restarted = time.monotonic()
         self._upkeep.count_repair(part)
 
@@ -211,14 +244,15 @@ class _Gateway:
             process.say(f"{error}\nsurelink: {old.name} goes on with the old configuration")
 
     def _report(self) -> bytes:
-        findings = self._upkeep.findings()
+        assert self._discovery
+        findings = [*self._upkeep.findings(), *self._discovery.findings()]
         if self._reload_error:
             message = (
                 "The last reload failed, so the file is not in force, and peers that it no longer "
                 f"has stay connected. Mend this, and reload: {self._reload_error.splitlines()[0]}"
             )
             findings.insert(0, Finding("reload_failed", message, Health.DEGRADED))
-        if self._helpers[-1].is_wanted and not sandbox.is_possible():
+        if (self._helpers[-1].is_wanted or self._config.discovered) and not sandbox.is_possible():
             findings.append(_UNCONFINED)
         return host_state.RunReport(
             self._upkeep.state(),
@@ -227,6 +261,7 @@ class _Gateway:
             self._upkeep.isolation(),
             self._reloads,
             self._reload_error,
+            self._discovery.states(),
         ).encode()
 
     def close(self) -> None:

@@ -79,11 +79,13 @@ def isolated_lan(config: Config, wanted: Wanted, view: View) -> list[str]:
                 "Isolate needs the LAN and the WAN on different devices"
             )
         return list(config.lan_devices)
-    if any(path.has_names and not path.device for peer in config.peers for path in peer.paths):
-        raise SurelinkError(
-            "Isolate cannot tell which device leads to a name in Endpoint; name the LAN's devices "
-            "with LanDevices in [Interface]"
-        )
+    for peer, path in ((p, path) for p in config.peers for path in p.paths):
+        if (path.has_names or peer.discover) and not (path.device or path.via):
+            key = "Discover" if peer.discover else "Endpoint"
+            raise SurelinkError(
+                f"Isolate cannot tell which device leads to a name in {key}; name the LAN's "
+                "devices with LanDevices in [Interface]"
+            )
     if not wan:
         raise SurelinkError(
             "Isolate finds no default route and no route to a peer, so it cannot tell the WAN from "

@@ -33,7 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="this site's addresses; may repeat. Default: all outside the peer's AllowedIPs",
     )
     add(
-        "--peer", default="", metavar="KEY", help="the start of its PublicKey, if there are several"
+        "--peer",
+        default="",
+        metavar="KEY",
+        help="the start of its PublicKey or Discover, if there are several",
     )
     add("--json", action="store_true", help="print JSON")
     add("--plots", type=Path, metavar="FOLDER", help="draw rate.png and budget.png there")
@@ -41,9 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _find_peer(arguments: argparse.Namespace) -> Peer:
     peers = config.load(arguments.file).peers
-    found = [peer for peer in peers if keys.encode(peer.public_key).startswith(arguments.peer)]
+    found = [
+        p for p in peers if (p.discover or keys.encode(p.public_key)).startswith(arguments.peer)
+    ]
     if len(found) != 1:
-        starts = ", ".join(keys.encode(peer.public_key)[:8] for peer in peers)
+        starts = ", ".join(peer.discover or keys.encode(peer.public_key)[:8] for peer in peers)
         raise SurelinkError(f"choose one peer with --peer: {starts}")
     if not found[0].padding:
         raise SurelinkError("that peer has Padding = off, so there is nothing to predict")

@@ -44,6 +44,8 @@ def left_out(config: Config) -> Iterator[str]:
         yield "LeakBudget, which leaks by design"
     if config.caps or any(own.timetable for own in config.peers) or any(p.timetable for p in paths):
         yield "Timetable and DataCap, so the rates are the highest"
+    if any(peer.ike for peer in config.peers):
+        yield "IKE, in whose place the stand-ins use Surelink's own handshake"
     if any(path.via for path in paths):
         yield "the paths with Via"
 
@@ -103,6 +105,7 @@ def _towards(peer: Peer, key: bytes, host: IPv4Address, endpoint: Endpoint | Non
     return replace(
         peer,
         public_key=key,
+        ike=False,
         preshared_key_file=None,
         allowed_ips=(ip_network(host),),
         paths=paths,

@@ -3,7 +3,7 @@
 import errno
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,8 +11,8 @@ from ppm.units import format_rate
 from surelink.config import timing
 from surelink.findings import Finding, Health
 from surelink.host import cpus
-from surelink.status import limit_states
-from surelink.status.host_state import IsolationState
+from surelink.status import keying, limit_states
+from surelink.status.host_state import DiscoveryState, IsolationState
 from surelink.status.snapshot import Drops, PathState, PeerState, Snapshot
 
 RECENT = 10.0  # seconds for which a drop counts as going on
@@ -52,11 +52,17 @@ def _sole_suspect(snapshot: Snapshot) -> bool:
     return len(snapshot.peers) == 1 and all(path.state != "up" for path in _paths(snapshot))
 
 
-def examine(snapshot: Snapshot) -> list[Finding]:
+def examine(snapshot: Snapshot, discovery: Iterable[DiscoveryState] = ()) -> list[Finding]:
     findings = []
+    unknown = {site.public_key: site.name for site in discovery if site.age is None}
     any_up = any(path.state == "up" for path in _paths(snapshot))
     for peer in snapshot.peers:
-        whose = f"Peer {peer.public_key[:8]}: " if len(snapshot.peers) > 1 else ""
+        if name := unknown.get(peer.public_key):
+            message = f"{name} has had no good answer yet, so its networks are unreachable."
+            level = Health.DEGRADED if any_up else Health.DOWN
+            findings.append(Finding("not_discovered", message, level))
+            continue
+        whose = f"Peer {peer.name}: " if len(snapshot.peers) > 1 else ""
         own = (*_dispersion_warnings(peer, len(snapshot.peers) == 1), *_limit_warnings(peer.limits))
         findings += [replace(finding, message=whose + finding.message) for finding in own]
         for path in peer.paths:
@@ -65,6 +71,8 @@ def examine(snapshot: Snapshot) -> list[Finding]:
                 found.append(BOND_DIFFERS)
             if peer.compression and not path.peer_expands:
                 found.append(CANNOT_EXPAND)
+            if snapshot.ike and path.key_exchange == "ike" and path.state == "up":
+                found += keying.warnings(snapshot.ike, path.ike_refusal)
             if path.state != "up":
                 level = Health.DEGRADED if any_up else Health.DOWN
                 found.insert(0, Finding(*_why_down(snapshot, path), level))
@@ -148,12 +156,19 @@ def _why_down(snapshot: Snapshot, path: PathState) -> tuple[str, str]:
     def happening(reason: str) -> bool:
         return _recent(drops, reason, window)
 
+    if snapshot.ike and path.key_exchange == "ike" and not happening("send_error"):
+        return keying.why_down(snapshot.ike, path.ike_refusal)
     if path.device and _recent(snapshot.drops, "no_device", 3):
         return "no_device", f"A path's device is missing. Check that {path.device} exists."
     if path.named and not path.endpoint:
         return "no_address", (
             "The Endpoint's name has no address yet; the gateway's output says why. A name server "
             "on this host cannot ask from behind a full tunnel: name another with Resolver."
+        )
+    if happening("not_post_quantum"):
+        return "not_post_quantum", (
+            "PostQuantum is required, but the peer does not offer ML-KEM. It needs OpenSSL 3.5 or "
+            "later, a Surelink that has PostQuantum, and that not set to off."
         )
     if happening("wrong_psk"):
         return "wrong_psk", (
@@ -359,6 +374,11 @@ def _path_warnings(path: PathState) -> Iterator[Finding]:
     if not path.padding:
         yield Finding(
             "unpadded", "Padding is off: the size and time of each packet show on the WAN."
+        )
+    if path.key_exchange == "ike" and path.padding:
+        yield Finding(
+            "foreign_peer",
+            "Only this end's direction is hidden, unless the peer is a Surelink too.",
         )
     if path.key_logging:
         yield Finding("key_log", "Session keys are being logged. Remove KeyLogFile when done.")

@@ -7,7 +7,7 @@ import json
 import socket
 import struct
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from surelink import runtime
@@ -38,6 +38,15 @@ class IsolationState:
 
 
 @dataclass(frozen=True)
+class DiscoveryState:
+    name: str
+    state: str  # of the last look-up: "secure", or why its answer is not used
+    public_key: str  # in use; without an age, a stand-in
+    endpoints: list[str]
+    age: float | None  # seconds since the answer in use last validated
+
+
+@dataclass(frozen=True)
 class RunReport:
     host: HostState
     findings: list[Finding]
@@ -45,6 +54,7 @@ class RunReport:
     isolation: IsolationState | None
     reloads: int  # that have been tried
     reload_error: str  # of the last
+    discovery: list[DiscoveryState] = field(default_factory=list)
 
     def encode(self) -> bytes:
         return json.dumps(asdict(self)).encode()
@@ -65,6 +75,7 @@ def ask(folder: Path, patience: float) -> tuple[RunReport, int]:
         raise SurelinkError(f"`surelink run` does not report: {reason}") from error
     told["host"] = HostState(**told["host"])
     told["isolation"] = told["isolation"] and IsolationState(**told["isolation"])
+    told["discovery"] = [DiscoveryState(**state) for state in told.get("discovery", ())]
     told["findings"] = [
         Finding(f["code"], f["message"], Health(f["health"])) for f in told["findings"]
     ]

@@ -16,7 +16,7 @@ from surelink import runtime
 from surelink.errors import SurelinkError
 from surelink.findings import Finding, Health
 from surelink.status import diagnosis, host_state, limit_states, monitor_report, snapshot
-from surelink.status.host_state import HostState, IsolationState, RunReport
+from surelink.status.host_state import DiscoveryState, HostState, IsolationState, RunReport
 from surelink.status.snapshot import Drops, PathState, PeerState, Report, Snapshot
 
 RUN_PATIENCE = 10.0  # seconds
@@ -29,6 +29,7 @@ class Status:
     findings: list[Finding]
     isolated: IsolationState | None = None
     host: HostState | None = None
+    discovery: tuple[DiscoveryState, ...] = ()
 
     @property
     def health(self) -> Health:
@@ -52,14 +53,15 @@ def query(name: str, with_prefixes: bool = True) -> Status:
         return Status(
             name, None, [Finding("no_answer", f"Cannot ask {name}: {error}.", Health.DOWN)]
         )
-    findings = [finding for finding in local if finding.health] + diagnosis.examine(state)
+    sites = tuple(told.discovery) if told else ()
+    findings = [finding for finding in local if finding.health] + diagnosis.examine(state, sites)
     findings += [finding for finding in local if not finding.health]
     findings += diagnosis.examine_cpu(state.socket.sender_cpu) + diagnosis.examine_timing(state)
     if state.socket.keeps_busy:
         findings += diagnosis.examine_busy_thread(driver)
     if monitor_report.is_overdue(control.parent):
         findings.insert(0, diagnosis.NO_MONITOR)
-    status = Status(name, state, findings)
+    status = Status(name, state, findings, discovery=sites)
     return dataclasses.replace(status, isolated=told.isolation, host=told.host) if told else status
 
 
@@ -120,6 +122,11 @@ def as_json(status: Status, indent: int | None = 2) -> str:
         "name": status.name,
         "health": status.health.name.lower(),
         **(dataclasses.asdict(status.snapshot) if status.snapshot else {}),
+        **(
+            {"discovery": list(map(dataclasses.asdict, status.discovery))}
+            if status.snapshot
+            else {}
+        ),
         "isolation": status.isolated and dataclasses.asdict(status.isolated),
         "host": status.host and dataclasses.asdict(status.host),
         "leak_bound_bps": None if _is_unpadded(status.snapshot) else bound,
@@ -136,7 +143,7 @@ def as_text(status: Status) -> str:
         jitter = f", up to {socket.jitter * 1e6:g} us of jitter" if socket.jitter else ""
         lines += _rows(
             2,
-            ("public key", state.public_key),
+            ("public key", state.public_key or "none"),
             ("port", f"{socket.port}, {socket.timing} timing{cpu}{jitter}"),
             ("offloads", " ".join(socket.offloads) or "none"),
             ("datagrams", f"{socket.datagrams_sent} sent, {socket.datagrams_received} received"),
@@ -148,11 +155,16 @@ def as_text(status: Status) -> str:
             *(_isolation(status.isolated) if status.isolated else ()),
             ("leak bound", _leak_bound(state)),
         )
+        sites = {site.public_key: site for site in status.discovery}
         for peer in state.peers:
-            lines += ["", f"peer {peer.public_key}"]
+            site = sites.get(peer.public_key)
+            is_unknown = site is not None and site.age is None
+            key = "with no key yet" if is_unknown else peer.public_key or f"{peer.name}, by IKE"
+            lines += ["", f"peer {key}"]
+            lines += _rows(2, ("discovery", _discovery(site))) if site else []
             lines += _rows(2, ("allowed IPs", ", ".join(peer.allowed_ips)))
             lines += _rows(2, *limit_states.rows(peer.limits, len(peer.paths)), *_stages(peer))
-            for path in peer.paths:
+            for path in () if is_unknown else peer.paths:
                 lines += _path(path)
     lines.append("")
     for finding in status.findings:
@@ -161,6 +173,15 @@ def as_text(status: Status) -> str:
             f"{label}: {finding.message}", 100, subsequent_indent="  ", break_on_hyphens=False
         )
     return "\n".join(lines)
+
+
+def _discovery(site: DiscoveryState) -> str:
+    said = f"{site.name}: {site.state.replace('_', ' ')}"
+    if site.age is None:
+        return said
+    units = (("days", 86400), ("h", 3600), ("min", 60))
+    unit, size = next((entry for entry in units if site.age >= 2 * entry[1]), ("s", 1))
+    return f"{said}; the answer in use validated {site.age / size:.0f} {unit} ago"
 
 
 def _stages(peer: PeerState) -> list[tuple[str, str]]:
@@ -221,7 +242,8 @@ def _path(path: PathState) -> list[str]:
             *(_repair(path.repair) if path.repair else ()),
             ("RTT", _milliseconds(path.rtt)),
             *(_monitor(path.monitor) if path.monitor else ()),
-            ("handshakes", handshakes),
+            ("keys", path.key_exchange or "none yet"),
+            ("handshakes", f"{path.handshakes} done" if path.key_exchange == "ike" else handshakes),
             ("moves", f"{path.moves}" + (f"; it sends from {path.source}" if path.source else "")),
             ("drops", _drops(path.drops)),
         ),

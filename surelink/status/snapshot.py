@@ -11,6 +11,7 @@ from ppm.handlers import HandlerError, Handlers
 from ppm.repair import Repair
 from surelink.errors import SurelinkError
 from surelink.status import limit_states
+from surelink.status.keying import IkeState
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,9 @@ class PathState:
     peer_reserve: int | None = None  # it keeps one turn in this many for messages
     rival: str | None = None  # from where a second machine with the peer's key last called
     learned: bool = False  # its endpoint is none of those in the file
+    key_exchange: str | None = None  # of the keys in use
+    post_quantum: str = "off"  # as it is set, and as far as OpenSSL has it
+    ike_refusal: str | None = None
     repair: Repair | None = None
     carried_bps: int | None = None  # where the path carries less than MinRate
 
@@ -160,6 +164,7 @@ class PeerState:
     compression: CompressionState | None = None
     dispersion: DispersionState | None = None
     bond: BondState | None = None
+    name: str = ""  # what messages call it
 
 
 @dataclass(frozen=True)
@@ -172,6 +177,7 @@ class Snapshot:
     last_stranger: str | None
     last_no_route: str | None
     last_bad_source: str | None
+    ike: IkeState | None = None
 
 
 def _rate(text: str) -> int:
@@ -220,10 +226,14 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
         return [_Element(handlers, name) for name in names]
 
     socket, route, tun = (each(f"Surelink{kind}", 1, 1)[0] for kind in ("Socket", "Route", "Tun"))
-    keys = each("SurelinkKeys", 1)
+    ikes = each("SurelinkIKE", 0, 1)
+    keys = each("SurelinkKeys", 0 if ikes else 1)
+    said = (line.partition(" ") for ike in ikes for line in ike.text("refusals").splitlines())
+    refusals = {seal: reason for seal, _, reason in said}
+    public_keys: dict[str, str] = {}  # by the start of the names of the peer's elements
     paths: dict[str, list[PathState]] = {}
     numbers: dict[str, dict[str, int]] = {}  # of each peer's paths, by scheduler
-    from_wan = [element.drops() for element in (socket, *keys, *each("SurelinkRelay"))]
+    from_wan = [element.drops() for element in (socket, *keys, *ikes, *each("SurelinkRelay"))]
     own_drops = _merge(*from_wan, route.drops(), tun.drops())
     shares, repairs = _shares(handlers, classes), repair.by_compound(handlers, classes)
     for compound in (n.rpartition("/")[0] for n, kind in classes.items() if kind == "SurelinkESP"):
@@ -235,8 +245,10 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
             reports.get(names["sampler"]),
             repairs.get(compound),
         )
-        peer = parts["esp"].text("peer")
-        paths.setdefault(peer, []).append(path)
+        key = parts["esp"].text("peer")
+        peer = _prefix(key) if key else compound.rpartition("_")[0] or compound
+        public_keys[peer] = key
+        paths.setdefault(peer, []).append(replace(path, ike_refusal=refusals.get(names["esp"])))
         numbers.setdefault(peer, {})[names["scheduler"]] = path.number
         from_wan.append(parts["esp"].drops())
     rejections = {
@@ -246,7 +258,7 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
     }
     prefixes = route.text("prefixes").splitlines() if with_prefixes else [""] * len(paths)
     return Snapshot(
-        public_key=keys[0].text("public_key"),
+        public_key=keys[0].text("public_key") if keys else "",
         socket=SocketState(
             port=socket.count("port"),
             datagrams_sent=socket.count("sent"),
@@ -265,15 +277,16 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
         ),
         peers=[
             PeerState(
-                key,
+                public_keys[peer],
                 line.split(),
                 found,
-                limit_states.read(handlers, classes, numbers[key]),
-                *_stages(handlers, classes, key),
-                _dispersion(handlers, classes, key),
-                _bond(handlers, classes, key),
+                limit_states.read(handlers, classes, numbers[peer]),
+                *_stages(handlers, classes, peer),
+                _dispersion(handlers, classes, peer),
+                _bond(handlers, classes, peer),
+                name=public_keys[peer][:8] or found[0].endpoint or peer,
             )
-            for (key, found), line in zip(paths.items(), prefixes, strict=False)
+            for (peer, found), line in zip(paths.items(), prefixes, strict=False)
         ],
         drops=own_drops,
         last_rejection=min(rejections, key=lambda reason: rejections[reason].age, default=None),
@@ -282,6 +295,7 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
         ),
         last_no_route=route.text("last_no_route") or None,
         last_bad_source=route.text("last_bad_source") or None,
+        ike=IkeState(ikes[0].text("connected") == "true", refusals.get("-")) if ikes else None,
     )
 
 
@@ -290,8 +304,8 @@ def _prefix(key: str) -> str:
     return f"peer_{base64.b64decode(key)[:8].hex()}"
 
 
-def _dispersion(handlers: Handlers, classes: dict[str, str], key: str) -> DispersionState | None:
-    names = [f"{_prefix(key)}_{part}" for part in ("disperse", "gather", "queue", "expand")]
+def _dispersion(handlers: Handlers, classes: dict[str, str], prefix: str) -> DispersionState | None:
+    names = [f"{prefix}_{part}" for part in ("disperse", "gather", "queue", "expand")]
     if not all(name in classes for name in names):
         return None
     own, *others = (_Element(handlers, name) for name in names)
@@ -299,8 +313,8 @@ def _dispersion(handlers: Handlers, classes: dict[str, str], key: str) -> Disper
     return DispersionState(own.text("scheme"), own.text("state"), own.count("min_paths"), drops)
 
 
-def _bond(handlers: Handlers, classes: dict[str, str], key: str) -> BondState | None:
-    names = [f"{_prefix(key)}_{part}" for part in ("bond", "queue", "unpad", "expand")]
+def _bond(handlers: Handlers, classes: dict[str, str], prefix: str) -> BondState | None:
+    names = [f"{prefix}_{part}" for part in ("bond", "queue", "unpad", "expand")]
     if not all(name in classes for name in names):
         return None
     own, queue, *others = (_Element(handlers, name) for name in names)
@@ -309,9 +323,8 @@ def _bond(handlers: Handlers, classes: dict[str, str], key: str) -> BondState | 
 
 
 def _stages(
-    handlers: Handlers, classes: dict[str, str], key: str
+    handlers: Handlers, classes: dict[str, str], prefix: str
 ) -> tuple[PersistState | None, CompressionState | None]:
-    prefix = _prefix(key)
     persist, compress = (
         _Element(handlers, name) if name in classes else None
         for name in (f"{prefix}_persist", f"{prefix}_compress")
@@ -375,6 +388,8 @@ def _path(
         responses_received=esp.count("responses_received"),
         moves=int(esp.newer("moves") or 0),
         source=esp.newer("source") or None,
+        key_exchange=esp.newer("key_exchange") or None,
+        post_quantum=esp.newer("post_quantum") or "off",
         rival=esp.newer("rival") or None,
         learned=esp.newer("learned") == "true",
         named=bool(esp.newer("endpoint_file")),

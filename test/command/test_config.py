@@ -140,7 +140,7 @@ def test_other_spellings_mean_the_same(load, text):
         ("Port = 4500", "Port = 4500\nDNS = 10.9.0.256", 5, "a name server's address"),
         ("Port = 4500", 'Port = 4500\nLanDevices = a"}', 5, "a device's name"),
         ("10Mbps", "10Mbps\nMinRate = 11Mbps", 11, "above Rate"),
-        ("10Mbps", "10Mbps\nCongestion = bbr", 11, "delay, loss or off"),
+        ("10Mbps", "10Mbps\nCongestion = bbr", 11, "delay, loss, off"),
         ("10Mbps", "10Mbps\nCongestion = off\nECN = true", 12, "needs congestion control"),
         ("10Mbps", second_peer(PUBLIC["b"], "10.3.0.0/24"), 12, "on line 6 has this key"),
         ("10Mbps", second_peer(OTHER, "10.2.0.0/24"), 13, "on line 6 has 10.2.0.0/24 too"),

@@ -86,7 +86,8 @@ TEST(Aggfrag, StartsNoPacketThatWouldCrossABoundary) {
 TEST(Aggfrag, NamesWhatIsWrongWithACell) {
     const std::vector<std::pair<std::vector<Bytes>, Drop>> cases = {
         {{{0, 0, 0}}, Drop::truncated},
-        {{{1, 0, 0, 0, 0}}, Drop::unknown_subtype},
+        {{{2, 0, 0, 0, 0}}, Drop::unknown_subtype},
+        {{{1, 0, 0, 0, 0}}, Drop::truncated},
         {{{0, 0, 0, 0, 0x55, 0, 0, 20}}, Drop::not_ip},
         {{{0, 0, 0, 0, 0x45, 0, 0, 0}}, Drop::bad_length},
         {{{0, 0, 0, 0, 0x45, 0, 0, 19}}, Drop::bad_length},

@@ -76,16 +76,19 @@ HEADERS = st.tuples(st.integers(0, 9), st.integers(0, 9), st.integers(0, 9), st.
 
 @settings(max_examples=5)
 @given(st.lists(HEADERS, min_size=100, max_size=100))
-def test_only_a_whole_chain_gets_past_the_source_filter(driver, tmp_path, headers):
-    packets, whole = [], 0
+def test_only_a_chain_from_a_relay_gets_past_the_source_filter(driver, tmp_path, headers):
+    packets, whole, chains = [], 0, 0
     for count, passed, present, rest in headers:
         inner = ip_packet(40) if len(rest) % 2 else b"\0" + rest
         body = b"SL" + bytes([count, passed]) + KEY["d"][:8] * present + inner
         head = ip_packet(20 + len(body))[:20]
         packets.append(head[:9] + struct.pack("B", 254) + head[10:] + body)
-        whole += passed < count == present <= 7 and inner[0] != 0
+        whole += 0 < passed < count == present <= 7 and inner[0] != 0
+        chains += passed <= count == present <= 7 and count > 0 and inner[0] != 0
     write_pcap(tmp_path / "in.pcap", frames(packets))
-    graph = f"""c :: SurelinkRoute(10.9.0.1, 10.9.0.4, KEYS {listed("ad")});
-        FromDump(in.pcap) -> [1]c; Idle => [0]c, [2]c; c[0-2] -> Discard;
+    graph = f"""c :: SurelinkRoute(10.9.0.1, 10.9.0.4 10.2.0.0/24, KEYS {listed("ad")});
+        FromDump(in.pcap) -> [1]c; FromDump(in.pcap) -> [0]c; Idle -> [2]c; c[0-2] -> Discard;
         DriverManager(wait 1s, stop)"""
-    assert simulate(driver, tmp_path, graph, "c.count") == [str(whole)]
+    count, details = simulate(driver, tmp_path, graph, "c.count", "c.drop_details")
+    from_lan = len(packets) - chains  # those are no chains, and are routed as any packet is
+    assert (int(count), drop_counts(details).get("forged", 0)) == (whole + from_lan, chains)

@@ -21,7 +21,7 @@ WRITABLE = {
     "s.rate": ("1Mbps", "1000000bps", "1Mbps 1e30"),
     "f.min_rate": ("10kbps", "10000bps", "10"),
     "f.controller": ("loss", "loss", "off"),
-    "m.share": ("5%", "5%", "0.05"),
+    "m.share": ("5%", "5%", "5"),
     "m.verdict": ("slow", "slow", "bad"),
     "u.window": ("10", "10", "1 2"),
     "u.timeout": ("5ms", "0.005000", ""),
@@ -51,13 +51,15 @@ def test_every_element_has_count_drops_and_reset(driver, tmp_path):
         bond[1] -> bonded :: SurelinkBondedPath(RATE 1Mbps, SELF_KEYED true) -> [1]bonded;
         bonded[1] -> Discard; bonded[2] -> [1]bond;
         ModeGovernor(a0, 1bps); RateTimetable(a0, "08:00 1Mbps"); DataCap(a0, 1TB, usage);
+        Idle -> SurelinkIKE(ike, 10.2.0.0/24) -> [1]ike :: SurelinkPlainPath -> Discard;
+        Idle -> ike[1] -> Discard;
         Idle -> TFCPace(10ms) -> SurelinkSocket(TIMING relaxed, ADDRESS 127.0.0.1) -> Discard;"""
     ours = {
         path.stem for path in (ROOT / "elements").rglob("*.cc") if "EXPORT_" in path.read_text()
     }
     with router(driver, tmp_path, "r", "-e", PRELUDE + sites(1, dumps=False) + others) as handlers:
         found = {n: kind.lower() for n, kind in handlers.elements().items() if kind.lower() in ours}
-        assert set(found.values()) == ours - {"surelinktun"}
+        assert set(found.values()) == ours - {"surelinktun", "surelinklockstep"}
         for name in found:
             handlers.write(f"{name}.reset")
             handlers.write(f"{name}.reset_counts")

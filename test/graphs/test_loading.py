@@ -42,7 +42,7 @@ MISTAKES = {
     SHAPER.format("(100)") + "Counter -> SurelinkSocket -> Discard": "reach the WAN unsealed",
     "Idle -> e :: SurelinkESP -> Discard; s :: SurelinkSocket -> [1]e[1]"
     " -> Queue -> Unqueue -> s": "unsealed",
-    "Idle -> " + SAMPLER.format("0.02") + ESP.format("", "Idle"): "such as 2%",
+    "Idle -> " + SAMPLER.format("2") + ESP.format("", "Idle"): "such as 2%",
     "Idle -> " + SAMPLER.format("LOG_SIZE 2") + ESP.format("", "Idle"): "LOG_SIZE must be",
     SHAPER.format("") + SAMPLER.format("") + ESP.format("", "Idle"): "put a CongestionFeedback",
     SHAPER.format("") + ESP.format("PADDING false", "Idle"): "has PADDING false",

@@ -5,6 +5,9 @@
  * one silence limit each. The claims are that no step is stuck, that no cell is delivered after one
  * that was sent under later keys, and that cells are delivered both ways after two such rounds.
  *
+ * With -DHYBRID, ML-KEM follows the two messages. The caller then has one exchange at a time, which a
+ * later response may displace, and each end has keys only once the other's part is whole.
+ *
  * With -DPLANTED, SAs are ordered by their first cells, and any authentic cell is a sign of life.
  */
 #ifndef HOSTILE_CALLS
@@ -21,6 +24,8 @@ typedef Half {
     byte turn;   /* when it took the session up for sending; the other end cannot know this */
     bit open;    /* its call may still be answered */
     bit keyed, used;
+    bit waits;   /* for the other end's part of ML-KEM */
+    bit offered; /* its own part is in the WAN */
     bit sent;    /* cells of its own under these keys are in the WAN */
 };
 typedef Session {
@@ -47,12 +52,22 @@ inline call(e) {
     session[sessions].at[e].open = 1
 }
 
+inline end_own_kem(e) {
+    for (i : 1 .. sessions) {
+        session[i].at[e].waits = session[i].at[e].waits && session[i].caller != e
+    }
+    i = 0
+}
+
 inline adopt(e, s) {
     for (i : 1 .. sessions) { session[i].at[e].open = 0 }
-    i = 0;
+    end_own_kem(e);
     end[e].sending = s;
     end[e].turns++;
     session[s].at[e].turn = end[e].turns;
+#ifdef HYBRID /* no cell goes under keys that lack either part */
+    assert(session[s].at[0].offered && session[s].at[1].offered);
+#endif
     session[s].at[e].sent = 1
 }
 
@@ -61,14 +76,37 @@ inline answer(e, s) {
     end[e].serial++;
     session[s].answered = 1;
     session[s].at[e].serial = end[e].serial;
+#ifdef HYBRID
+    session[s].at[e].waits = 1
+#else
     session[s].at[e].keyed = 1
+#endif
 }
 
 #define can_complete(e, s) (session[s].answered && session[s].at[e].open)
-inline complete(e, s) {
+inline get_keys(e, s) {
     session[s].at[e].keyed = 1;
     session[s].at[e].made = end[e].serial;
     adopt(e, s)
+}
+inline complete(e, s) {
+#ifdef HYBRID
+    for (i : 1 .. sessions) { session[i].at[e].open = 0 }
+    end_own_kem(e);
+    session[s].at[e].waits = 1;
+    session[s].at[e].offered = 1
+#else
+    get_keys(e, s)
+#endif
+}
+
+#define can_conclude(e, s) (session[s].at[e].waits && session[s].at[peer(e)].offered)
+inline conclude(e, s) {
+    session[s].at[e].waits = 0;
+    if
+    :: session[s].caller == e -> get_keys(e, s)
+    :: else -> session[s].at[e].keyed = 1; session[s].at[e].offered = 1
+    fi
 }
 
 #define own(e) session[end[e].sending]
@@ -117,6 +155,7 @@ inline restart(e) {
     restarted = 1;
     for (i : 1 .. sessions) {
         session[i].at[e].open = 0;
+        session[i].at[e].waits = 0;
         session[i].at[e].keyed = 0
     }
     i = 0;
@@ -156,6 +195,7 @@ active proctype wan() {
         :: s == 1 && !restarted -> restart(e)
         :: can_answer(e, s) -> answer(e, s)
         :: can_complete(e, s) -> complete(e, s)
+        :: can_conclude(e, s) -> conclude(e, s)
         :: can_open(e, s) -> take_cell(e, s)
         :: else
         fi;
@@ -180,6 +220,10 @@ active proctype wan() {
        :: atomic { is_calling(1) -> answer(0, calls[1]) }
        :: atomic { is_answered(0) -> complete(0, calls[0]) }
        :: atomic { is_answered(1) -> complete(1, calls[1]) }
+       :: atomic { can_conclude(0, calls[0]) -> conclude(0, calls[0]) }
+       :: atomic { can_conclude(1, calls[0]) -> conclude(1, calls[0]) }
+       :: atomic { can_conclude(0, calls[1]) -> conclude(0, calls[1]) }
+       :: atomic { can_conclude(1, calls[1]) -> conclude(1, calls[1]) }
        :: atomic { is_news(0) -> stream(0) }
        :: atomic { is_news(1) -> stream(1) }
        :: else -> break

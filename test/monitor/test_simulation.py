@@ -71,6 +71,11 @@ def test_a_simulation_names_its_mistakes(either_driver, tmp_path):
     assert "add RandomSeed" in surelink(tmp_path, "simulate", "it's.click", "--for", "3s").stderr
 
 
+def test_a_simulation_stops_when_it_is_told_to(driver, tmp_path):
+    done = surelink(tmp_path, "simulate", EXAMPLE, "--for", "2s", "LOSS=0", "--driver", driver.name)
+    assert int(done.stdout.splitlines()[1]) == pytest.approx(1200, abs=20)
+
+
 def test_modes_are_chosen_in_simulated_time(driver, tmp_path):
     (tmp_path / "g.click").write_text(
         PRELUDE
@@ -91,7 +96,14 @@ def wan_of(driver, folder, seed, *options, seconds=3):
 
 
 def test_a_seed_repeats_handshakes_and_cells_to_the_byte(driver, tmp_path):
-    seeds = ("RandomSeed(1)", "RandomSeed(1)", "RandomSeed(2)", "RandomSeed", "RandomSeed", "Idle")
+    seeds = (
+        "RandomSeed(1 /* a */)",
+        "RandomSeed(SEED 1)",
+        "RandomSeed(2 /* a */)",
+        "RandomSeed",
+        "RandomSeed",
+        "Idle",
+    )
     runs = [wan_of(driver, tmp_path, seed, "--simtime") for seed in (*seeds, "Idle")]
     assert {done.stdout for _, done in runs} == {"up\n"}
     assert runs[0][0] == runs[1][0] and len({wan for wan, _ in runs}) == 6

@@ -62,8 +62,10 @@ def test_the_releases_tests_of_core_pass(source, prefix, either_driver, tmp_path
         *compiling.objects(either_driver.build, "plain", "core", "compat"),
         *("-lgtest_main", "-lgtest"),
     )
-    # That one wants the rate to collapse under random loss, which is a result that was corrected.
-    corrected = "--gtest_filter=-DelayController.LearnsOfLossThatNoCutEnds"
+    # Corrected results: one wants the rate to collapse under random loss, and the other wants
+    # RFC 9347's sub-type 1 to be refused.
+    wrong = "DelayController.LearnsOfLossThatNoCutEnds:Aggfrag.NamesWhatIsWrongWithACell"
+    corrected = f"--gtest_filter=-{wrong}"
     assert "[  PASSED  ]" in run(program, "--gtest_brief=1", corrected)
 
 

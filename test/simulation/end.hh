@@ -118,6 +118,7 @@ class End : KeyedPath::Observer, Unpacker::Sink {
     Rate goal;
     std::string controller;               // empty for none
     std::array<uint16_t, 3> ports{kPort}; // by Endpoint::local; the others are spare
+    bool expects_hybrid = false;
     uint32_t packets_made = 0;
     std::optional<uint32_t> last_delivered;
 
@@ -177,6 +178,8 @@ class End : KeyedPath::Observer, Unpacker::Sink {
     Bytes make_cell(const Turn& turn, size_t size, Time departure) {
         if (std::exchange(spi_, turn.sa->keys().spi) != turn.sa->keys().spi)
             packer_.restart();
+        require(control_->sessions.sending()->hybrid == expects_hybrid,
+                "two ends that have a KEM send no cell under classical keys");
         Bytes cell(size);
         const MutableBytes payload = MutableBytes(cell).slice(kEspHeader, size - kEspOverhead);
         feedback_->next_shim(departure).write(payload.data());

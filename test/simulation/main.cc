@@ -1,4 +1,4 @@
-// simulation FIRST COUNT [trace] [planted]: runs those seeds, and exits 1 if any fails. With
+// simulation FIRST COUNT [trace] [planted] [hybrid]: runs those seeds, and exits 1 if any fails. With
 // the planted fault, it stops at the first.
 #include "test/simulation/world.hh"
 
@@ -9,7 +9,7 @@ int main(int argc, char** argv) try {
     const std::vector<std::string> words(argv + 1, argv + argc);
     const uint64_t first = std::stoull(words.at(0)), count = std::stoull(words.at(1));
     const auto has = [&](const char* word) { return std::count(words.begin(), words.end(), word); };
-    const Options options{has("trace") != 0, has("planted") != 0};
+    const Options options{has("trace") != 0, has("planted") != 0, has("hybrid") != 0};
 
     uint64_t failures = 0;
     std::array<Duration, 2> longest{}; // without a narrowing, and with one
@@ -27,6 +27,6 @@ int main(int argc, char** argv) try {
               << " s with a narrowing.\n";
     return failures != 0;
 } catch (const std::logic_error&) {
-    std::cerr << "usage: simulation FIRST COUNT [trace] [planted]\n";
+    std::cerr << "usage: simulation FIRST COUNT [trace] [planted] [hybrid]\n";
     return 2;
 }

@@ -1,6 +1,7 @@
 // Two ends, a WAN with a NAT in it, and a few seconds of faults, all drawn from one seed.
 #pragma once
 
+#include "test/core/stand_in_kem.hh"
 #include "test/simulation/end.hh"
 
 #include <iostream>
@@ -11,6 +12,7 @@ namespace surelink::simulation {
 struct Options {
     bool trace = false;              // prints each fault and datagram
     bool first_arrival_wins = false; // see End
+    bool hybrid = false;             // then most ends have a KEM, and some small cells
 };
 
 class World {
@@ -81,10 +83,18 @@ class World {
             end.controller = pick({"", "delay", "delay", "loss"});
             end.goal = Rate(pick({300'000, 1'000'000}));
             end.settings.lowest_rate = end.controller.empty() ? end.goal : kDefaultMinRate;
+            if (options_.hybrid) {
+                end.settings.kem = chance(90) ? &test::kStandInKem : nullptr;
+                end.settings.packet_size = pick({1400, 1400, 576, 256});
+                trace(" end ", own, ": cells of ", end.settings.packet_size,
+                      end.settings.kem ? ", KEM" : "");
+            }
             trace(" end ", own, ": ", end.goal.bps(), " bit/s, ", end.controller, ", options ",
                   end.settings.options, ", rekeys after ", end.settings.rekey_after / 1s, " s");
             at(now_ + up_to(pick({20ms, 20ms, 600ms})), [&end, this] { end.start(now_); });
         }
+        ends_[0].expects_hybrid = ends_[1].expects_hybrid =
+            ends_[0].settings.kem && ends_[1].settings.kem;
         trace(" delay ", delay_ / 1ms, " ms", behind_nat_ ? ", NAT" : "");
     }
 

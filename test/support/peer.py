@@ -51,12 +51,12 @@ class Sa:
         padding = -(len(payload) + 2) % 4
         trailer = trailer or bytes([*range(1, padding + 1), padding, next_header])
         head, iv = struct.pack("!II", self.spi, self.sequence), os.urandom(8)
-        cipher = AESGCM(self.material[:32])
-        return head + iv + cipher.encrypt(self.material[32:] + iv, payload + trailer, head)
+        cipher = AESGCM(self.material[:-4])
+        return head + iv + cipher.encrypt(self.material[-4:] + iv, payload + trailer, head)
 
     def open(self, packet):
-        cipher = AESGCM(self.material[:32])
-        text = cipher.decrypt(self.material[32:] + packet[8:16], packet[16:], packet[:8])
+        cipher = AESGCM(self.material[:-4])
+        text = cipher.decrypt(self.material[-4:] + packet[8:16], packet[16:], packet[:8])
         return text[: -2 - text[-2]], text[-1]
 
 
@@ -68,7 +68,7 @@ class Peer:
         self.socket.settimeout(PATIENCE)
         self.port = self.socket.getsockname()[1]
         self.spi = 0x1234_5678
-        self.hello = {"version": 1, "path": 0, "max_receive_rate": 0}
+        self.hello = {"version": 1, "path": 0, "max_receive_rate": 0, "options": 0}
 
     def connect(self, port):
         self.socket.connect(("127.0.0.1", port))
@@ -129,13 +129,15 @@ class Peer:
     def _payload(self, size):
         own = self.hello
         # The low rate that it announces keeps the gateway from taking its pauses for an outage.
-        hello = HELLO.pack(
-            own["version"], 0, own["path"], self.spi, own["max_receive_rate"], 1000, 1400, 0
-        )
+        rates = own["max_receive_rate"], 1000
+        hello = HELLO.pack(own["version"], 0, own["path"], self.spi, *rates, 1400, own["options"])
         return hello.ljust(size, b"\0")
 
     def _finish(self, payload):
         self.gateway_hello = HELLO.unpack_from(payload)
         protocol = self._noise.noise_protocol
-        self.out = Sa.derive(self.gateway_hello[3], protocol.cipher_state_encrypt.k)
-        self.inbound = Sa.derive(self.spi, protocol.cipher_state_decrypt.k)
+        self.use_keys(protocol.cipher_state_encrypt.k, protocol.cipher_state_decrypt.k)
+
+    def use_keys(self, out, inbound):
+        self.keys = out, inbound
+        self.out, self.inbound = Sa.derive(self.gateway_hello[3], out), Sa.derive(self.spi, inbound)

@@ -1,16 +1,21 @@
 """One gateway on the loopback address, against a peer that shares no code with it."""
 
+import hashlib
+import hmac
 import os
 import struct
 from contextlib import contextmanager
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric import mlkem
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 from lab.loopback import router
 from lab.node import wait_for
 from ppm.handlers import HandlerError
 from support.graphs import PRELUDE, PRIVATE, PUBLIC, drop_counts, ip_packet, write_keys
-from support.peer import COOKIE, RESPONSE, Peer, Sa, header, is_message, with_macs
+from support.peer import COOKIE, RESPONSE, Peer, Sa, header, is_message, mac, with_macs
 from surelink import keys
 
 PSK = bytes(range(32, 64))
@@ -70,7 +75,8 @@ def test_noiseprotocol_as_initiator(gateway, peer):
         assert len(peer.initiate()) == 1372
         assert handlers.read("socket.sent") in ("0", "1")  # nothing more until we prove our address
         assert_echoes(peer)
-        assert peer.gateway_hello == (1, 0, 0, peer.out.spi, 0, 1_000_000, 1400, 128 | 512 | 1024)
+        options = 128 | 512 | 1024 | (8192 if handlers.read("path/esp.has_ml_kem") == "true" else 0)
+        assert peer.gateway_hello == (1, 0, 0, peer.out.spi, 0, 1_000_000, 1400, options)
         assert handlers.read("path/esp.state") == "up"
 
 
@@ -195,3 +201,68 @@ def test_a_hot_swap_keeps_the_socket_the_keys_and_the_count(gateway, peer):
             handlers.read(h) for h in ("socket.port", "path/esp.handshakes", "path/scheduler.rate")
         ]
         assert state == [port, "1", "3000000bps"]
+
+
+@pytest.mark.parametrize("size", [20, 36])
+def test_either_key_size_and_either_sub_type_on_installed_sas(gateway, peer, size):
+    peer.out, peer.inbound = Sa(999, os.urandom(size)), Sa(peer.spi, os.urandom(size))
+    with gateway(f"ENDPOINT 127.0.0.1:{peer.port}") as handlers:
+        handlers.write("path/esp.install_in", f"999 {peer.out.material.hex()}")
+        handlers.write("path/esp.install_out", f"{peer.spi} {peer.inbound.material.hex()}")
+        assert_echoes(peer)
+        packet, congestion = ip_packet(300, 2), bytes(range(0x41, 0x55))
+        peer.send(
+            peer.out.seal(b"\1\3\0\0" + congestion + packet[:100]),
+            peer.out.seal(b"\1\0\0\0" + congestion),
+            peer.out.seal(b"\1\0\0\xc8" + congestion + packet[100:]),
+        )
+        cell = wait_for(lambda: peer.inbound.open(peer.receive_cell())[0].strip(b"\0"), "the echo")
+        assert (cell, all_drops(handlers)) == (packet, {})
+
+
+def send_piece(peer, data, has):
+    fields = struct.pack("!IBBBQ", 1, 1, 0, len(data) // 32, has)
+    message = (header(7, peer.out.spi) + fields + data).ljust(1356, b"\0")
+    peer.send(message + mac(hmac.digest(peer.keys[0], b"surelink kem", "sha256"), message))
+
+
+def receive_piece(peer):
+    message = peer.receive(lambda datagram: is_message(datagram, 7))
+    key = hmac.digest(peer.keys[1], b"surelink kem", "sha256")
+    assert (len(message), message[-16:]) == (1372, mac(key, message[:-16]))
+    return message[27 : 27 + 32 * message[18]]
+
+
+@pytest.mark.parametrize("role", ["initiator", "responder"])
+def test_the_hybrids_secret_agrees_with_another_ml_kem(ml_kem, gateway, peer, role):
+    peer.hello["options"] = 8192
+    endpoint = f", ENDPOINT 127.0.0.1:{peer.port}" if role == "responder" else ""
+    with gateway(f"{KEYED}, POST_QUANTUM required{endpoint}") as handlers:
+        if role == "initiator":
+            peer.initiate()
+            private = mlkem.MLKEM768PrivateKey.generate()
+            send_piece(peer, public := private.public_key().public_bytes_raw(), 0)
+            secret = private.decapsulate(ciphertext := receive_piece(peer))
+        else:
+            peer.respond()
+            public = receive_piece(peer)
+            secret, ciphertext = mlkem.MLKEM768PublicKey.from_public_bytes(public).encapsulate()
+            send_piece(peer, ciphertext, 2**37 - 1)
+        peer.send(peer.out.seal(bytes(4) + ip_packet(100, 7)))  # under the classical keys
+        transcript = hashlib.sha256(b"surelink hybrid" + public + ciphertext).digest()
+        peer.use_keys(*(HKDF(SHA256(), 32, key, transcript).derive(secret) for key in peer.keys))
+        wait_for(lambda: role == "initiator" or peer.receive_cell(), "the gateway's keys")
+        assert_echoes(peer)
+        assert handlers.read("path/esp.key_exchange") == "x25519+mlkem768"
+        assert handlers.read("path/unpad.packets") == "1"
+
+
+def test_a_peer_without_ml_kem_connects_unless_it_is_required(ml_kem, gateway, peer):
+    with gateway() as handlers:
+        peer.initiate()
+        assert_echoes(peer)
+        assert handlers.read("path/esp.key_exchange") == "x25519"
+    with gateway(f"{KEYED}, POST_QUANTUM required") as handlers:
+        peer.send(peer.initiation())
+        wait_for(lambda: all_drops(handlers) == {"not_post_quantum": 1}, "the refusal")
+        assert handlers.read("path/esp.responses_sent") == "0"
