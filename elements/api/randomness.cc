@@ -3,6 +3,7 @@
 #include "elements/api/randomness.hh"
 
 #include <click/args.hh>
+#include <click/error.hh>
 #include <click/confparse.hh>
 
 #include "elements/runtime/attachment.hh"
