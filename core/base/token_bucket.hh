@@ -20,6 +20,11 @@ class TokenBucket {
         return true;
     }
 
+    Duration interval() const { return interval_; }
+
+    // The token that was taken last.
+    void give_back() { full_at_ -= interval_; }
+
   private:
     Duration interval_;
     int burst_;

@@ -5,6 +5,12 @@ namespace {
 
 constexpr size_t kMaxCookieRequests = 16;
 constexpr Duration kCookiePeriod = 120s;
+constexpr int kShareOfCpu = 4; // one part in so many
+
+// A burst should fit into the lead; but callers that start together come in groups.
+TokenBucket share_of_cpu(Duration cost) {
+    return {cost * kShareOfCpu, static_cast<int>(std::clamp<int64_t>(16ms / cost, 16, 64))};
+}
 
 PublicKey ephemeral_of(ByteView initiation) {
     PublicKey ephemeral{};
@@ -12,21 +18,44 @@ PublicKey ephemeral_of(ByteView initiation) {
     return ephemeral;
 }
 
+void give_back(const std::array<TokenBucket*, 2>& tokens) {
+    for (TokenBucket* bucket : tokens)
+        if (bucket)
+            bucket->give_back();
+}
+
 } // namespace
 
-Admission::Admission(const Key& private_key, Random random)
-    : identity_(private_key), random_(std::move(random)) {
+Admission::Admission(const Key& private_key, Random random, Duration cost)
+    : identity_(private_key), random_(std::move(random)), work_(share_of_cpu(cost)) {
     random_(cookie_secret_);
 }
 
+// The quickest of a few tries, in coarse steps, so that it says nothing of the machine's load.
+Duration Admission::measure_cost() {
+    constexpr int kTries = 8, kOperations = 6; // in an answer, each about as long as making a key
+    Duration quickest = 1s, cost = kUsualCost / 2;
+    for (int i = 0; i < kTries; ++i) {
+        const auto start = std::chrono::steady_clock::now();
+        KeyPair::generate(system_random);
+        quickest = std::min<Duration>(quickest, std::chrono::steady_clock::now() - start);
+    }
+    while (cost < kOperations * quickest)
+        cost *= 2;
+    return cost;
+}
+
 void Admission::remove(const Client* client) {
-    clients_.erase(std::remove(clients_.begin(), clients_.end(), client), clients_.end());
+    const auto [first, last] = clients_.equal_range(client->path.settings.peer);
+    const auto is_it = [client](const auto& entry) { return entry.second == client; };
+    if (const auto found = std::find_if(first, last, is_it); found != last)
+        clients_.erase(found);
 }
 
 SpiLease Admission::lease(Client* owner) {
     for (;;) {
         const auto spi = static_cast<uint32_t>(random_number(random_));
-        if (spi < kFirstSpi)
+        if (spi < kFirstSpi || spi % share.lanes != share.lane)
             continue;
         const auto [entry, fresh] = spis_->emplace(spi, owner);
         if (fresh)
@@ -64,15 +93,21 @@ Rejection Admission::handle_message(ByteView message, const Endpoint& source, Ti
 Rejection Admission::handle_initiation(ByteView message, const Endpoint& source, Time arrival) {
     if (accepted_.all.count(ephemeral_of(message)) || refused_.all.count(mac1_of(message)))
         return Drop::replayed_handshake;
-    if (!admit(message, source, arrival))
+    const std::optional<Tokens> tokens = admit(message, source, arrival);
+    if (!tokens)
         return Drop::under_load;
-    const Rejection rejection = open_initiation(message, source, arrival);
+    if (!work_.take(arrival)) {
+        give_back(*tokens);
+        return Drop::under_load;
+    }
+    const Rejection rejection = open_initiation(message, source, arrival, *tokens);
     if (!accepted_.all.count(ephemeral_of(message)))
         refused_.add(mac1_of(message));
     return rejection;
 }
 
-Rejection Admission::open_initiation(ByteView message, const Endpoint& source, Time arrival) {
+Rejection Admission::open_initiation(ByteView message, const Endpoint& source, Time arrival,
+                                     const Tokens& tokens) {
     Bytes payload;
     const auto state =
         noise::Responder::accept(prologue(), identity_, noise_part(message), payload);
@@ -80,38 +115,48 @@ Rejection Admission::open_initiation(ByteView message, const Endpoint& source, T
     if (!state || !hello)
         return Drop::bad_handshake;
 
-    const auto of_peer = [&](const Client* client) {
-        return client->path.settings.peer == state->initiator();
-    };
-    if (std::none_of(clients_.begin(), clients_.end(), of_peer)) {
-        last_stranger_ = state->initiator();
+    const PublicKey& peer = state->initiator();
+    Rejection rejection;
+    if (hello->version != kWireVersion)
+        rejection = Drop::wrong_version;
+    else if (hello->spi != initiator_spi(message) || hello->spi < kFirstSpi)
+        rejection = Drop::bad_handshake;
+    const Initiation initiation{*state, *hello, source, message.size()};
+    const bool here = clients_.count(peer) != 0;
+    if (rejection && (here || share.pass_on))
+        return rejection;
+    if (!here && !(share.pass_on && share.pass_on(initiation, arrival))) {
+        last_stranger_ = peer;
         return Drop::unknown_peer;
     }
-    if (hello->version != kWireVersion)
-        return Drop::wrong_version;
-    if (hello->spi != initiator_spi(message) || hello->spi < kFirstSpi)
-        return Drop::bad_handshake;
     accepted_.add(ephemeral_of(message));
-    for (Client* client : clients_)
-        if (of_peer(client) && client->path.settings.path == hello->path)
-            return client->handle_initiation({*state, *hello, source, message.size()}, arrival);
+    if (refunds_[load16(peer.data()) % refunds_.size()].take(arrival))
+        give_back(tokens);
+    return here ? handle_call(initiation, arrival) : Rejection();
+}
+
+Rejection Admission::handle_call(Initiation initiation, Time arrival) {
+    const auto [first, last] = clients_.equal_range(initiation.state.initiator());
+    for (auto entry = first; entry != last; ++entry)
+        if (entry->second->path.settings.path == initiation.hello.path)
+            return entry->second->handle_initiation(std::move(initiation), arrival);
     return Drop::unknown_path;
 }
 
-bool Admission::admit(ByteView message, const Endpoint& source, Time arrival) {
-    if (valid_mac2(message, cookie_for(source, arrival)) ||
-        valid_mac2(message, cookie_for(source, arrival - kCookiePeriod))) {
-        if (by_source_[place_of(source)].take(arrival) && with_cookie_.take(arrival))
-            return true;
-        return without_cookie_.take(arrival);
-    }
+std::optional<Admission::Tokens> Admission::admit(ByteView message, const Endpoint& source,
+                                                  Time arrival) {
+    const bool has_cookie = valid_mac2(message, cookie_for(source, arrival)) ||
+                            valid_mac2(message, cookie_for(source, arrival - kCookiePeriod));
+    if (TokenBucket* own = has_cookie ? &by_source_[place_of(source)] : nullptr;
+        own && own->take(arrival) && with_cookie_.take(arrival))
+        return Tokens{own, &with_cookie_};
     if (without_cookie_.take(arrival))
-        return true;
-    if (cookie_requests_.size() < kMaxCookieRequests &&
+        return Tokens{&without_cookie_};
+    if (!has_cookie && cookie_requests_.size() < kMaxCookieRequests &&
         replies_by_source_[place_of(source)].take(arrival) && cookie_replies_.take(arrival))
         cookie_requests_.push_back(
             {arrival, source, initiator_spi(message), mac1_of(message), message.size()});
-    return false;
+    return std::nullopt;
 }
 
 Mac Admission::cookie_for(const Endpoint& source, Time time) const {

@@ -6,6 +6,7 @@
 #include "core/keys/keyed_path.hh"
 
 #include <deque>
+#include <map>
 #include <set>
 #include <unordered_map>
 
@@ -32,13 +33,28 @@ class Admission {
         KeyedPath& path;
     };
 
-    Admission(const Key& private_key, Random random);
+    // Several may share a key and a port, each in a thread of its own and with some of the peers.
+    struct Share {
+        uint32_t lane = 0, lanes = 1; // its SPIs leave the first over, when divided by the second
+        // Passes on a call from a peer that has no path here. False if it has none anywhere.
+        std::function<bool(const Initiation&, Time arrival)> pass_on;
+    };
+
+    static constexpr Duration kUsualCost = 250us; // of answering an initiation
+
+    Admission(const Key& private_key, Random random, Duration cost = kUsualCost);
+
+    // What that takes on this machine when nothing else runs. It takes a millisecond or two.
+    static Duration measure_cost();
+
+    Share share;
 
     const KeyPair& identity() const { return identity_; }
     const Random& random() const { return random_; }
+    double most_calls() const { return 1 / to_seconds(work_.interval()); } // in a second
 
     // Paths make themselves known here for as long as they exist.
-    void add(Client* client) { clients_.push_back(client); }
+    void add(Client* client) { clients_.emplace(client->path.settings.peer, client); }
     void remove(const Client* client);
 
     SpiLease lease(Client* owner);
@@ -46,6 +62,9 @@ class Admission {
 
     // Screens a datagram that starts with four zero bytes, and hands it to its path.
     Rejection handle_message(ByteView message, const Endpoint& source, Time arrival);
+
+    // One that another share has screened.
+    Rejection handle_call(Initiation initiation, Time arrival);
 
     // A cookie reply to an initiation that came before `cutoff`. Any path may send it, in a packet
     // no larger than its own.
@@ -78,15 +97,18 @@ class Admission {
     };
 
     Rejection handle_initiation(ByteView message, const Endpoint& source, Time arrival);
-    Rejection open_initiation(ByteView message, const Endpoint& source, Time arrival);
-    bool admit(ByteView message, const Endpoint& source, Time arrival);
+    using Tokens = std::array<TokenBucket*, 2>; // from which an initiation has taken one
+
+    Rejection open_initiation(ByteView message, const Endpoint& source, Time arrival,
+                              const Tokens& tokens);
+    std::optional<Tokens> admit(ByteView message, const Endpoint& source, Time arrival);
     Mac cookie_for(const Endpoint& source, Time time) const;
     size_t place_of(const Endpoint& source) const;
 
     KeyPair identity_;
     Random random_;
     Key cookie_secret_;
-    std::vector<Client*> clients_;
+    std::multimap<PublicKey, Client*> clients_; // by their peers
     using Spis = std::unordered_map<uint32_t, Client*>;
     std::shared_ptr<Spis> spis_ = std::make_shared<Spis>(); // a lease may outlive this object
 
@@ -95,7 +117,10 @@ class Admission {
     Recent<PublicKey> accepted_;
     Recent<Mac> refused_;
 
-    // An initiation costs about 0.1 ms, so these caps hold that work to 2% of a core.
+    // All initiations together get a share of the CPU.
+    TokenBucket work_;
+    // These hold strangers to about 2% of a core. A peer gets its tokens back, a few times a second.
+    std::vector<TokenBucket> refunds_{1024, TokenBucket(250ms, 8)};
     TokenBucket without_cookie_{50ms, 32};
     TokenBucket with_cookie_{5ms, 32};
     std::vector<TokenBucket> by_source_{256, TokenBucket(50ms, 8)};

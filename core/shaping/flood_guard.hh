@@ -6,8 +6,8 @@
 
 #include "core/base/units.hh"
 
-#include <array>
 #include <utility>
+#include <vector>
 
 namespace surelink {
 
@@ -19,8 +19,9 @@ class FloodGuard {
     bool is_pooled(uint32_t flow_hash, uint32_t size, Time now) {
         if (now - since_ >= kPeriod)
             review(now);
-        Entry& entry = entries_[flow_hash % entries_.size()];
-        const uint16_t tag = flow_hash / entries_.size();
+        entries_.resize(kEntries);
+        Entry& entry = entries_[flow_hash % kEntries];
+        const uint16_t tag = flow_hash / kEntries;
         const uint16_t unseen = period_ - std::exchange(entry.touched, period_);
         if (entry.tag == tag) {
             entry.seen = period_;
@@ -43,6 +44,8 @@ class FloodGuard {
     static constexpr uint16_t kProof = 3, kCalm = 20, kIdle = 100; // periods
     static constexpr unsigned kMany = 16;                          // flows in a period
 
+    static constexpr uint32_t kEntries = 1024;
+
     struct Entry {
         uint16_t tag = 0, first = 0, seen = 0, touched = 0;
         bool established = false;
@@ -59,7 +62,7 @@ class FloodGuard {
     }
 
     Rate rate_;
-    std::array<Entry, 1024> entries_{};
+    std::vector<Entry> entries_; // none before the first packet
     Time since_;
     uint16_t period_ = 0, calm_for_ = kCalm;
     uint64_t offered_ = 0, dropped_ = 0; // bytes of flows that are not established, in this period

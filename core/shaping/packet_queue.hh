@@ -33,7 +33,7 @@ template <class Item>
 class PacketQueue {
   public:
     PacketQueue(const QueueSettings& settings, uint64_t seed)
-        : settings_(settings), red_(seed), flows_(fair() ? kFlows + kPools : 1) {}
+        : settings_(settings), red_(seed), flows_(1) {}
 
     const QueueSettings& settings() const { return settings_; }
 
@@ -71,7 +71,7 @@ class PacketQueue {
                                : guard_.is_pooled(flow_hash, size, now)
                                    ? kFlows + static_cast<uint32_t>(pool)
                                    : flow_hash % kFlows;
-        append(index, Node{std::move(item), now, size, kNone});
+        append(flow_in(index), Node{std::move(item), now, size, kNone});
         shed(policy);
     }
 
@@ -149,7 +149,7 @@ class PacketQueue {
         uint32_t next = kNone;               // flow
         size_t bytes = 0;
         int deficit = 0;
-        bool listed = false;
+        bool listed = false, pooled = false;
         Codel codel;
     };
     struct List {
@@ -169,7 +169,7 @@ class PacketQueue {
 
     template <class Policy>
     void drop(const Flow& flow, Node node, Drop reason, Policy& policy) {
-        if (&flow - flows_.data() >= kFlows)
+        if (flow.pooled)
             guard_.note_pooled_drop(node.size);
         policy.drop(std::move(node.item), reason);
     }
@@ -195,6 +195,18 @@ class PacketQueue {
             fattest_ = std::max_element(flows_.begin(), flows_.end(), shorter) - flows_.begin();
         }
         return flows_[fattest_];
+    }
+
+    // A bucket gets its flow with its first packet, since most of a hub's queues use few or none.
+    uint32_t flow_in(uint32_t bucket) {
+        if (bucket == 0)
+            return 0;
+        places_.resize(kFlows + kPools);
+        if (places_[bucket] == 0) {
+            places_[bucket] = flows_.size();
+            flows_.emplace_back().pooled = bucket >= kFlows;
+        }
+        return places_[bucket];
     }
 
     void append(uint32_t index, Node node) {
@@ -249,6 +261,7 @@ class PacketQueue {
     Red red_;
     FloodGuard guard_;
     size_t limit_ = 1, least_limit_ = 1;
+    std::vector<uint16_t> places_; // by bucket, in the next
     std::vector<Flow> flows_;
     std::vector<Node> nodes_;
     uint32_t free_ = kNone;

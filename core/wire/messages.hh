@@ -120,6 +120,15 @@ inline MessageType message_type(ByteView message) {
 inline uint32_t initiator_spi(ByteView message) {
     return load32(&message[8]);
 }
+// Which of several threads on a port takes a datagram: the one whose SPI it has. An initiation has
+// none of the receiver's, and goes to the first. UdpSocket::share_port tells the kernel the same.
+inline uint32_t lane_for(ByteView datagram, uint32_t lanes) {
+    if (datagram.size() < kMessageHeader)
+        return 0;
+    if (!is_message(datagram))
+        return load32(datagram.data()) % lanes;
+    return message_type(datagram) == MessageType::initiation ? 0 : initiator_spi(datagram) % lanes;
+}
 inline ByteView noise_part(ByteView message) {
     return message.slice(kMessageHeader, message.size() - kMessageHeader - kMessageTrailer);
 }

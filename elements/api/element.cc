@@ -45,6 +45,12 @@ Vector<String> own_arguments(const Vector<String>& conf) {
     return own;
 }
 
+int check_lane(unsigned lane, unsigned lanes, ErrorHandler* errh) {
+    return lanes >= 1 && lanes <= 64 && lane < lanes
+               ? 0
+               : errh->error("LANES must be from 1 to 64, and LANE from 0 to one less");
+}
+
 void forbid_core_dumps() {
     prctl(PR_SET_DUMPABLE, 0);
 }
@@ -155,15 +161,20 @@ int BaseElement::join_clock(ErrorHandler* errh, Clock::Alarm* alarm) {
         lane()->wake_through(this);
     }
     clock_ = Clock::of(this, home_thread_number());
+    if (clock_ && lane())
+        lane()->yield_when([clock = clock_.get()] { return clock->due(Clock::now()); });
     if (clock_ && alarm)
         clock_->add(alarm);
     return clock_ ? 0 : errh->error("cannot create a timer: %s", strerror(errno));
 }
 
 void BaseElement::count_drop(Drop reason, uint64_t n) {
-    DropCount& drop = drops_[static_cast<size_t>(reason)];
-    drop.count += n;
-    drop.last = Clock::recent();
+    auto drop = std::find_if(drops_.begin(), drops_.end(),
+                             [reason](const DropCount& one) { return one.reason >= reason; });
+    if (drop == drops_.end() || drop->reason != reason)
+        drop = drops_.insert(drop, {reason});
+    drop->count += n;
+    drop->last = Clock::recent();
 }
 
 void BaseElement::reject(PacketPtr packet, Drop reason, int port) {
@@ -231,7 +242,7 @@ void BaseElement::expose_counters(const std::function<void()>& reset_more) {
     expose("drop_details", [this] { return drop_details(); });
     const auto reset = [this, reset_more](const String&, ErrorHandler*) {
         count_ = 0;
-        drops_ = {};
+        drops_.clear();
         if (reset_more)
             reset_more();
         return 0;
@@ -242,10 +253,10 @@ void BaseElement::expose_counters(const std::function<void()>& reset_more) {
 
 std::string BaseElement::drop_details() const {
     std::string text;
-    for (size_t i = 0; i < drops_.size(); ++i)
-        if (drops_[i].count)
-            text += std::string(kDropNames[i]) + " " + text_of(drops_[i].count) + " " +
-                    text_of(age_of(drops_[i].last)) + "\n";
+    for (const DropCount& drop : drops_)
+        if (drop.count)
+            text += std::string(name_of(drop.reason)) + " " + text_of(drop.count) + " " +
+                    text_of(age_of(drop.last)) + "\n";
     return text;
 }
 

@@ -29,6 +29,9 @@ bool read_key_file(const char* keyword, const String& path, Key& out, ErrorHandl
 // A and B are kept, the latter under the name C; after `SKIP A B`, all but those.
 Vector<String> own_arguments(const Vector<String>& conf);
 
+// For the arguments LANE and LANES, of elements that share a port.
+int check_lane(unsigned lane, unsigned lanes, ErrorHandler* errh);
+
 // For a process that is about to hold a secret. Only root can then trace it or read its memory.
 void forbid_core_dumps();
 
@@ -96,6 +99,11 @@ class BaseElement : public Element, public LaneMember {
     virtual void on_task() {}
     // Called when a descriptor that the element has selected can be read.
     virtual void on_readable(int) {}
+
+    // As Click's own, and Task::reschedule(); but these also work under an Understudy.
+    int add_select(int fd, int mask);
+    int remove_select(int fd, int mask);
+    void schedule(Task& task);
 
     // Makes the call inside this element's lane: at once, unless this thread is inside another.
     void call_in_lane(std::function<void()> call);
@@ -183,11 +191,14 @@ class BaseElement : public Element, public LaneMember {
     uint64_t count_ = 0;
 
   private:
+    friend class Understudy;
+
     static constexpr Duration kPushPatience = 200us, kPullPatience = 20ms, kHandlerPatience = 2s;
 
     struct DropCount {
+        Drop reason;
         uint64_t count = 0;
-        Time last;
+        Time last{};
     };
 
     struct Setting {
@@ -246,7 +257,9 @@ class BaseElement : public Element, public LaneMember {
     std::vector<const char*> marks_;
     std::atomic<Lane*> lane_{nullptr};
     std::shared_ptr<Clock> clock_;
-    std::array<DropCount, kDropNames.size()> drops_{};
+    std::vector<int> reading_; // the descriptors that it has selected
+    Task* task_seen_ = nullptr;
+    std::vector<DropCount> drops_; // of the reasons that have occurred, in their order
     std::vector<std::function<std::string()>> readers_;
     std::vector<Writer> writers_;
     std::vector<Setting> kept_;

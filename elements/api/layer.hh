@@ -95,6 +95,14 @@ struct Carrier : Layer {
     virtual void open_port(uint8_t /*exit*/, std::shared_ptr<const uint8_t>& /*name*/) {}
     // The Endpoint::local for a path with that exit, or none, whose peer has called that one.
     virtual uint8_t answer_by(uint8_t exit, uint8_t called) { return exit ? exit : called; }
+
+    // The meaning of a received Endpoint::local, and its value at another carrier on the same port.
+    struct Called {
+        Address address;
+        int device = 0;
+    };
+    virtual std::optional<Called> called_at(uint8_t /*local*/) const { return std::nullopt; }
+    virtual uint8_t name_called(const Called& /*called*/) { return 0; }
 };
 
 // The layer at that port of an element, if any. Where it has none, `find_other_layer` may know one.

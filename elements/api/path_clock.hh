@@ -44,6 +44,7 @@ class PathClock : public PathElement, protected Clock::Scheduler {
     Role role() const final { return Role::clock; }
     int join(PathStack& own, ErrorHandler* errh) final;
     void fill_slot() final;
+    void begin_at(Time time) override { give_up_until(time); }
     void skip_until(Time time) final;
     void note_stall(Time since) final;
     void promise_cutoff();

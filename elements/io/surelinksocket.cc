@@ -3,6 +3,7 @@
 #include "surelinksocket.hh"
 
 #include "elements/api/path_stack.hh"
+#include "elements/api/understudy.hh"
 #include "elements/runtime/attachment.hh"
 #include "elements/io/host_routes.hh"
 
@@ -20,7 +21,8 @@ constexpr uint64_t kMaxDrained = 1024; // datagrams before a slot; a flood must 
 constexpr size_t kMaxDatagram = 65507;
 constexpr Duration kWidestJitter = 10ms;
 // Beyond this, the time that one send takes would show in the gap to the next.
-constexpr double kMostSingleCells = 10'000; // in a second
+constexpr double kMostSingleCells = 10'000;             // in a second
+constexpr double kCellsAhead = 4096, kBitsAhead = 32e6; // half of the sender's ring
 constexpr Duration kReviewAfterErrors = 100ms;
 constexpr Duration kOverflowPause = 2s;
 
@@ -30,17 +32,20 @@ int SurelinkSocket::configure(Vector<String>& conf, ErrorHandler* errh) {
     String address, timing = "strict", lan_devices;
     Timestamp jitter;
     if (Args(conf, this, errh)
-            .read_p("PORT", settings_.port)
-            .read("ADDRESS", address)
-            .read("TIMING", WordArg(), timing)
-            .read("SENDER_CPU", timing_.cpu)
-            .read("KEEP_BUSY", timing_.keep_busy)
-            .read("JITTER", jitter)
-            .read_status(jitter_given_)
-            .read("MARK", settings_.mark)
-            .read("OFFLOAD", settings_.offload)
-            .read("LAN_DEVICES", lan_devices)
-            .complete() < 0)
+                .read_p("PORT", settings_.port)
+                .read("ADDRESS", address)
+                .read("TIMING", WordArg(), timing)
+                .read("SENDER_CPU", timing_.cpu)
+                .read("KEEP_BUSY", timing_.keep_busy)
+                .read("JITTER", jitter)
+                .read_status(jitter_given_)
+                .read("MARK", settings_.mark)
+                .read("OFFLOAD", settings_.offload)
+                .read("LAN_DEVICES", lan_devices)
+                .read("LANE", lane_)
+                .read("LANES", lanes_)
+                .complete() < 0 ||
+        check_lane(lane_, lanes_, errh) < 0)
         return -1;
     if (!address.empty() && !(settings_.address = Address::parse(to_std(address))))
         return errh->error("ADDRESS must be an IPv4 or IPv6 address");
@@ -71,24 +76,26 @@ int SurelinkSocket::initialize(ErrorHandler* errh) {
         if (lan_devices_.back() == 0)
             return errh->error("LAN_DEVICES: there is no device %s", device.c_str());
     }
-    if (Lane::needed())
-        for (const int thread : plan_lanes(router()))
-            timing_.one_lane &= thread == 0;
-    if (timing_.strict && !timing_.one_lane) // what passes between lanes has no budget
-        return errh->error("strict timing needs all of Surelink's elements on thread 0; move them "
-                           "there, or give TIMING relaxed");
-    if (join_clock(errh) < 0 || open_channel(errh) < 0 || start_sender(errh) < 0)
+    if (join_clock(errh) < 0 || meet_other_lanes(errh) < 0 || open_channel(errh) < 0 ||
+        start_sender(errh) < 0)
         return -1;
     fit_timing_to_paths();
-    if (!same_class<SurelinkSocket>(hotswap_element()))
-        apply_timing(errh); // otherwise once the swap is certain
+    const bool swapping = router()->hotswap_router() != nullptr;
+    must_place_ = swapping || timing_.lanes > 1;
+    if (!must_place_)
+        apply_timing(errh);
+    // With threads, Click swaps in a new one, for which this one spins.
+    if (sched_param own{}; swapping && sched_getparam(0, &own) == 0) {
+        priority_before_ = own.sched_priority;
+        set_priority(pthread_self(), 0);
+    }
     clock().add(static_cast<Clock::Wan*>(this));
     clock().add(static_cast<Clock::Alarm*>(this));
     if ((netlink_ = host_routes::watch()))
         add_select(netlink_.get(), SELECT_READ);
     for (const Descriptor& watched : watched_)
         add_select(watched.get(), SELECT_READ);
-    task_.initialize(this, false);
+    task_.initialize(this, must_place_);
     return 0;
 }
 
@@ -104,14 +111,30 @@ int SurelinkSocket::start_sender(ErrorHandler* errh) try {
     return errh->error("cannot start the sender thread: %s", error.what());
 }
 
+// The one whose channel this one takes over.
+SurelinkSocket* SurelinkSocket::predecessor() const {
+    auto* before = same_class<SurelinkSocket>(hotswap_element());
+    return before && before->settings_.port == settings_.port &&
+                   before->settings_.address == settings_.address && before->lane_ == lane_ &&
+                   before->lanes_ == lanes_
+               ? before
+               : nullptr;
+}
+
+// The first of a port's sockets to come here opens the channels of all, so that they are in order.
 int SurelinkSocket::open_channel(ErrorHandler* errh) {
-    const auto* before = same_class<SurelinkSocket>(hotswap_element());
-    std::string error;
-    if (before && before->settings_.port == settings_.port &&
-        before->settings_.address == settings_.address)
-        channel_ = before->channel_;
-    else if (!(channel_ = UdpChannel::open(settings_, error)))
-        return errh->error("%s", error.c_str());
+    for (SurelinkSocket* one : sharers_.empty() ? std::vector{this} : sharers_) {
+        UdpSettings settings = one->settings_;
+        if (one->lane_ != 0)
+            settings.port = sharers_[0]->channel_->port();
+        std::string error;
+        if (!one->channel_)
+            one->channel_ = one->predecessor()
+                                ? one->predecessor()->channel_
+                                : UdpChannel::open(settings, error, one->lane_, lanes_);
+        if (!one->channel_)
+            return errh->error("%s", error.c_str());
+    }
     watched_[0] = Descriptor(fcntl(channel_->descriptor(), F_DUPFD_CLOEXEC, 0));
     watched_[1] = Descriptor(fcntl(channel_->other_descriptor(), F_DUPFD_CLOEXEC, 0));
     return watched_[0] && watched_[1] ? 0 : errh->error("%s", strerror(errno));
@@ -119,15 +142,23 @@ int SurelinkSocket::open_channel(ErrorHandler* errh) {
 
 // From the configuration alone, so that nothing that load can move has a say.
 void SurelinkSocket::fit_timing_to_paths() {
+    const std::vector<int> threads = Lane::needed() ? plan_lanes(router()) : std::vector<int>();
+    timing_.lane = home_thread_number();
+    timing_.lanes = threads.empty() ? 1 : *std::max_element(threads.begin(), threads.end()) + 1;
     double slots = 0, cells = 0; // in a second; empty slots do not count
+    double bits = 0;
     Duration longest_slot{};
     for (const PathStack& path : PathStack::all(router()))
-        if (path.has(Role::clock) && path.carrier()) {
+        if (const auto* socket = dynamic_cast<SurelinkSocket*>(path.carrier());
+            path.has(Role::clock) && path.carrier() &&
+            (timing_.lanes == 1 || !socket || threads[socket->eindex()] == timing_.lane)) {
+            bits += static_cast<double>(path.top_rate().bps());
             const Duration gap = path.top_rate().time_for(path.seal.packet_size);
             slots += 1 / to_seconds(std::max(gap, path.slot()));
             cells += 1 / to_seconds(gap);
             longest_slot = std::max(longest_slot, path.slot());
         }
+    most_ahead_ = from_seconds(1 / std::max({cells / kCellsAhead, bits / kBitsAhead, 4.0}));
     fitted_ = timing_;
     fitted_.singly = !jitter_given_ && cells > 0 && cells <= kMostSingleCells;
     if (cells == 0)
@@ -148,6 +179,10 @@ void SurelinkSocket::take_state(Element* old, ErrorHandler* errh) {
     const SurelinkSocket* before = inherit<SurelinkSocket>(old);
     if (!before)
         return;
+    priority_before_ = 0;
+    set_priority(pthread_self(), before->sender_->placement().graph_priority);
+    clock().go_on_from(before->clock());
+    timing_lacks_ = before->timing_lacks_;
     if (before->sender_ != sender_) // only one may use the channel
         before->sender_->wait_until_idle();
     locals_ = before->locals_;
@@ -155,12 +190,14 @@ void SurelinkSocket::take_state(Element* old, ErrorHandler* errh) {
     received_bytes_ = before->received_bytes_;
     last_source_ = before->last_source_;
     last_received_ = before->last_received_;
-    apply_timing(errh);
+    sender_->use_offsets(fitted_);
     if (std::string error; !channel_->apply(settings_, error))
         errh->error("%s", error.c_str());
 }
 
 void SurelinkSocket::cleanup(CleanupStage) {
+    if (priority_before_ != 0 && must_place_) // the new graph has been refused
+        set_priority(pthread_self(), priority_before_);
     for (const Descriptor& watched : watched_)
         if (watched)
             remove_select(watched.get(), SELECT_READ);
@@ -199,12 +236,14 @@ void SurelinkSocket::on_push(int, PacketPtr packet) {
         due->time < Clock::recent() + 1s)
         departure = {Clock::to_monotonic(due->time), due->slot, tolerance(due->slot)};
     if (!clock().fills_slot())
-        task_.reschedule(); // the clock flushes only after a slot
+        schedule(task_); // the clock flushes only after a slot
     if (!sender_->add(*channel_, one, departure))
         count_drop(Drop::overflow);
 }
 
 void SurelinkSocket::on_task() {
+    if (!Understudy::here() && std::exchange(must_place_, false))
+        apply_timing(ErrorHandler::default_handler());
     hand_over();
 }
 
@@ -222,14 +261,16 @@ void SurelinkSocket::hand_over() {
 }
 
 void SurelinkSocket::drain() {
-    const uint64_t before = count_;
-    while (receive() && count_ - before < kMaxDrained) {
+    for (drained_ = 0; receive() && drained_ < kMaxDrained;) {
     }
 }
 
 bool SurelinkSocket::receive() {
     const Clock::Batch batch(Clock::now());
-    return channel_->receive([&](const Received& received) { deliver(received); });
+    return channel_->receive([&](const Received& received) {
+        ++drained_;
+        deliver(received);
+    });
 }
 
 void SurelinkSocket::note_overflow(uint32_t datagrams) {
@@ -240,11 +281,14 @@ void SurelinkSocket::note_overflow(uint32_t datagrams) {
 }
 
 void SurelinkSocket::deliver(const Received& received) {
-    ++count_;
     if (received.overflows)
         note_overflow(received.overflows);
     if (received.damaged)
         count_drop(Drop::damaged, received.damaged);
+    if (lanes_ > 1 && received.source.local == 0)
+        if (const uint32_t lane = lane_for(received.datagram, lanes_); lane != lane_)
+            return pass_on(received, *sharers_[lane]);
+    ++count_;
     received_bytes_ += received.datagram.size() + received.source.overhead();
     if (std::count(lan_devices_.begin(), lan_devices_.end(), received.device))
         return count_drop(Drop::from_lan);
@@ -268,6 +312,10 @@ void SurelinkSocket::deliver(const Received& received) {
 
 void SurelinkSocket::add_handlers() {
     expose_counters([this] { received_bytes_ = channel_->sent = channel_->sent_bytes = 0; });
+    const auto swap = [](const String& text, Element* self, void*, ErrorHandler* errh) {
+        return static_cast<SurelinkSocket*>(self)->swap_graph(text, errh);
+    };
+    add_write_handler("hotconfig", +swap, 0, Handler::f_raw); // it must not hold the lane
     expose("port", [this] { return channel_->port(); });
     expose("received_bytes", [this] { return received_bytes_; });
     expose("sent", [this] { return channel_->sent.load(); });

@@ -93,7 +93,21 @@ the kernel or the route refuses, datagrams go singly. Default true.
 
 Names of devices, in quotes and separated by spaces. Datagrams that arrive on these are dropped.
 
+=item LANE, LANES
+
+So many sockets, numbered from 0, share one PORT and ADDRESS, each for a thread of its own. The kernel
+sorts what arrives by its SPI, and gives initiations to lane 0. Give the SurelinkKeys after each the
+same two numbers. With strict timing each thread needs two CPUs, and the senders' count down from
+SENDER_CPU. Default 0 and 1.
+
 =back
+
+=h hotconfig write-only
+
+As the driver's global handler of that name, but the streams go on while the new graph loads. Another
+thread runs the old graph meanwhile, and fills the slots of the swap itself ahead: 5 ms, and 10 us for
+each element. That needs an old graph whose packets meet only Surelink's elements; with any other, this
+is a plain swap. The new graph must have no element that makes packets while it loads.
 
 =h port read-only
 
@@ -218,6 +232,10 @@ class SurelinkSocket : public surelink::BaseElement,
     std::optional<size_t> mtu_for(const surelink::Endpoint& to) override;
     void open_port(uint8_t exit, std::shared_ptr<const uint8_t>& name) override;
     uint8_t answer_by(uint8_t exit, uint8_t called) override;
+    std::optional<Called> called_at(uint8_t local) const override;
+    uint8_t name_called(const Called& called) override {
+        return name_local(called.address, called.device);
+    }
     bool look_up(Exit& exit);
     bool steers(uint8_t called, const surelink::Address& to);
     bool set_exit(surelink::Datagrams& datagrams);
@@ -235,6 +253,11 @@ class SurelinkSocket : public surelink::BaseElement,
 
     int start_sender(ErrorHandler* errh);
     int open_channel(ErrorHandler* errh);
+    int meet_other_lanes(ErrorHandler* errh);
+    void pass_on(const surelink::Received& received, SurelinkSocket& owner);
+    SurelinkSocket* predecessor() const;
+    int swap_graph(const String& text, ErrorHandler* errh);
+    void fill_ahead();
     void fit_timing_to_paths();
     void apply_timing(ErrorHandler* errh);
     void hand_over();
@@ -248,6 +271,13 @@ class SurelinkSocket : public surelink::BaseElement,
     bool jitter_given_ = false;
     std::vector<std::string> lan_names_;
     std::vector<int> lan_devices_;
+
+    uint32_t lane_ = 0, lanes_ = 1;
+    std::vector<SurelinkSocket*> sharers_; // of the port, by lane; none where it has just one
+    std::atomic<unsigned> passed_here_{0}; // datagrams from those, which wait for this lane
+    surelink::Duration most_ahead_{};      // that the sender's ring has room for
+    bool must_place_ = false;              // its threads, which only the lane's own can do
+    int priority_before_ = 0;              // of the thread that has stood down for a swap
 
     std::shared_ptr<surelink::SenderThread> sender_;
     std::shared_ptr<surelink::UdpChannel> channel_;
@@ -270,7 +300,7 @@ class SurelinkSocket : public surelink::BaseElement,
     std::string timing_lacks_;
     uint8_t overflow_marks_ = 0;
     surelink::Time first_overflow_, last_overflow_; // of those that follow closely on each other
-    uint64_t received_bytes_ = 0;
+    uint64_t received_bytes_ = 0, drained_ = 0;
     surelink::Endpoint last_source_;
     std::optional<surelink::Time> last_received_;
 };

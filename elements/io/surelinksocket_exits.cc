@@ -50,6 +50,12 @@ uint8_t SurelinkSocket::name_local(const Address& address, int device) {
     return found - locals_.begin() + 1;
 }
 
+std::optional<Carrier::Called> SurelinkSocket::called_at(uint8_t local) const {
+    if (local == 0 || local > locals_.size() || locals_[local - 1].spare)
+        return std::nullopt;
+    return Called{locals_[local - 1].address, locals_[local - 1].device};
+}
+
 uint8_t SurelinkSocket::answer_by(uint8_t exit, uint8_t called) {
     if (called == 0 || called > locals_.size())
         return exit ? exit : called;

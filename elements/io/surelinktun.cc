@@ -152,7 +152,7 @@ void SurelinkTun::take_state(Element* old, ErrorHandler* errh) {
     buffer_.swap(before->buffer_);
     buffered_ = before->buffered_;
     next_segment_ = std::exchange(before->next_segment_, 0);
-    task_.reschedule();
+    schedule(task_);
     reads_ = before->reads_;
     writes_ = before->writes_;
     written_ = before->written_;
@@ -198,7 +198,7 @@ void SurelinkTun::on_readable(int) {
     if (!(reading_ = work(kReading, [this](Time now) { return read_one(now); })))
         remove_select(device_.get(), SELECT_READ);
     else if (next_segment_ != 0) // the device may have nothing more to wake us with
-        task_.reschedule();
+        schedule(task_);
 }
 
 void SurelinkTun::on_deadline(Time) {
@@ -206,7 +206,7 @@ void SurelinkTun::on_deadline(Time) {
     if (!std::exchange(reading_, true))
         add_select(device_.get(), SELECT_READ);
     if (!std::exchange(writing_, true) || next_segment_ != 0)
-        task_.reschedule();
+        schedule(task_);
 }
 
 // The buffers that come back from a queue have left the cache, so each is fetched a packet ahead.
@@ -266,7 +266,7 @@ void SurelinkTun::on_push(int, PacketPtr packet) {
         return count_drop(Drop::overflow);
     to_write_.push_back(std::move(packet));
     if (writing_)
-        task_.reschedule();
+        schedule(task_);
 }
 
 void SurelinkTun::on_task() {
@@ -274,7 +274,7 @@ void SurelinkTun::on_task() {
         on_readable(device_.get());
     writing_ = work(kWriting, [this](Time) { return write_some(); });
     if (writing_ && (!to_write_.empty() || !coalescer_.empty()))
-        task_.reschedule();
+        schedule(task_);
 }
 
 // Up to one system call, or what takes about as long.

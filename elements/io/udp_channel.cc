@@ -36,15 +36,21 @@ void add_origin(ControlBuffer& control, const Datagrams& datagrams, bool ipv6) {
 
 } // namespace
 
-std::shared_ptr<UdpChannel> UdpChannel::open(const UdpSettings& settings, std::string& error) {
+std::shared_ptr<UdpChannel> UdpChannel::open(const UdpSettings& settings, std::string& error,
+                                             uint32_t lane, uint32_t lanes) {
     auto self = std::make_shared<UdpChannel>();
-    if (!(error = self->main_.open(settings)).empty() || !self->apply(settings, error))
+    if (!(error = self->main_.open(settings, 0, lane != 0)).empty() ||
+        !self->apply(settings, error))
         return nullptr;
     if (!(self->others_ = Descriptor(epoll_create1(EPOLL_CLOEXEC)))) {
         error = strerror(errno);
         return nullptr;
     }
-    self->shared_ = self->main_.share_port();
+    self->shared_ = lane != 0 || self->main_.share_port(lanes);
+    if (!self->shared_ && lanes > 1) {
+        error = std::string("cannot share a UDP port among threads: ") + strerror(errno);
+        return nullptr;
+    }
     self->buffers_.reset(new uint8_t[UdpSocket::kBatch * UdpSocket::kLargest]);
     return self;
 }

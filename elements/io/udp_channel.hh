@@ -17,8 +17,10 @@ class UdpChannel : public Channel {
   public:
     static constexpr size_t kMaxWays = 256; // further ones share a socket
 
-    // Null, with the reason in `error`, if the socket cannot be made.
-    static std::shared_ptr<UdpChannel> open(const UdpSettings& settings, std::string& error);
+    // Null, with the reason in `error`, if the socket cannot be made. The lanes of a port must be
+    // opened in their order.
+    static std::shared_ptr<UdpChannel> open(const UdpSettings& settings, std::string& error,
+                                            uint32_t lane = 0, uint32_t lanes = 1);
 
     // Changes what can be changed on an open socket.
     bool apply(const UdpSettings& settings, std::string& error);

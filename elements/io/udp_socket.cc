@@ -1,5 +1,6 @@
 #include "elements/io/udp_socket.hh"
 
+#include "core/wire/messages.hh"
 #include "elements/io/socket_address.hh"
 
 #include <cerrno>
@@ -18,11 +19,23 @@ bool set_option(const Descriptor& socket, int level, int option, int value) {
     return setsockopt(socket.get(), level, option, &value, sizeof value) == 0;
 }
 
-// A filter that always returns zero.
-bool attach_zero(int socket, int option) {
-    sock_filter zero = BPF_STMT(BPF_RET | BPF_K, 0);
-    const sock_fprog program{1, &zero};
+bool attach(int socket, int option, std::vector<sock_filter> steps) {
+    const sock_fprog program{static_cast<uint16_t>(steps.size()), steps.data()};
     return setsockopt(socket, SOL_SOCKET, option, &program, sizeof program) == 0;
+}
+
+// Reading beyond the datagram's end gives zero too.
+std::vector<sock_filter> lane_filter(uint32_t lanes) {
+    return {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, 0, 3), // or else it is a cell's SPI
+        BPF_STMT(BPF_LD | BPF_B | BPF_ABS, 4),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, uint32_t(MessageType::initiation), 3, 0),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 8),
+        BPF_STMT(BPF_ALU | BPF_MOD | BPF_K, lanes),
+        BPF_STMT(BPF_RET | BPF_A, 0),
+        BPF_STMT(BPF_RET | BPF_K, 0),
+    };
 }
 
 std::array<uint32_t, SK_MEMINFO_VARS> memory_of(int socket) {
@@ -104,14 +117,15 @@ std::string UdpSocket::open(const UdpSettings& settings, int device, bool joins)
     return apply(settings_ = settings);
 }
 
-// It was bound without sharing, so a port that is taken has been refused. The filter picks the
-// first of a group, and needs the group that a second socket makes.
-bool UdpSocket::share_port() const {
+// It was bound without sharing, so a port that is taken has been refused. The filter picks a socket
+// by its place in the group, and needs the group that a second socket makes.
+bool UdpSocket::share_port(uint32_t lanes) const {
     UdpSettings same = settings_;
     same.port = port_;
     UdpSocket second;
     if (set_option(descriptor_, SOL_SOCKET, SO_REUSEPORT, 1) &&
-        second.open(same, 0, true).empty() && attach_zero(descriptor(), SO_ATTACH_REUSEPORT_CBPF))
+        second.open(same, 0, true).empty() &&
+        attach(descriptor(), SO_ATTACH_REUSEPORT_CBPF, lane_filter(lanes)))
         return true;
     set_option(descriptor_, SOL_SOCKET, SO_REUSEPORT, 0);
     return false;
@@ -119,7 +133,7 @@ bool UdpSocket::share_port() const {
 
 // Broadcasts reach every socket of a port.
 void UdpSocket::refuse_input() const {
-    attach_zero(descriptor(), SO_ATTACH_FILTER);
+    attach(descriptor(), SO_ATTACH_FILTER, {BPF_STMT(BPF_RET | BPF_K, 0)});
 }
 
 std::string UdpSocket::apply(const UdpSettings& settings) {

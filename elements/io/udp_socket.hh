@@ -49,7 +49,8 @@ class UdpSocket {
     // With `joins`, it takes a port that another has shared. Returns what has gone wrong, if anything.
     // One that was open keeps its descriptor, so another thread may be sending through that.
     std::string open(const UdpSettings& settings, int device = 0, bool joins = false);
-    bool share_port() const; // with sockets that send from it; this one still receives all
+    // With sockets that join it. The first `lanes`, this one among them, receive as lane_for() says.
+    bool share_port(uint32_t lanes = 1) const;
     void refuse_input() const;
     std::string apply(const UdpSettings& settings); // those that can change
 

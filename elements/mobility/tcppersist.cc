@@ -2,6 +2,9 @@
 
 #include "tcppersist.hh"
 
+#include <click/router.hh>
+#include <click/routervisitor.hh>
+
 #include "elements/api/randomness.hh"
 
 #include <cerrno>
@@ -36,6 +39,19 @@ int TCPPersist::configure(Vector<String>& conf, ErrorHandler* errh) {
     table_ = std::make_unique<tcp::Persistence>(hash_seed(this));
     table_->configure(settings_, *this);
     return 0;
+}
+
+// All that lies on the way to its paths' seals.
+std::vector<Element*> TCPPersist::callees() const {
+    struct : RouterVisitor {
+        bool visit(Element* to, bool is_output, int port, Element*, int, int) override {
+            const Layer* layer = layer_at(found.emplace_back(to), is_output, port);
+            return !layer || layer->role() != Role::seal;
+        }
+        std::vector<Element*> found;
+    } visitor;
+    router()->visit_downstream(const_cast<TCPPersist*>(this), 0, &visitor);
+    return visitor.found;
 }
 
 int TCPPersist::initialize(ErrorHandler* errh) {

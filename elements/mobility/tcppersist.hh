@@ -4,6 +4,7 @@
 #include "elements/api/element.hh"
 #include "elements/api/path_stack.hh"
 #include "elements/mobility/persist_file.hh"
+#include "elements/runtime/caller.hh"
 
 CLICK_DECLS
 
@@ -103,9 +104,12 @@ Zeroes C<count> and the drops.
 
 StealthSampler, FlowCompress
 */
-class TCPPersist : public surelink::BaseElement, surelink::Clock::Alarm, surelink::tcp::Output {
+class TCPPersist : public surelink::BaseElement,
+                   surelink::Clock::Alarm,
+                   surelink::tcp::Output,
+                   public surelink::Caller {
   public:
-    TCPPersist() : BaseElement{surelink::kCallsAfar, surelink::kEmitsPlaintext} {}
+    TCPPersist() : BaseElement{surelink::kEmitsPlaintext} {}
     const char* class_name() const override { return "TCPPersist"; }
     const char* port_count() const override { return "2/2"; }
     const char* processing() const override { return PUSH; }
@@ -120,6 +124,7 @@ class TCPPersist : public surelink::BaseElement, surelink::Clock::Alarm, surelin
     void on_push(int port, surelink::PacketPtr packet) override;
 
   private:
+    std::vector<Element*> callees() const override;
     surelink::Time deadline() const override;
     void on_deadline(surelink::Time now) override;
     void to_lan(surelink::ByteView packet) override {

@@ -82,9 +82,14 @@ void Clock::arm(Time deadline) {
     timerfd_settime(timerfd_.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 
-void Clock::run() {
+void Clock::go_on_from(Clock& before) {
+    filled_until_ = before.filled_until_;
+    resumed_at_ = std::min(before.schedulers_.first_deadline(), now());
+}
+
+void Clock::run(Duration ahead) {
     running_ = true;
-    fill_slots();
+    fill_slots(ahead);
     ring_alarms();
     const Time next = std::min(alarms_.first_deadline(), schedulers_.first_deadline());
     running_ = false;
@@ -117,8 +122,8 @@ void Clock::drain() {
         wan->drain();
 }
 
-void Clock::fill_slots() {
-    const Time start = now();
+void Clock::fill_slots(Duration ahead) {
+    const Time start = now() + ahead;
     const auto next_due = [&] {
         return schedulers_.first_deadline() <= start ? schedulers_.first() : nullptr;
     };
@@ -134,6 +139,10 @@ void Clock::fill_slots() {
         const Time departure = scheduler->next_departure();
         const Batch batch(now());
         const Duration late = recent() - departure;
+        if (departure < resumed_at_) {
+            scheduler->begin_at(recent() + scheduler->lead());
+            continue;
+        }
         if (late > tolerance(scheduler->slot()) && !simulated()) {
             give_up(departure, departure + round_up(late, scheduler->slot()));
             continue;

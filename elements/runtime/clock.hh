@@ -37,6 +37,7 @@ class Clock {
         virtual Duration slot() const = 0;
         virtual void fill_slot() = 0;
         virtual void skip_until(Time time) = 0;
+        virtual void begin_at(Time time) { skip_until(time); } // none before it was promised
         virtual void note_stall(Time /*since*/) {} // its cells from then on may have been postponed
     };
 
@@ -99,6 +100,11 @@ class Clock {
     void wake(Alarm& alarm) { wake_by(alarms_.note(alarm)); }
     void wake(Scheduler& scheduler) { wake_by(schedulers_.note(scheduler)); }
 
+    // Before a hot swap: fills the slots of that much time at once.
+    void fill_ahead(Duration time) { run(time); }
+    // After it: schedulers that are new, and so were set going while the graph loaded, are not late.
+    void go_on_from(Clock& before);
+
     // Takes in what has come from the WAN.
     void drain();
 
@@ -113,7 +119,7 @@ class Clock {
 
     // The element that joined first passes on its selected() and run_timer() calls.
     int descriptor() const { return timerfd_.get(); }
-    void run();
+    void run(Duration ahead = 0s);
 
   private:
     static inline thread_local Time batch_time_{};
@@ -124,7 +130,7 @@ class Clock {
     }
     void arm(Time deadline);
     void ring_alarms();
-    void fill_slots();
+    void fill_slots(Duration ahead = 0s);
     void give_up(Time from, Time until);
 
     Descriptor timerfd_;
@@ -132,6 +138,7 @@ class Clock {
     Time origin_;
     Time armed_ = kNever;
     Time filled_until_; // the end of the last slot that was filled or given up
+    Time resumed_at_;   // the clock before this one had left no slot to fill that was earlier
     Duration last_stall_{};
     const Scheduler* filling_ = nullptr;
     Time filling_at_;

@@ -10,7 +10,8 @@
 namespace surelink {
 namespace {
 
-constexpr size_t kMaxWaiting = 8192; // packets; 30 ms at 3 Gbit/s
+constexpr size_t kMaxWaiting = 8192;  // packets; 30 ms at 3 Gbit/s
+constexpr size_t kPushesPerLook = 16; // at the clock
 
 thread_local Lane* current = nullptr;
 
@@ -54,6 +55,8 @@ Lane::Lane(int thread) : thread_(thread) {
 Lane::~Lane() {
     for (const Push& push : inbox_.pushes)
         push.packet->kill();
+    for (size_t i = pushed_; i < taken_.pushes.size(); ++i)
+        taken_.pushes[i].packet->kill();
     pthread_mutex_destroy(&mutex_);
 }
 
@@ -83,20 +86,34 @@ void Lane::leave(Lane* outer) {
 void Lane::catch_up() {
     if (!waiting_)
         return;
+    bool more = false;
     {
         const std::lock_guard guard(inbox_mutex_);
-        std::swap(inbox_, taken_);
+        std::swap(inbox_.calls, taken_.calls);
+        std::swap(inbox_.overflows, taken_.overflows);
+        if (taken_.pushes.empty())
+            std::swap(inbox_.pushes, taken_.pushes);
+        more = !inbox_.pushes.empty();
         waiting_ = false;
     }
     for (const auto& call : taken_.calls)
         call();
-    for (const Push& push : taken_.pushes)
+    const bool yields = alarm_ && is_due_;
+    while (pushed_ < taken_.pushes.size() &&
+           !(yields && pushed_ % kPushesPerLook == 0 && is_due_())) {
+        const Push push = taken_.pushes[pushed_++];
         push.element->push(push.port, push.packet);
+    }
     for (const auto& [element, packets] : taken_.overflows)
         element->count_overflow(packets);
     taken_.calls.clear();
-    taken_.pushes.clear();
     taken_.overflows.clear();
+    if (pushed_ == taken_.pushes.size()) {
+        taken_.pushes.clear();
+        pushed_ = 0;
+    }
+    if (more || !taken_.pushes.empty())
+        announce();
 }
 
 void Lane::announce() {

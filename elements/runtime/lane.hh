@@ -60,7 +60,8 @@ class Lane {
     bool foreign() const;
 
     // These return at once. The push or the call is made later, inside the lane. False, with the
-    // packet left to the caller, if 8192 are waiting. Calls may overtake pushes.
+    // packet left to the caller, if 8192 wait beside those that are being
+    // made. Calls may overtake pushes.
     bool push_later(Element* element, int port, Packet* packet);
     void call_later(std::function<void()> call);
 
@@ -70,6 +71,10 @@ class Lane {
     // From now on, `host` is told by selected() that messages wait, on the lane's own thread.
     void wake_through(Element* host);
     bool is_alarm(int descriptor);
+    int descriptor() const { return alarm_.get(); }
+
+    // From now on, pushes that have waited are made only while no deadline is due.
+    void yield_when(std::function<bool()> is_due) { is_due_ = std::move(is_due); }
 
   private:
     struct Push {
@@ -92,6 +97,8 @@ class Lane {
     pthread_mutex_t mutex_{};
     unsigned depth_ = 0; // of the holder's nesting
     Messages taken_;     // the holder's
+    size_t pushed_ = 0;  // of those
+    std::function<bool()> is_due_;
 
     std::mutex inbox_mutex_;
     Messages inbox_;

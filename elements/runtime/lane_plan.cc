@@ -5,6 +5,8 @@
 #include <click/glue.hh>
 #include <click/router.hh>
 
+#include "elements/runtime/caller.hh"
+
 #include <algorithm>
 #include <numeric>
 
@@ -47,7 +49,10 @@ std::vector<int> plan_lanes(Router* router) {
     const int count = router->nelements();
     Groups groups(count);
     for (int i = 0; i < count; ++i) {
-        if (router->element(i)->cast(kCallsAfar))
+        if (const auto* caller = dynamic_cast<Caller*>(router->element(i)))
+            for (const Element* callee : caller->callees())
+                groups.join(router->element(i), callee);
+        else if (router->element(i)->cast(kCallsAfar))
             return std::vector<int>(count);
         join_neighbours(groups, router->element(i));
     }

@@ -2,8 +2,6 @@
 
 #include "elements/runtime/short_sleeps.hh"
 
-#include <fstream>
-#include <pthread.h>
 #include <system_error>
 
 namespace surelink {
@@ -13,38 +11,6 @@ namespace {
 constexpr Duration kSpin = 100us;
 constexpr Duration kClearance = 200us;    // before a departure, in which nothing else is sent
 constexpr Duration kClosestTrains = 50us; // about what the kernel takes for one
-constexpr int kSenderPriority = 20, kGraphPriority = 10; // below the kernel's interrupt threads
-
-// The threads that `click -j` starts later do not inherit it: they spin while they wait for others.
-bool set_priority(pthread_t thread, int priority) {
-    const sched_param parameters{priority};
-    return pthread_setschedparam(thread, SCHED_FIFO | SCHED_RESET_ON_FORK, &parameters) == 0;
-}
-
-bool set_cpus(pthread_t thread, const cpu_set_t& cpus) {
-    return pthread_setaffinity_np(thread, sizeof cpus, &cpus) == 0;
-}
-
-int last_cpu(const cpu_set_t& cpus) {
-    int cpu = CPU_SETSIZE - 1;
-    while (cpu > 0 && !CPU_ISSET(cpu, &cpus))
-        --cpu;
-    return cpu;
-}
-
-// The kernel lists them as in "2-3,6". No thread runs there unless it asks to.
-int last_isolated_cpu() {
-    std::string list;
-    std::ifstream("/sys/devices/system/cpu/isolated") >> list;
-    return list.empty() ? -1 : atoi(list.c_str() + (list.find_last_of(",-") + 1));
-}
-
-bool set_cpu(pthread_t thread, int cpu) {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(cpu, &one);
-    return set_cpus(thread, one);
-}
 
 } // namespace
 
@@ -55,7 +21,6 @@ SenderThread::SenderThread() : bytes_(kBytes + kLargestBatch), batches_(kBatches
         *queue = Queue(std::greater<>(), std::move(room));
     }
     sem_init(&wake_, 0, 0);
-    sched_getaffinity(0, sizeof allowed_cpus_, &allowed_cpus_);
     thread_ = std::thread([this] { run(); });
 }
 
@@ -72,38 +37,18 @@ void SenderThread::use_offsets(const Timing& timing) {
 }
 
 std::string SenderThread::apply(const Timing& timing) {
-    const pthread_t sender = thread_.native_handle(), graph = graph_;
     use_offsets(timing);
-    cpu_ = -1;
     busy_thread_.reset();
-    // With several lanes, the first thread may be the LAN's, and must not outrank those that seal.
-    const bool realtime = set_priority(sender, kSenderPriority) &&
-                          (!timing.one_lane || set_priority(graph, kGraphPriority));
-    if (!timing.strict) {
-        set_cpus(sender, allowed_cpus_);
-        set_cpus(graph, allowed_cpus_);
-        return "";
-    }
-    int cpu = timing.cpu < 0 ? last_isolated_cpu() : timing.cpu;
-    if (timing.cpu < 0 && (cpu < 0 || !set_cpu(sender, cpu)))
-        cpu = last_cpu(allowed_cpus_);
-    cpu_set_t others = allowed_cpus_;
-    CPU_CLR(cpu, &others);
-
-    std::string missing;
-    if (!set_cpu(sender, cpu) || CPU_COUNT(&others) == 0 || !set_cpus(graph, others))
-        missing = "a CPU of its own for the sender thread";
-    else
-        cpu_ = cpu;
+    const int lanes = std::max(timing.lanes, timing.one_lane ? 1 : 2);
+    placement_ =
+        Placement::make(thread_.native_handle(), {timing.strict, timing.cpu, timing.lane, lanes});
     try {
-        if (cpu_ >= 0)
+        if (cpu() >= 0)
             busy_thread_.emplace(timing.keep_busy);
     } catch (const std::system_error&) {
-        missing = "a third thread";
+        return "a third thread";
     }
-    if (!realtime)
-        missing += std::string(missing.empty() ? "" : " and ") + "real-time priority";
-    return missing;
+    return placement_.lacks;
 }
 
 // ---- The graph's side ----

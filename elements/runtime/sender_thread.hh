@@ -25,9 +25,9 @@
 #include "core/shaping/jitter.hh"
 #include "elements/runtime/busy_thread.hh"
 #include "elements/runtime/channel.hh"
+#include "elements/runtime/placement.hh"
 
 #include <queue>
-#include <sched.h>
 #include <semaphore.h>
 #include <thread>
 #include <vector>
@@ -36,7 +36,8 @@ namespace surelink {
 
 struct Timing {
     bool strict = true, keep_busy = true;
-    bool one_lane = true;
+    bool one_lane = true;    // false counts as two at least
+    int lane = 0, lanes = 1; // its thread, and how many have elements of ours
     int cpu = -1;      // for the sender thread; negative for an isolated one, or else the last
     Duration jitter{}; // the deviation of the random offsets; at most an eighth of a slot is used
     Duration interval = 1ms; // between the departures of all paths, on average, at their top rates
@@ -62,7 +63,7 @@ class SenderThread {
 
     // The rest is for the graph's thread.
 
-    // Places and prioritises both threads. Returns what could not be had, or nothing.
+    // Places and prioritises this thread and the calling one. Returns what could not be had, or nothing.
     std::string apply(const Timing& timing);
     void use_offsets(const Timing& timing); // the part of that which needs no privilege
 
@@ -79,9 +80,12 @@ class SenderThread {
     Duration slip() const { return Duration(postponed_.load()) - given_up_; }
     void note_given_up(Duration time) { given_up_ += time; }
 
+    const Placement& placement() const { return placement_; }
     uint64_t stalls() const { return stalls_; }
     uint64_t crowded() const { return crowded_; } // slots with more trains than could be kept apart
-    int cpu() const { return cpu_; }              // negative where the thread has none of its own
+    int cpu() const {
+        return placement_.sender_cpu;
+    } // negative where the thread has none of its own
 
   private:
     static constexpr size_t kBytes = 8 << 20;        // the lead and a slot, at more than 10 Gbit/s
@@ -138,9 +142,7 @@ class SenderThread {
     Batch open_;
     uint64_t bytes_used_ = 0;
     Duration given_up_{};
-    pthread_t graph_ = pthread_self(); // a hot swap may call from another
-    cpu_set_t allowed_cpus_{};
-    int cpu_ = -1;
+    Placement placement_;
     std::optional<BusyThread> busy_thread_;
 
     std::thread thread_;

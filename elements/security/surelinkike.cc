@@ -3,6 +3,7 @@
 
 #include "surelinkike.hh"
 
+#include "elements/api/understudy.hh"
 #include <click/confparse.hh>
 
 #include "elements/api/randomness.hh"
@@ -68,7 +69,7 @@ int SurelinkIKE::initialize(ErrorHandler* errh) {
         return 0;
     if (!link_.listen(socket_path_))
         return errh->error("%s: %s", socket_path_.c_str(), strerror(errno));
-    add_select(link_.listener.get(), SELECT_READ);
+    Element::add_select(link_.listener.get(), SELECT_READ);
     return 0;
 }
 
@@ -85,8 +86,8 @@ void SurelinkIKE::take_state(Element* old, ErrorHandler*) {
         before->hang_up();
     for (const Descriptor* descriptor : {&before->link_.listener, &before->link_.client})
         if (*descriptor) {
-            before->remove_select(descriptor->get(), SELECT_READ);
-            add_select(descriptor->get(), SELECT_READ);
+            before->Element::remove_select(descriptor->get(), SELECT_READ);
+            Element::add_select(descriptor->get(), SELECT_READ);
         }
     link_ = std::exchange(before->link_, {});
     callers_ = before->callers_;
@@ -97,7 +98,7 @@ void SurelinkIKE::take_state(Element* old, ErrorHandler*) {
 void SurelinkIKE::cleanup(CleanupStage) {
     hang_up();
     if (link_.listener)
-        remove_select(link_.listener.get(), SELECT_READ);
+        Element::remove_select(link_.listener.get(), SELECT_READ);
     link_.unlink();
 }
 
@@ -189,15 +190,18 @@ void SurelinkIKE::greet() {
     if (!link_.accept())
         return;
     forbid_core_dumps();
-    add_select(link_.client.get(), SELECT_READ);
+    Element::add_select(link_.client.get(), SELECT_READ);
     const auto tell = [this](const Peer& peer) { return link_.send("peer " + peer.terms); };
     if (!std::all_of(peers_.begin(), peers_.end(), tell) || !link_.send("ready 1"))
         hang_up();
 }
 
+// The daemon waits while a graph loads: its descriptor could not be closed in good order then.
 void SurelinkIKE::hang_up() {
+    if (Understudy::here())
+        return;
     if (link_.client)
-        remove_select(link_.client.get(), SELECT_READ);
+        Element::remove_select(link_.client.get(), SELECT_READ);
     link_.hang_up();
 }
 

@@ -2,9 +2,12 @@
 
 #include "surelinkkeys.hh"
 
+#include <click/router.hh>
+
 #include "core/keys/noise_exchange.hh"
 #include "elements/api/randomness.hh"
 
+#include <cmath>
 #include <set>
 #include <stdexcept>
 
@@ -13,7 +16,13 @@ using namespace surelink;
 
 int SurelinkKeys::configure(Vector<String>& conf, ErrorHandler* errh) {
     String path;
-    if (Args(conf, this, errh).read_mp("PRIVATE_KEY_FILE", FilenameArg(), path).complete() < 0)
+    Admission::Share share;
+    if (Args(conf, this, errh)
+                .read_mp("PRIVATE_KEY_FILE", FilenameArg(), path)
+                .read("LANE", share.lane)
+                .read("LANES", share.lanes)
+                .complete() < 0 ||
+        check_lane(share.lane, share.lanes, errh) < 0)
         return -1;
     if (path.empty())
         return errh->error("give a PRIVATE_KEY_FILE");
@@ -21,7 +30,10 @@ int SurelinkKeys::configure(Vector<String>& conf, ErrorHandler* errh) {
     if (!read_key_file("PRIVATE_KEY_FILE", path, key, errh))
         return -1;
     try {
-        admission_ = std::make_shared<Admission>(key, random_of(this));
+        static const Duration measured = Admission::measure_cost();
+        const Duration cost = Clock::simulated() ? Admission::kUsualCost : measured;
+        admission_ = std::make_shared<Admission>(key, random_of(this), cost);
+        admission_->share = share;
     } catch (const std::runtime_error& error) {
         return errh->error("%s", error.what());
     }
@@ -55,7 +67,43 @@ int SurelinkKeys::initialize(ErrorHandler* errh) {
             return errh->error("the PEER of %s is not a usable public key", seal.c_str());
         control->exchange = std::move(exchange);
     }
+    return admission_->share.lanes == 1 ? 0 : meet_other_lanes(errh);
+}
+
+int SurelinkKeys::meet_other_lanes(ErrorHandler* errh) {
+    if (!keyless_.empty())
+        return errh->error("with LANES, every path needs a PEER");
+    Admission::Share& share = admission_->share;
+    for (int i = 0; i < router()->nelements(); ++i) {
+        auto* other = same_class<SurelinkKeys>(router()->element(i));
+        if (!other || other == this || other->admission_->share.lanes != share.lanes ||
+            other->admission_->identity().public_key() != admission_->identity().public_key())
+            continue;
+        for (const PathStack* path : paths_)
+            other->elsewhere_.emplace(path->seal.control->settings.peer, this);
+    }
+    for (const PathStack* path : paths_)
+        if (elsewhere_.count(path->seal.control->settings.peer))
+            return errh->error("the PEER of %s has a path in another lane; keep them in one",
+                               path->name(Role::seal).c_str());
+    share.pass_on = [this](const Initiation& call, Time arrival) { return pass_on(call, arrival); };
     return 0;
+}
+
+// It counts from a fixed time later, so that how busy either thread is does not show in the answer.
+bool SurelinkKeys::pass_on(const Initiation& initiation, Time arrival) {
+    static constexpr Duration kPassing = 5ms;
+    const auto found = elsewhere_.find(initiation.state.initiator());
+    if (found == elsewhere_.end())
+        return false;
+    const auto called = carrier() ? carrier()->called_at(initiation.source.local) : std::nullopt;
+    SurelinkKeys* owner = found->second;
+    owner->call_in_lane([owner, call = initiation, called, arrival]() mutable {
+        call.source.local = called && owner->carrier() ? owner->carrier()->name_called(*called) : 0;
+        if (const Rejection rejection = owner->admission_->handle_call(call, arrival + kPassing))
+            owner->count_drop(*rejection);
+    });
+    return true;
 }
 
 void SurelinkKeys::take_state(Element* old, ErrorHandler*) {
@@ -63,6 +111,10 @@ void SurelinkKeys::take_state(Element* old, ErrorHandler*) {
     if (!before ||
         before->admission_->identity().public_key() != admission_->identity().public_key())
         return;
+    const Admission::Share &share = admission_->share, &old_share = before->admission_->share;
+    if (share.lane != old_share.lane || share.lanes != old_share.lanes)
+        return;
+    before->admission_->share = share;
     admission_ = before->admission_;
     for (PathStack* path : paths_)
         if (auto* exchange = dynamic_cast<NoiseExchange*>(path->seal.control->exchange.get()))
@@ -99,6 +151,7 @@ void SurelinkKeys::on_push(int, PacketPtr packet) {
 void SurelinkKeys::add_handlers() {
     expose_counters();
     expose("public_key", [this] { return to_base64(admission_->identity().public_key()); });
+    expose("most_calls", [this] { return std::lround(admission_->most_calls()); });
     expose("last_stranger", [this] {
         return admission_->last_stranger() ? to_base64(*admission_->last_stranger()) : "";
     });

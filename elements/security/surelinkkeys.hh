@@ -9,7 +9,7 @@ CLICK_DECLS
 /*
 =c
 
-SurelinkKeys(PRIVATE_KEY_FILE)
+SurelinkKeys(PRIVATE_KEY_FILE, [I<keywords> LANE, LANES])
 
 =s ipsec
 
@@ -23,8 +23,10 @@ messages are screened here and handed to their path, which answers in a slot of 
 
 A message from someone who does not know the public key costs one MAC, and gets no reply. An
 initiation that is among the last 16384 accepted or refused is dropped before any Diffie-Hellman
-operation. Beyond 20 initiations a second, the sender must first show that it receives at its source
-address, by returning a cookie; then the limits are 20 a second for a source and 200 in all.
+operation. Beyond 20 initiations a second from strangers, the sender must first show that it receives at
+its source address, by returning a cookie; then the limits are 20 a second for a source and 200 in all.
+A peer's first four initiations in a second do not count. All together get a quarter of a core, by a
+cost that is measured at the start; C<most_calls> says how many that is.
 
 The source-address annotation of SurelinkSocket says where to answer. Without it, answers go to the
 path's ENDPOINT. The timestamp annotation is taken as the time of arrival.
@@ -35,7 +37,17 @@ path's ENDPOINT. The timestamp annotation is taken as the time of arrival.
 
 A file with an X25519 key in base64, as C<surelink genkey> writes it.
 
+=item LANE, LANES
+
+Those of the SurelinkSocket before it, if that shares its port. This element then chooses SPIs that
+lead to its own socket, and hands a call from another lane's peer to the SurelinkKeys there. A peer's
+paths must all be in one lane, and lane 0 needs a path to send cookies by.
+
 =back
+
+=h most_calls read-only
+
+The initiations that it may open in a second.
 
 =h public_key read-only
 
@@ -81,10 +93,14 @@ class SurelinkKeys : public surelink::BaseElement {
 
   private:
     int output_for(uint32_t spi) const;
+    int meet_other_lanes(ErrorHandler* errh);
+    bool pass_on(const surelink::Initiation& initiation, surelink::Time arrival);
+    surelink::Carrier* carrier() const { return paths_.empty() ? nullptr : paths_[0]->carrier(); }
 
     std::shared_ptr<surelink::Admission> admission_;
-    std::vector<surelink::PathStack*> paths_; // by output
-    std::vector<int> keyless_;                // the outputs whose paths have no PEER
+    std::vector<surelink::PathStack*> paths_;                // by output
+    std::map<surelink::PublicKey, SurelinkKeys*> elsewhere_; // the peers of the other lanes
+    std::vector<int> keyless_;                               // the outputs whose paths have no PEER
     std::unordered_map<const surelink::KeyedPath::Observer*, int> outputs_; // by the paths' seals
 };
 

@@ -68,7 +68,7 @@ class Router:
         reference = f"require(library {graph.quote(self._folder / 'next.click')}); {marker} :: Idle"
         try:
             with ControlSocket(self._folder / "control", timeout=START_TIMEOUT) as handlers:
-                handlers.write("hotconfig", reference)
+                handlers.write("socket.hotconfig", reference)
         except (HandlerError, RouterError) as error:
             raise SurelinkError(f"the driver refuses the new graph: {error}") from None
         self.loads += 1

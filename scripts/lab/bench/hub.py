@@ -4,18 +4,21 @@ import os
 import time
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 
 from lab.bench import meters
 from lab.bench.loads import STOLEN
 from lab.bench.results import Figures
-from lab.gateway import Gateway, GraphGateway
+from lab.capture import Capture
+from lab.gateway import Gateway, GraphGateway, start_all
 from lab.network import Network
-from lab.node import wait_for
+from lab.node import LabError, wait_for
 from ppm import units
 from ppm.handlers import Handlers
 from surelink import keys
 
-WAVE = 200  # peers in one process, which could not make the handshakes of many more at once
+WAVE = 200  # peers in one process
+WITNESS = 99  # the number of a wave
 SOURCES = 10  # its addresses, each with a socket that a share of those peers use
 
 
@@ -64,31 +67,68 @@ def _read(handlers: Handlers, name: str) -> int:
     return int(handlers.read(name))
 
 
-def _call_in(spokes: GraphGateway) -> float:
-    """The seconds until all are up."""
+def _demoted(spokes: GraphGateway) -> None:
     spokes.start()
     _demote(spokes.driver_pid)
-    started = time.monotonic()
-    with spokes.handlers() as handlers:
-        for name in (name for name, kind in handlers.elements().items() if kind == "SurelinkESP"):
-            wait_for(lambda: handlers.read(f"{name}.state") == "up", "the peers", 60)  # noqa: B023
+
+
+def _until_all_are_up(hub: Gateway) -> float:
+    """The seconds from when the hub first answers. Its peers are calling already."""
+    with hub.handlers() as handlers:
+        started = time.monotonic()
+        for name in handlers.read("list").split():
+            if name.endswith("/esp"):
+                wait_for(lambda: handlers.read(f"{name}.state") == "up", "the peers", 90)  # noqa: B023
     return time.monotonic() - started
+
+
+def _gap_in_a_reload(network: Network, hub: Gateway) -> Figures:
+    """In the stream to one more peer, which has a cell in each slot, while yet another is added."""
+    witness = spokes_of(network, hub, WITNESS, 1, "12Mbps")
+    hub.peers[-1] |= {"Congestion": "off"}
+    hub.reload()
+    _demoted(witness)
+    witness.wait_until_up()
+    time.sleep(3)
+    newcomer = keys.encode(keys.public_key(keys.generate()))
+    hub.peers.append({"PublicKey": newcomer, "AllowedIPs": "10.8.0.1", "Rate": "100kbps"})
+    with Capture(network.port("hub", witness.node.name), snap=64) as wan:
+        time.sleep(0.2)
+        started = time.monotonic()
+        if "has reloaded" not in (said := hub.reload()):
+            raise LabError(said)
+        took = time.monotonic() - started
+        time.sleep(0.5)
+    times = [frame.time for frame in wan.udp(outgoing=True)]
+    return {
+        "reload, s": took,
+        "longest gap in a reload, ms": 1000 * max(b - a for a, b in pairwise(times)),
+        "driver after reloads, MB": meters.memory([hub.driver_pid]) / 1e6,
+    }
+
+
+def _many_prefixes(driver: str, _: int) -> Figures:
+    with Network(direct=True) as network:
+        network.add("hub")
+        hub = Gateway(network, "hub", driver)
+        spokes = spokes_of(network, hub, 0, 1, "1Mbps")
+        hub.peers[0]["AllowedIPs"] = ", ".join(f"11.{n >> 8}.{n & 255}.0/24" for n in range(40_000))
+        start_all(hub, spokes)
+        return _gap_in_a_reload(network, hub)
 
 
 def _measure(driver: str, peers: int, rate: str, seconds: int) -> Figures:
     with Network(direct=True) as network:
         network.add("hub")
         hub = Gateway(network, "hub", driver)
-        waves = [
-            spokes_of(network, hub, wave, min(WAVE, peers - first), rate)
-            for wave, first in enumerate(range(0, peers, WAVE))
-        ]
+        for wave, first in enumerate(range(0, peers, WAVE)):
+            _demoted(spokes_of(network, hub, wave, min(WAVE, peers - first), rate))
         started = time.monotonic()
         hub.start()
-        hub.wait_until_running()
+        hub.handlers().close()
         figures = {"start, s": time.monotonic() - started}
-        figures[f"until {min(peers, WAVE)} callers are up, s"] = max(map(_call_in, waves))
-        hub.wait_until_up()
+        figures["until all callers are up, s"] = _until_all_are_up(hub)
+        hub.wait_until_running()
 
         pid, handlers = hub.driver_pid, network.cleanup.enter_context(hub.handlers())
         schedulers = [n for n, kind in handlers.elements().items() if kind == "SlotScheduler"]
@@ -116,12 +156,7 @@ def _measure(driver: str, peers: int, rate: str, seconds: int) -> Figures:
             "driver, MB": meters.memory([pid]) / 1e6,
             "monitor, MB": meters.memory([hub.monitor_pid]) / 1e6,
         }
-        before_reload = total("missed_slots")
-        hub.reload()
-        time.sleep(0.5)
-        slots = min(units.rate(rate) / 8 / 1400 / 1000, 1)  # of a path, in a millisecond
-        missed = sum(map(int, hub.read("SlotScheduler", "missed_slots"))) - before_reload
-        return figures | {"pause in a reload, ms": missed / peers / slots}
+        return figures | (_gap_in_a_reload(network, hub) if peers > 1 else {})
 
 
 def _case(peers: int, rate: str, driver: str, seconds: int) -> Figures:
@@ -133,5 +168,7 @@ def _case(peers: int, rate: str, driver: str, seconds: int) -> Figures:
 CASES: dict[str, Callable[[str, int], Figures]] = {
     "hub-10": partial(_case, 10, "10Mbps"),
     "hub-100": partial(_case, 100, "1Mbps"),
+    "hub-300": partial(_case, 300, "100kbps"),
     "hub-1000": partial(_case, 1000, "100kbps"),
+    "prefixes": _many_prefixes,
 }
