@@ -17,9 +17,9 @@ from surelink.discovery.answers import Answer, Refusal
 from surelink.errors import ConfigError
 from surelink.gateway import discovering, secrets
 
-PRIVATE = keys.generate()
+PRIVATE = bytes(range(100, 132))
 OWN, FIRST, SECOND, FIXED = (
-    keys.public_key(k) for k in (PRIVATE, *(keys.generate() for _ in "123"))
+    keys.public_key(k) for k in (PRIVATE, *(bytes([8 * n]) * 32 for n in (1, 2, 3)))
 )
 ANCHOR = f"example. DS 1 13 2 {'ab' * 32}"
 INTERFACE = "[Interface]\nPrivateKeyFile = site.key\nAddress = 10.9.0.1/24\n"
@@ -85,7 +85,11 @@ def test_mistakes(write, peers, problem):
 
 
 @pytest.mark.parametrize(
-    "text", ["", "example. A 192.0.2.1", "example. DS 1", "$INCLUDE site.key", keys.encode(PRIVATE)]
+    "text",
+    [
+        *("", "example. A 192.0.2.1", "example. DS 1", "$INCLUDE site.key"),
+        pytest.param(keys.encode(PRIVATE), id="a private key"),
+    ],
 )
 def test_a_bad_anchor_file_is_named_but_not_quoted(write, tmp_path, text):
     (tmp_path / "anchor").write_text(text)

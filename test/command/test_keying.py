@@ -1,7 +1,5 @@
 """`Keying` and `PostQuantum` in a .conf file."""
 
-import subprocess
-
 import pytest
 
 from command.test_config import GOOD, load, surelink
@@ -61,7 +59,7 @@ def test_both_kinds_of_peer_share_a_port(load, tmp_path, driver, network, monkey
     (tmp_path / "both.click").write_text(text)
     command = driver.executable, "-q", "-h", "ike.connected", tmp_path / "both.click"
     network.add("gateway")
-    done = network["gateway"].run(*command, env=driver.environment, stdin=subprocess.DEVNULL)
+    done = network["gateway"].run(*command, env=driver.environment)
     assert (done.stdout.strip(), done.stderr) == ("false", "")
 
 
