@@ -13,6 +13,7 @@ from lab.network import Network
 from lab.node import LabError, wait_for
 from surelink import process
 
+NO_SOURCE = 77  # as in scripts/charon-plugin
 ROOT = Path(__file__).parents[2]
 PLUGINS = "random nonce openssl pem pkcs1 pkcs8 x509 pubkey hmac kdf gcm kernel-netlink vici"
 SETTINGS = """charon {{
@@ -48,17 +49,16 @@ def daemon() -> str | None:
 def what_is_missing() -> str | None:
     if not (daemon() and shutil.which("swanctl")):
         return "strongSwan is not installed"
-    try:
-        plugin()
-    except LabError as error:
-        return str(error)
-    return None
+    return "strongSwan's source cannot be had" if _build().returncode == NO_SOURCE else None
 
 
 @functools.cache
+def _build() -> "subprocess.CompletedProcess[str]":
+    return subprocess.run(ROOT / "scripts/charon-plugin", capture_output=True, text=True)
+
+
 def plugin() -> Path:
-    done = subprocess.run(ROOT / "scripts/charon-plugin", capture_output=True, text=True)
-    if done.returncode != 0:
+    if (done := _build()).returncode != 0:
         raise LabError(f"the plugin does not build: {done.stderr.strip()}")
     return ROOT / "build/libstrongswan-surelink.so"
 

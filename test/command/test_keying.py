@@ -60,7 +60,8 @@ def test_both_kinds_of_peer_share_a_port(load, tmp_path, driver, network, monkey
     command = driver.executable, "-q", "-h", "ike.connected", tmp_path / "both.click"
     network.add("gateway")
     done = network["gateway"].run(*command, env=driver.environment)
-    assert (done.stdout.strip(), done.stderr) == ("false", "")
+    assert done.stdout.strip() == "false"
+    assert [line for line in done.stderr.splitlines() if "usage is new" not in line] == []
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def parser_of(main, *words):
     with (
         mock.patch.object(sys, "argv", ["", *words]),
         mock.patch.object(
-            argparse.ArgumentParser, "parse_args", autospec=True, side_effect=SystemExit
+            argparse.ArgumentParser, "parse_known_args", autospec=True, side_effect=SystemExit
         ) as parse_args,
     ):
         try:
