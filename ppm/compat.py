@@ -57,6 +57,7 @@ RENAMED = {
         name: f"surelink.status.monitor_report:{name}"
         for name in ("STALE_AFTER", "read_report", "is_overdue")
     },
+    "surelink.names": {"SERVER_FILES": "surelink.host.resolver:SERVER_FILES"},
     "surelink.run": {name: f"surelink.gateway.blocking:{name}" for name in ("block", "unblock")},
     "surelink.fence": {"Fence": "surelink.config.protection:Protection"},
 }
