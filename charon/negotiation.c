@@ -110,7 +110,7 @@ static bool on_narrow(listener_t* self, ike_sa_t* ike_sa, child_sa_t* child_sa, 
                          : config->get_inactivity(config) != 0
                              ? "inactivity would make IKE follow the traffic; remove it"
                              : NULL;
-    if (reason && !proposing)
+    if (reason)
         link_refuse(peer, reason);
     if (!reason || !proposing)
         peer_narrow(reason ? NO_PEER : peer, remote);

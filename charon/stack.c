@@ -34,6 +34,15 @@ static sa_t* find(uintptr_t serial, kernel_ipsec_sa_id_t* id) {
     return found;
 }
 
+static bool has_inbound(int peer) {
+    bool found = FALSE;
+    enumerator_t* each = sas->create_enumerator(sas);
+    for (sa_t* sa; !found && each->enumerate(each, &sa);)
+        found = sa->inbound && sa->peer == peer;
+    each->destroy(each);
+    return found;
+}
+
 static void free_sa(void* sa) {
     ((sa_t*)sa)->destination->destroy(((sa_t*)sa)->destination);
     free(sa);
@@ -106,6 +115,12 @@ static status_t add_sa(kernel_ipsec_t* self, kernel_ipsec_sa_id_t* id,
     const char* reason = objection(id, data, peer);
     if (reason)
         return link_refuse(peer, reason);
+    // Charon goes on to the outbound SA even where the inbound one has been refused.
+    mutex->lock(mutex);
+    const bool alone = !data->inbound && !has_inbound(peer);
+    mutex->unlock(mutex);
+    if (alone)
+        return FAILED;
     host_t* far = data->inbound ? id->src : id->dst;
     const lifetime_cfg_t* life = data->lifetime;
     if (!link_tell(data->enc_key, "%s %d %u %u %H %u", data->inbound ? "in" : "out", peer,
