@@ -1,13 +1,17 @@
+// The way of a packet. surelinkroute_setup.cc has the arguments, hot swaps and handlers.
 #include <click/config.h>
 
 #include "surelinkroute.hh"
-
-#include "elements/routing/read_hops.hh"
 
 CLICK_DECLS
 using namespace surelink;
 
 namespace {
+
+// A packet for 1000 peers takes 3 ms, and a flood of them a small share of the time.
+constexpr int kCopiesAtOnce = 32;
+constexpr Duration kBetweenCopies = 100us;
+constexpr size_t kMaxForAll = 256; // packets that wait
 
 bool link_local(ByteView packet) {
     const ByteView from = ip::source(packet), to = ip::destination(packet);
@@ -16,141 +20,106 @@ bool link_local(ByteView packet) {
     return to[0] == 0xff || (load16(from.data()) & 0xffc0) == 0xfe80;
 }
 
-ByteView on_wire(const Address& address) {
-    return ByteView(address.bytes).last(address.is_v4() ? 4 : 16);
-}
-
-Address first_host(const Prefix& prefix) {
-    Address host = prefix.address;
-    host.bytes.back() |= prefix.length < 8 * on_wire(host).size();
-    return host;
-}
-
 } // namespace
-
-int SurelinkRoute::configure(Vector<String>& conf, ErrorHandler* errh) {
-    std::vector<std::vector<std::string>> lists; // for outputs 1 and up
-    String keys;
-    for (const String& argument : conf) {
-        lists.push_back(words_of(argument));
-        if (lists.back().size() > 1 && lists.back()[0] == "KEYS") {
-            keys = to_std(argument).substr(strlen("KEYS")).c_str();
-            lists.pop_back();
-        }
-    }
-    const bool bypass = !lists.empty() && !lists.back().empty() && lists.back()[0] == "BYPASS";
-    if (bypass)
-        lists.back().erase(lists.back().begin());
-    const int peers = static_cast<int>(lists.size()) - bypass;
-    if (ninputs() != peers + 1 || noutputs() != peers + bypass + 1)
-        return errh->error(
-            "this needs %d inputs and %d outputs: 0 for the LAN, one for each peer%s", peers + 1,
-            peers + bypass + 1, bypass ? ", and an output for BYPASS" : "");
-
-    std::vector<std::vector<Prefix>> owned(lists.size());
-    for (int port = 1; port < noutputs(); ++port) {
-        std::string line;
-        for (const std::string& word : lists[port - 1]) {
-            const std::optional<Prefix> prefix = Prefix::parse(word);
-            if (!prefix || prefix->has_host_bits())
-                return errh->error("%s is not a prefix such as 10.2.0.0/24, with zero host bits",
-                                   word.c_str());
-            if (!table_.insert(*prefix, port))
-                return errh->error("%s is given twice", word.c_str());
-            owned[port - 1].push_back(*prefix);
-            line += (line.empty() ? "" : " ") + word;
-        }
-        if (port <= peers)
-            prefixes_ += line + "\n";
-    }
-    table_.build();
-    owned.resize(peers);
-    return keys.empty() ? 0 : meet_neighbours(keys, owned, errh);
-}
-
-int SurelinkRoute::meet_neighbours(const String& keys,
-                                   const std::vector<std::vector<Prefix>>& owned,
-                                   ErrorHandler* errh) {
-    std::vector<chain::Hop> hops;
-    if (!read_hops("KEYS", keys, hops, errh))
-        return -1;
-    if (hops.size() != owned.size())
-        return errh->error("KEYS must have one key for each peer");
-    for (size_t i = 0; i < hops.size(); ++i) {
-        hops_.emplace(hops[i], i);
-        Neighbour& neighbour = neighbours_.emplace_back(Neighbour{hops[i], {}});
-        std::array<unsigned, 2> longest{};
-        for (const Prefix& prefix : owned[i]) {
-            const Address host = first_host(prefix);
-            if (prefix.length > longest[host.is_v4()] &&
-                table_.lookup(on_wire(host)) == static_cast<int>(i + 1)) {
-                longest[host.is_v4()] = prefix.length;
-                neighbour.addresses[host.is_v4()] = host;
-            }
-        }
-    }
-    return 0;
-}
-
-// The host gives back what this element has readdressed. A LAN host would need a peer's address for it.
-bool SurelinkRoute::is_relayed_here(const chain::Chained& chained, ByteView packet) const {
-    const auto from = chained.passed == 0 ? hops_.end() : hops_.find(chained.last());
-    return from != hops_.end() && neighbours_[from->second].addresses[ip::version(packet) == 4] ==
-                                      Address::of(ip::source(packet));
-}
-
-void SurelinkRoute::relay(int port, PacketPtr packet, chain::Hop next) {
-    const Neighbour& from = neighbours_[port - 1];
-    const auto found = hops_.find(next);
-    if (found == hops_.end() || next == from.hop)
-        return count_drop(Drop::no_next_hop);
-    cut_to_ip(*packet);
-    const bool v4 = ip::version(bytes_of(*packet)) == 4;
-    const auto &source = from.addresses[v4],
-               &destination = neighbours_[found->second].addresses[v4];
-    if (!source || !destination)
-        return count_drop(Drop::no_next_hop);
-    WritablePtr passed(packet.release()->uniqueify());
-    if (!passed)
-        return count_drop(Drop::no_memory);
-    chain::pass_on(writable_bytes_of(*passed), from.hop, *source, *destination);
-    mark_ip_header(*passed);
-    ++count_;
-    output(0).push(passed.release());
-}
 
 void SurelinkRoute::on_push(int port, PacketPtr packet) {
     ByteView inner;
     if (const Rejection rejection = find_ip(*packet, inner))
         return count_drop(*rejection);
-    const bool outbound = port == 0;
-    if (outbound && ip::is_compressed(inner))
-        return count_drop(Drop::forged);
-    if (const auto chained = chain::may_be(inner) ? chain::read(inner) : std::nullopt) {
-        if (outbound && !is_relayed_here(*chained, inner))
+    const auto chained = chain::may_be(inner) ? chain::read(inner) : std::nullopt;
+    if (port == 0) {
+        if (ip::is_compressed(inner) || (chained && !is_relayed_here(*chained, inner)))
             return count_drop(Drop::forged);
-        // Only a relay may send from an address that is not its own.
-        if (!outbound && !neighbours_.empty() && !chained->has_arrived() &&
-            (chained->passed != 0 || table_.lookup(ip::source(inner)) == port))
-            return relay(port, std::move(packet), chained->next());
+        return send_out(std::move(packet), inner);
     }
-    const ByteView address = outbound ? ip::destination(inner) : ip::source(inner);
-    const int peer = table_.lookup(address);
-    if (outbound ? peer != PrefixTable::kNoMatch : peer == port) {
+    const Rejection rejection = check_source(port, inner);
+    // Only a relay may send from an address that is not its own.
+    if (chained && !hops_.empty() && !chained->has_arrived() &&
+        (chained->passed != 0 || !rejection))
+        return relay(port, std::move(packet), chained->next());
+    if (rejection == Drop::source_not_allowed)
+        last_bad_source_ = Address::of(ip::source(inner));
+    if (rejection)
+        return count_drop(*rejection);
+    ++count_;
+    output(0).push(packet.release());
+}
+
+Rejection SurelinkRoute::check_source(int peer, ByteView inner) {
+    if (link_)
+        return link_->admit(peer, inner, watch_->table());
+    if (allowed_->longest(ip::source(inner)) == peer)
+        return {};
+    return link_local(inner) ? Drop::link_local : Drop::source_not_allowed;
+}
+
+void SurelinkRoute::send_out(PacketPtr packet, ByteView inner) {
+    const int port =
+        link_ ? link_->choose(inner, watch_->table()) : allowed_->longest(ip::destination(inner));
+    if (port == SharedLink::kEveryPeer)
+        return send_to_all(std::move(packet));
+    if (port != kNoPeer) {
         ++count_;
-        return output(outbound ? peer : 0).push(packet.release());
+        return output(port).push(packet.release());
     }
     if (link_local(inner))
         return count_drop(Drop::link_local);
-    (outbound ? last_no_route_ : last_bad_source_) = Address::of(address);
-    count_drop(outbound ? Drop::no_route : Drop::source_not_allowed);
+    last_no_route_ = Address::of(ip::destination(inner));
+    count_drop(Drop::no_route);
 }
 
-void SurelinkRoute::add_handlers() {
-    expose_counters();
-    expose("prefixes", [this] { return prefixes_; });
-    expose("last_no_route", [this] { return last_no_route_ ? last_no_route_->text() : ""; });
-    expose("last_bad_source", [this] { return last_bad_source_ ? last_bad_source_->text() : ""; });
+void SurelinkRoute::send_to_all(PacketPtr packet) {
+    if (for_all_.size() == kMaxForAll)
+        return count_drop(Drop::overflow);
+    ++count_;
+    for_all_.push_back(std::move(packet));
+    if (copy_at_ == kNever) {
+        copy_at_ = Clock::recent();
+        clock().wake(*this);
+    }
+}
+
+void SurelinkRoute::on_deadline(Time now) {
+    const Clock::Batch batch(now);
+    for (int left = kCopiesAtOnce; left != 0 && !for_all_.empty(); --left) {
+        const int port = next_copy_++;
+        Packet* copy = for_all_.front()->clone();
+        if (port == allowed_->peers()) {
+            for_all_.pop_front();
+            next_copy_ = 1;
+        }
+        if (copy)
+            output(port).push(copy);
+        else
+            count_drop(Drop::no_memory);
+    }
+    copy_at_ = for_all_.empty() ? kNever : now + kBetweenCopies;
+}
+
+// The host gives back what this element has readdressed. A LAN host would need a peer's address for it.
+bool SurelinkRoute::is_relayed_here(const chain::Chained& chained, ByteView packet) const {
+    const auto from = chained.passed == 0 ? ports_.end() : ports_.find(chained.last());
+    return from != ports_.end() && allowed_->address_of(from->second, ip::version(packet) == 4) ==
+                                       Address::of(ip::source(packet));
+}
+
+void SurelinkRoute::relay(int port, PacketPtr packet, chain::Hop next) {
+    const auto found = ports_.find(next);
+    if (found == ports_.end() || next == hops_[port - 1])
+        return count_drop(Drop::no_next_hop);
+    cut_to_ip(*packet);
+    const bool v4 = ip::version(bytes_of(*packet)) == 4;
+    const auto &source = allowed_->address_of(port, v4),
+               &destination = allowed_->address_of(found->second, v4);
+    if (!source || !destination)
+        return count_drop(Drop::no_next_hop);
+    WritablePtr passed(packet.release()->uniqueify());
+    if (!passed)
+        return count_drop(Drop::no_memory);
+    chain::pass_on(writable_bytes_of(*passed), hops_[port - 1], *source, *destination);
+    mark_ip_header(*passed);
+    ++count_;
+    output(0).push(passed.release());
 }
 
 CLICK_ENDDECLS

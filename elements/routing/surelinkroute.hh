@@ -1,8 +1,10 @@
 #pragma once
 
-#include "core/net/prefix_table.hh"
+#include "core/base/fifo.hh"
 #include "core/routing/chain.hh"
+#include "core/routing/shared_link.hh"
 #include "elements/api/element.hh"
+#include "elements/routing/route_watch.hh"
 
 #include <unordered_map>
 
@@ -11,7 +13,7 @@ CLICK_DECLS
 /*
 =c
 
-SurelinkRoute(PREFIXES1, ..., PREFIXESn [, BYPASS PREFIXES] [, KEYS KEYS])
+SurelinkRoute(PREFIXES1, ..., PREFIXESn [, BYPASS PREFIXES] [, KEYS KEYS] [, DEVICE DEVICE])
 
 =s iproute
 
@@ -35,6 +37,19 @@ SurelinkRelay. Such a packet from a peer is readdressed, from that peer to the o
 leaves by output 0. So the host forwards it, or does not, by its rules for those two peers. A peer's address is
 the first host of its longest prefix. Input 0 drops any other packet of a chain as C<forged>.
 
+With DEVICE, the name of a SurelinkTun's device, the kernel's routes through it say which peer gets a
+packet, so a routing daemon can set them. The prefixes then say what a peer may have, and several peers may
+list the same. A route's gateway stands for the one peer that has the longest prefix for it. Flows are spread over up to 16
+gateways, by their weights. Where no gateway stands for a peer, the longest prefix decides as without DEVICE, unless several
+list it. A peer gets nothing for, and may send nothing from, an address outside its prefixes. It may send
+from a single address that just one other peer lists only while the route to that address leads to it. A thread of ordinary
+priority follows up to 262,144 routes, in all tables.
+
+With DEVICE, multicast also goes to every peer; up to 256 packets wait for that. A link-local IPv6 address
+belongs to the peer that lists it, or else to the first that sends from it, which keeps its last four. Packets
+for one that is nobody's go to every peer. A peer's router advertisements and redirects are dropped. KEYS lets a
+hot swap keep the addresses of peers that change their places.
+
 =e
 
   route :: SurelinkRoute(10.2.0.0/24 fd00:2::/64);
@@ -57,6 +72,30 @@ The last source that was not its peer's.
 
 A line for each peer.
 
+=h device read-only
+
+DEVICE. Without one, this and the next five are empty.
+
+=h routes read-only
+
+The prefixes that the kernel routes through it.
+
+=h ignored_routes read-only
+
+The routes that found no room.
+
+=h peer_routes read-only
+
+For each peer, the number of prefixes whose route has it as a gateway.
+
+=h stray_gateway read-only
+
+A route's gateway that stands for no peer, if there is one.
+
+=h link_local read-only
+
+A line for each peer: its number, and the link-local addresses that it has taken.
+
 =h drops read-only
 
 Packets dropped. The link-local and multicast chatter that hosts send on any new device is counted
@@ -74,7 +113,7 @@ Zeroes the counters.
 
 SurelinkTun, TFCQueue
 */
-class SurelinkRoute : public surelink::BaseElement {
+class SurelinkRoute : public surelink::BaseElement, private surelink::Clock::Alarm {
   public:
     SurelinkRoute() : BaseElement{surelink::kLaneBoundary, surelink::kEmitsPlaintext} {}
     const char* class_name() const override { return "SurelinkRoute"; }
@@ -83,28 +122,39 @@ class SurelinkRoute : public surelink::BaseElement {
     const char* flow_code() const override { return "xy/yx"; }
 
     int configure(Vector<String>& conf, ErrorHandler* errh) override;
-    int initialize(ErrorHandler* errh) override { return join_clock(errh); }
-    void take_state(Element* old, ErrorHandler*) override { inherit<SurelinkRoute>(old); }
+    int initialize(ErrorHandler* errh) override;
+    void take_state(Element* old, ErrorHandler*) override;
+    void cleanup(CleanupStage) override;
     void add_handlers() override;
 
     void on_push(int port, surelink::PacketPtr packet) override;
 
   private:
-    struct Neighbour {
-        surelink::chain::Hop hop = 0;
-        std::array<std::optional<surelink::Address>, 2> addresses; // IPv6, and IPv4
-    };
+    surelink::Time deadline() const override { return copy_at_; }
+    void on_deadline(surelink::Time now) override;
 
-    int meet_neighbours(const String& keys, const std::vector<std::vector<surelink::Prefix>>& owned,
-                        ErrorHandler* errh);
+    int read_keys(const String& keys, ErrorHandler* errh);
+    int successor_of(const SurelinkRoute& old, int peer) const;
+    void add_route_handlers();
+
+    void send_out(surelink::PacketPtr packet, surelink::ByteView inner);
+    void send_to_all(surelink::PacketPtr packet);
+    surelink::Rejection check_source(int peer, surelink::ByteView inner);
     bool is_relayed_here(const surelink::chain::Chained& chained, surelink::ByteView packet) const;
     void relay(int port, surelink::PacketPtr packet, surelink::chain::Hop next);
 
-    std::vector<Neighbour> neighbours_;                     // by port, from 1; empty without KEYS
-    std::unordered_map<surelink::chain::Hop, size_t> hops_; // to their places there
-    surelink::PrefixTable table_;                           // to port numbers
-    std::string prefixes_;
+    std::shared_ptr<const surelink::AllowedPrefixes> allowed_;
+    std::vector<surelink::chain::Hop> hops_;              // by port, from 1; empty without KEYS
+    std::unordered_map<surelink::chain::Hop, int> ports_; // by those
     std::optional<surelink::Address> last_no_route_, last_bad_source_;
+
+    // These are for DEVICE.
+    std::string device_;
+    std::shared_ptr<surelink::RouteWatch> watch_;
+    std::optional<surelink::SharedLink> link_;
+    surelink::Fifo<surelink::PacketPtr> for_all_;
+    int next_copy_ = 1; // the peer that gets the first of those next
+    surelink::Time copy_at_ = surelink::kNever;
 };
 
 CLICK_ENDDECLS
