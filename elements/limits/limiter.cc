@@ -5,10 +5,12 @@
 #include <click/router.hh>
 
 #include <cmath>
+#include <set>
 
 namespace surelink {
 
 int Limiter::find_paths(const String& names, Rate min_rate, ErrorHandler* errh) {
+    std::set<const PathStack*> named;
     for (const std::string& name : words_of(names)) {
         Element* found = router()->find(String(name.c_str()), this);
         found = found ? found : router()->find(String((name + "/scheduler").c_str()), this);
@@ -19,9 +21,8 @@ int Limiter::find_paths(const String& names, Rate min_rate, ErrorHandler* errh) 
         PathStack* scheduler = PathStack::of(found, errh);
         if (!scheduler)
             return -1;
-        for (const Path& other : paths_)
-            if (other.scheduler == scheduler || other.scheduler->lead() != scheduler->lead())
-                return errh->error("PATHS: name each once, and give all the same LEAD");
+        if (!named.insert(scheduler).second || (!paths_.empty() && lead() != scheduler->lead()))
+            return errh->error("PATHS: name each once, and give all the same LEAD");
         paths_.push_back({scheduler, to_std(found->name()), {}});
         paths_.back().limit.floor =
             capped(scheduler->top_rate(), min_rate ? min_rate : scheduler->min_rate());
