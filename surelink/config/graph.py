@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ppm.units import format_duration, format_rate
 from surelink import keys, runtime
+from surelink.config import uplink
 from surelink.config.discovery import stand_in_key
 from surelink.config.limits import Budget, Cap, format_budget
 from surelink.config.peers import PathConfig, Peer
@@ -17,7 +18,8 @@ from surelink.config.settings import Config
 def render(config: Config, bare_device: bool = False) -> str:
     """With `bare_device`, the addresses and routes are left to whoever runs the graph."""
     # A default route would take the cells too, unless it is in a table that they avoid.
-    routes = (n for n in config.networks if n.prefixlen > 0 and config.table != "off")
+    routes = (n for n in config.networks if n.prefixlen > 0 and not config.follows_routes)
+    needs_keys = len(config.peers) > 1 or config.follows_routes
     lines = [
         f"// The gateway {config.name}. Its paths are defined in surelink.click.",
         "require(library surelink.click);",
@@ -34,7 +36,8 @@ def render(config: Config, bare_device: bool = False) -> str:
         _declare(
             "route :: SurelinkRoute",
             *(" ".join(map(str, p.allowed_ips)) for p in config.peers),
-            KEYS=_keys(p.public_key for p in config.peers) if config.peers[1:] else None,
+            KEYS=_keys(p.public_key for p in config.peers) if needs_keys else None,
+            DEVICE=quote(config.name) if config.follows_routes else None,
         ),
         *_key_exchanges(config),
         _declare(
@@ -95,6 +98,9 @@ def render(config: Config, bare_device: bool = False) -> str:
             lines += _split(sources, split, direct, _weights(peer))
             following = [*(f"[1]{name}" for name in relayed[1:]), back]
             lines += [f"{name}[2] -> {to};" for name, to in zip(relayed, following, strict=True)]
+    if config.rate:
+        shared = (f"{peer_name(peer)}_{number}" for peer, number, _ in uplink.sharing(config.peers))
+        lines += ["", _declare("uplink :: SharedRate", _names(shared), format_rate(config.rate))]
     return "\n".join(lines) + "\n"
 
 

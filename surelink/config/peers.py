@@ -110,8 +110,13 @@ class Peer:
 
 
 def read_peer(
-    fields: Fields, path_sections: list[Fields], own_key: bytes, inline_keys: dict[str, bytes]
+    fields: Fields,
+    path_sections: list[Fields],
+    own_key: bytes,
+    inline_keys: dict[str, bytes],
+    usual_rate: int = 0,
 ) -> Peer:
+    """Without a `usual_rate`, a padded path must have a Rate."""
     example, unlike_any_other = "<the other end's public key>", fields.line.to_bytes(32, "big")
     allowed_ips, discover = _allowed_ips(fields), None
     if ike := keying.uses_ike(fields):
@@ -141,7 +146,8 @@ def read_peer(
         raise ConfigError(fields.path, found[MAX_PATHS][2], f"over {MAX_PATHS} paths; remove some")
     if fields.has("Fallback") and len(fields.each("Endpoint", str)) != 1:
         fields.refuse("Fallback", "Fallback needs one Endpoint beside it; move it to a [Path]")
-    paths = tuple(_path(at, own, fields, padding) for at, own, _ in found or [(None, fields, 0)])
+    found = found or [(None, fields, 0)]
+    paths = tuple(_path(at, own, fields, padding, usual_rate) for at, own, _ in found)
     plain = padding and congestion == "off" and len(paths) == 1
     pace = fields.optional("Pace", values.duration_or_off(2000, 2_000_000), 0)
     reorder_time = fields.optional(
@@ -293,7 +299,9 @@ def _targets(first: Target | None, own: Fields) -> tuple[Target, ...]:
     return (first, *fallbacks) if first else ()
 
 
-def _path(target: Target | None, own: Fields, peer: Fields, padding: bool) -> PathConfig:
+def _path(
+    target: Target | None, own: Fields, peer: Fields, padding: bool, usual_rate: int
+) -> PathConfig:
     def where(key: str) -> Fields:
         return own if own.has(key) else peer
 
@@ -307,7 +315,7 @@ def _path(target: Target | None, own: Fields, peer: Fields, padding: bool) -> Pa
         problem = "MinPacketSize is above PacketSize; lower it"
         where("MinPacketSize").refuse("MinPacketSize", problem)
     cap = inherited("MaxReceiveRate", units.rate, 0)
-    rate = inherited("Rate", units.rate, 0 if padding else 10_000_000)
+    rate = inherited("Rate", units.rate, usual_rate if padding else 10_000_000)
     rate = rate or peer.required("Rate", units.rate, "10Mbps", 10_000_000)
     min_rate = inherited("MinRate", units.rate, DEFAULT_MIN_RATE)
     if min_rate > rate and where("MinRate").has("MinRate") and where("MinRate") is where("Rate"):
@@ -318,6 +326,8 @@ def _path(target: Target | None, own: Fields, peer: Fields, padding: bool) -> Pa
     for key, value in (("Rate", rate), ("MinRate", min_rate), ("MaxReceiveRate", cap)):
         if padding and value and where(key).has(key):
             _check_gap(where(key), key, value, size)
+    if padding and usual_rate and not where("Rate").has("Rate"):
+        _check_gap(peer, "Rate", rate, size)
     relays: tuple[bytes, ...] = own.optional("Via", values.public_keys, ())
     if len(relays) > MAX_RELAYS:
         own.refuse("Via", f"Via takes up to {MAX_RELAYS} relays")

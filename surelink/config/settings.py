@@ -2,6 +2,8 @@
 
 import os
 import re
+import sys
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -10,7 +12,7 @@ from typing import Literal
 
 from ppm import units
 from surelink import keys
-from surelink.config import discovery, files, ini, keying, timing, values
+from surelink.config import discovery, files, ini, keying, timing, uplink, values
 from surelink.config.limits import Cap
 from surelink.config.mistakes import Mistakes
 from surelink.config.peers import PathConfig, Peer, read_peer
@@ -58,6 +60,12 @@ class Config:
     dns: tuple[Address | str, ...] = ()  # name servers, and domains to search
     trust_anchors: tuple[str, ...] = ()  # DS and DNSKEY records
     copied_key_files: tuple[Path, ...] = ()  # whose keys have been added to the inline ones
+    rate: int | None = None  # bit/s, of all paths together
+
+    @property
+    def follows_routes(self) -> bool:
+        """Whether the kernel's routes pick the peer, among those that AllowedIPs allows."""
+        return self.table == "off"
 
     @property
     def discovered(self) -> list[str]:
@@ -136,7 +144,8 @@ def _read(path: Path, mistakes: Mistakes) -> Config:
     _check_sizes(interface, peer_sections)
     has_noise = not all(keying.uses_ike(fields) for fields, _ in peer_sections)
     private_key_file, own_key = _private_key(interface, inline_keys, has_noise)
-    peers = tuple(read_peer(peer, paths, own_key, inline_keys) for peer, paths in peer_sections)
+    rate = interface.optional("Rate", units.rate, 0)
+    peers = tuple(read_peer(own, paths, own_key, inline_keys, rate) for own, paths in peer_sections)
     mode = interface.optional("Timing", values.choice("strict", "relaxed"), "strict")
     jitter = interface.optional("Jitter", values.duration_or_off(1, 10_000), None)
     if mode == "strict":
@@ -176,12 +185,16 @@ def _read(path: Path, mistakes: Mistakes) -> Config:
         protect=interface.listed("Protect", values.networks),
         dns=interface.listed("DNS", values.dns_entries),
         trust_anchors=discovery.read_anchors(interface),
+        rate=rate or None,
     )
+    if rate:
+        uplink.check(rate, interface, peers, [fields for fields, _ in peer_sections])
     _check_discovery(config, interface, [fields for fields, _ in peer_sections])
     _check_peers(config, peer_sections)
     by_ike = zip(peers, peer_sections, strict=True)
     keying.check_ike_peers([(peer.allowed_ips, own) for peer, (own, _) in by_ike if peer.ike])
-    _note_overlaps(config, [fields for fields, _ in peer_sections])
+    note_prefixes = _note_nameless if config.follows_routes else _note_overlaps
+    note_prefixes(config, [fields for fields, _ in peer_sections])
     _check_paths(config, keys.public_key(own_key))
     _check_usage_files(config, [fields for fields, _ in peer_sections])
     _check_interface(config, interface)
@@ -249,9 +262,26 @@ def _note_overlaps(config: Config, sections: list[Fields]) -> None:
         around.append((network, fields))
 
 
+def _note_nameless(config: Config, sections: list[Fields]) -> None:
+    """A route names a peer by an address that is its alone. IPv6 has link-local ones for that."""
+    listed = Counter(config.networks)
+    for peer, fields in zip(config.peers, sections, strict=True):
+        counts = [listed[network] for network in peer.allowed_ips if network.version == 4]
+        if counts and min(counts) > 1:
+            fields.warn(
+                "AllowedIPs",
+                "other peers have all of these IPv4 prefixes too, so no IPv4 gateway stands for "
+                "this one; add its Address",
+            )
+
+
 def _check_peers(config: Config, sections: list[tuple[Fields, list[Fields]]]) -> None:
     owners: dict[bytes | Network, int] = {}  # the line of the peer that has a key or a prefix
     bytes_ahead = batches_ahead = 0
+    longest = max(peer.slot for peer in config.peers) + config.lead
+    most_ahead = config.rate * longest // 8_000_000 if config.rate else sys.maxsize
+    sizes = [path.packet_size for peer in config.peers for path in peer.paths]
+    most_batches = len(sizes) + most_ahead // min(sizes)
     for peer, (fields, _) in zip(config.peers, sections, strict=True):
         if (
             line := owners.setdefault(peer.public_key, fields.line)
@@ -263,16 +293,22 @@ def _check_peers(config: Config, sections: list[tuple[Fields, list[Fields]]]) ->
                 "StandbyRate",
                 "StandbyRate would let the monitor change rates outside LeakBudget; remove one",
             )
-        for network in peer.allowed_ips:
+        for network in () if config.follows_routes else peer.allowed_ips:
             if (line := owners.setdefault(network, fields.line)) != fields.line:
                 fields.refuse(
-                    "AllowedIPs", f"the [Peer] on line {line} has {network} too; keep it in one"
+                    "AllowedIPs",
+                    f"the [Peer] on line {line} has {network} too; keep it in one, or let routes "
+                    "choose with Table = off",
                 )
         for path in (path for path in peer.paths if peer.padding and not path.via):
-            ahead = path.rate * (peer.slot + config.lead) // 8_000_000
-            bytes_ahead += ahead
+            rate = min(path.rate, config.rate or path.rate)
+            ahead = rate * (peer.slot + config.lead) // 8_000_000
+            bytes_ahead = min(bytes_ahead + ahead, most_ahead)
             batches_ahead += 1 + min(config.lead // peer.slot, ahead // path.packet_size)
-            if bytes_ahead > MAX_BYTES_AHEAD or batches_ahead > MAX_BATCHES_AHEAD:
+            if (
+                bytes_ahead > MAX_BYTES_AHEAD
+                or min(batches_ahead, most_batches) > MAX_BATCHES_AHEAD
+            ):
                 raise (path.section if path.section.has("Rate") else fields).error(
                     "Rate", "too many cells would be sealed ahead; lower Rate, Slot or Lead"
                 )

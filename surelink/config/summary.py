@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ppm.units import format_rate
 from surelink import keys, runtime
-from surelink.config import limits, timing, values
+from surelink.config import limits, timing, uplink, values
 from surelink.config.limits import format_bytes
 from surelink.config.peers import PathConfig, Peer
 from surelink.config.settings import Config
@@ -20,6 +20,15 @@ def lines(config: Config) -> Iterator[str]:
             ", ".join(config.lan_devices) or "each device that has an address and no way to the WAN"
         )
         yield f"isolated; the LAN is {lan}"
+    if config.follows_routes:
+        yield f"the routes through {config.name} pick the peer, within its AllowedIPs"
+    shares = uplink.assured(config.rate, config.peers) if config.rate else {}
+    if config.rate:
+        yield (
+            f"all paths together send at most {format_rate(config.rate)}, or "
+            f"{format_bytes(config.rate * MONTH / 8)} in 30 days; each cost below is for a peer "
+            "that gets all it may"
+        )
     for peer in config.peers:
         for number, path in enumerate(peer.paths):
             relays = (keys.encode(key)[:8] for key in (path.via, *path.further_relays) if key)
@@ -27,6 +36,8 @@ def lines(config: Config) -> Iterator[str]:
             to = " or ".join(map(str, path.targets)) or "a peer that calls in"
             to = f"{peer.discover}, found in DNS" if peer.discover and not path.via else to
             yield f"to {to}{f' via {way}' if way else ''}: {_stream(peer, path)}"
+            if share := shares.get((peer.public_key, number)):
+                yield f"  {_share(share, min(path.rate, config.rate or 0))}"
             if number in peer.sharing.backups:
                 yield f"  a backup, {_idling(config, peer)}"
         if peer.ike:
@@ -51,7 +62,7 @@ def timing_doubts(config: Config) -> Iterator[str]:
         if peer.padding and not path.via
     ]
     trains = timing.makes_trains(config.offload, config.jitter, streams)
-    return timing.doubts(config.timing == "strict", config.jitter, trains, streams)
+    return timing.doubts(config.timing == "strict", config.jitter, trains, streams, config.rate)
 
 
 def located_warnings(config: Config) -> Iterator[str]:
@@ -91,6 +102,11 @@ def warnings(config: Config) -> Iterator[str]:
             "with Compress and Padding = off, the sizes on the WAN can reveal secrets that share a "
             "packet with an attacker's text; turn Compress off, or Padding on"
         )
+
+
+def _share(assured: int, most: int) -> str:
+    more = f", and up to {format_rate(most)} while the WAN holds others down" * (assured < most)
+    return f"assured {format_rate(round(assured, -3))} of the shared Rate{more}"
 
 
 def _idling(config: Config, peer: Peer) -> str:

@@ -62,7 +62,11 @@ def departures(trains: bool, streams: Sequence[tuple[Stream, int]]) -> float:
 
 
 def doubts(
-    strict: bool, jitter: int | None, trains: bool, streams: Sequence[tuple[Stream, int]]
+    strict: bool,
+    jitter: int | None,
+    trains: bool,
+    streams: Sequence[tuple[Stream, int]],
+    shared_rate: int | None = None,
 ) -> Iterator[str]:
     """What is outside the settings that are known to hide load."""
     if not streams:
@@ -70,7 +74,9 @@ def doubts(
     if not strict:
         yield "with Timing = relaxed, the LAN's load shows in the send times"
         return
-    if sum(stream.rate for stream, _ in streams) > SHOWN_RATE:
+    rate = sum(stream.rate for stream, _ in streams)
+    part = min(1, (shared_rate or rate) / rate)
+    if min(rate, shared_rate or rate) > SHOWN_RATE:
         yield (
             f"above {format_rate(SHOWN_RATE)} in all, strict timing has not been shown to hide the "
             "LAN's load; try this machine with `surelink selftest`"
@@ -91,7 +97,7 @@ def doubts(
             f"device, or else set no Jitter and send at most {MOST_DEPARTURES} cells a second "
             "(112Mbps of 1400 bytes)"
         )
-    if departures(trains, streams) > MOST_DEPARTURES:
+    if min(departures(trains, streams), part * departures(False, streams)) > MOST_DEPARTURES:
         cause = "with this many paths" if trains else "without trains"
         yield (
             f"{cause} there are over {MOST_DEPARTURES} departures a second, which leaves too "

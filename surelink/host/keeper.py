@@ -146,6 +146,10 @@ class Keeper:
         versions = _versions(wanted.name)
         missing = [a for a in wanted.addresses if a not in present and a.version in versions]
         outdated = [a for a in self._addresses if a in present and a not in wanted.addresses]
+        if any(
+            map(_is_on_link, wanted.addresses)
+        ):  # or a daemon might pick the kernel's random one
+            outdated += filter(_is_on_link, present.difference(wanted.addresses, outdated))
         if outdated:  # the first address of a subnet takes the others with it
             missing = [a for a in wanted.addresses if a.version in versions]
         if missing:
@@ -300,6 +304,10 @@ class Keeper:
             self.remove_tables([firewall.guard_table(wanted.name), firewall.arp_table(wanted.name)])
         elif (table := firewall.guard_table(wanted.name)) in self.tables.present():
             nft.run("-f", "-", script=firewall.refill(table, guarded))
+
+
+def _is_on_link(address: Interface) -> bool:
+    return address.version == 6 and address.ip.is_link_local
 
 
 def _versions(device: str) -> tuple[int, ...]:

@@ -160,6 +160,11 @@ def _follow_main(
         through = view.devices_of(route) if route else []
         return bool(through) and names.issuperset(through)
 
+    def enters(route: Route | None) -> bool:
+        """Of a route with several next hops, those in this tunnel get all of the flows."""
+        safe = leaves_by(route, inside | tunnels)
+        return bool(route and safe and wanted.name in view.devices_of(route))
+
     for prefix, route in main.items():
         if not guarded.get(prefix) or (prefix.is_default and not wanted.follows_main):
             continue
@@ -167,7 +172,7 @@ def _follow_main(
             chosen[Purpose.LAN].add(prefix)
         elif route.kind in REFUSALS:
             chosen[Purpose.HOLE].add(prefix)
-        elif wanted.follows_main and leaves_by(route, {wanted.name}):
+        elif wanted.follows_main and enters(route):
             chosen[Purpose.TUNNEL].add(prefix)
         elif not leaves_by(route, tunnels) and not prefix.is_default:
             overridden.append(route)
@@ -175,10 +180,10 @@ def _follow_main(
     chosen[Purpose.HOLE].update(route.prefix for route in overridden if thrown.get(route.prefix))
     if wanted.follows_main:
         others = (r for r in view.routes if r.protocol != PROTOCOL and r.table != MAIN)
-        inward = {route.prefix: route for route in others if leaves_by(route, {wanted.name})}
+        inward = {route.prefix: route for route in others if enters(route)}
         chosen[Purpose.TUNNEL].update(prefix for prefix in inward if guarded.get(prefix))
         tables = PrefixMap(main), PrefixMap(inward)
-        into = (p for p in wanted.protected for t in tables if leaves_by(t.get(p), {wanted.name}))
+        into = (p for p in wanted.protected for t in tables if enters(t.get(p)))
         chosen[Purpose.TUNNEL].update(into)
     return overridden + [
         route

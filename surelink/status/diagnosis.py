@@ -11,7 +11,7 @@ from ppm.units import format_rate
 from surelink.config import timing
 from surelink.findings import Finding, Health
 from surelink.host import cpus
-from surelink.status import keying, limit_states
+from surelink.status import keying, limit_states, routing
 from surelink.status.host_state import DiscoveryState, IsolationState
 from surelink.status.snapshot import Drops, PathState, PeerState, Snapshot
 
@@ -135,7 +135,8 @@ def examine_timing(snapshot: Snapshot) -> list[Finding]:
         if path.goal_rate_bps and path.slot and not path.relayed
     ]
     jitter = round(socket.jitter * 1e6)
-    found = timing.doubts(True, jitter, socket.trains, streams)
+    shared = next((path.share.total_bps for path in _paths(snapshot) if path.share), None)
+    found = timing.doubts(True, jitter, socket.trains, streams, shared)
     return [Finding("timing_unproven", f"{doubt[0].upper()}{doubt[1:]}.") for doubt in found]
 
 
@@ -424,7 +425,16 @@ def _gateway_warnings(snapshot: Snapshot) -> Iterator[Finding]:
             "AllowedIPs here. If that host is behind the peer, add its network.",
             Health.DEGRADED,
         )
-    if _recent(snapshot.drops, "no_route"):
+    if snapshot.routed:
+        yield from routing.warnings(snapshot.routed)
+    if _recent(snapshot.drops, "no_route") and snapshot.routed:
+        yield Finding(
+            "no_route",
+            f"Packets for {snapshot.last_no_route} enter the tunnel, but no route leads to a peer "
+            "that may have that address. Compare the route's gateway with AllowedIPs.",
+            Health.DEGRADED,
+        )
+    elif _recent(snapshot.drops, "no_route"):
         yield Finding(
             "no_route",
             f"Packets for {snapshot.last_no_route} enter the tunnel, but no peer has that address. "

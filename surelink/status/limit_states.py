@@ -1,4 +1,4 @@
-"""A running gateway's ModeGovernors, RateTimetables and DataCaps, for `surelink status`."""
+"""The elements that limit a running gateway's rates, for `surelink status`."""
 
 import time
 from collections.abc import Iterator
@@ -43,6 +43,15 @@ class CapState:
 
 
 @dataclass(frozen=True)
+class ShareState:
+    """One path's part of a SharedRate."""
+
+    rate_bps: int
+    assured_bps: int
+    total_bps: int
+
+
+@dataclass(frozen=True)
 class Limits:
     budgets: list[BudgetState]
     timetables: list[TimetableState]
@@ -59,6 +68,19 @@ def read(handlers: Handlers, classes: dict[str, str], numbers: dict[str, int]) -
         if paths:
             _add(found, handlers, name, kind, paths)
     return found
+
+
+def read_shares(handlers: Handlers, classes: dict[str, str]) -> dict[str, ShareState]:
+    """By scheduler. Of several shares, a path is held by the lowest."""
+    found: list[tuple[str, ShareState]] = []
+    for name in (name for name, kind in classes.items() if kind == "SharedRate"):
+        total = int(handlers.read(f"{name}.rate").removesuffix("bps"))
+        columns = (handlers.read(f"{name}.{h}").split() for h in ("paths", "shares", "assured"))
+        found += [
+            (path, ShareState(int(now), int(assured), total))
+            for path, now, assured in zip(*columns, strict=True)
+        ]
+    return dict(sorted(found, key=lambda entry: -entry[1].rate_bps))
 
 
 def _add(found: Limits, handlers: Handlers, name: str, kind: str, paths: list[int]) -> None:

@@ -15,7 +15,7 @@ from ppm.units import format_rate
 from surelink import runtime
 from surelink.errors import SurelinkError
 from surelink.findings import Finding, Health
-from surelink.status import diagnosis, host_state, limit_states, monitor_report, snapshot
+from surelink.status import diagnosis, host_state, limit_states, monitor_report, routing, snapshot
 from surelink.status.host_state import DiscoveryState, HostState, IsolationState, RunReport
 from surelink.status.snapshot import Drops, PathState, PeerState, Report, Snapshot
 
@@ -163,6 +163,7 @@ def as_text(status: Status) -> str:
             lines += ["", f"peer {key}"]
             lines += _rows(2, ("discovery", _discovery(site))) if site else []
             lines += _rows(2, ("allowed IPs", ", ".join(peer.allowed_ips)))
+            lines += _rows(2, ("routes", routing.describe(peer.routed))) if peer.routed else []
             lines += _rows(2, *limit_states.rows(peer.limits, len(peer.paths)), *_stages(peer))
             for path in () if is_unknown else peer.paths:
                 lines += _path(path)
@@ -259,12 +260,18 @@ def _shaping(path: PathState) -> list[tuple[str, str]]:
     now, mean = ((cost or 0) / 1e9 for cost in (path.bytes_per_day, path.mean_bytes_per_day))
     return [
         ("rate", f"{_rate(path.rate_bps)} out, {_rate(path.peer_rate_bps)} in"),
+        *([("shared rate", _shared_rate(path.share))] if path.share else []),
         ("congestion", f"{path.congestion}; the goal is {format_rate(path.limit_bps or 0)}"),
         ("cover share", _share(path.cover_share, "of the payload sent")),
         ("cost per day", f"{now:.2f} GB, both ways, at this rate; {mean:.2f} GB on average so far"),
         ("delivery", ", ".join(defences)),
         ("missed slots", str(path.missed_slots)),
     ]
+
+
+def _shared_rate(share: limit_states.ShareState) -> str:
+    now, assured = _rate(share.rate_bps), _rate(share.assured_bps)
+    return f"{now} now and {assured} assured, of {format_rate(share.total_bps)}"
 
 
 def _repair(repair: Repair) -> list[tuple[str, str]]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import base64
 from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
 from typing import Any
 
 from ppm import repair
 from ppm.handlers import HandlerError, Handlers
 from ppm.repair import Repair
 from surelink.errors import SurelinkError
-from surelink.status import limit_states
+from surelink.status import limit_states, routing
 from surelink.status.keying import IkeState
 
 
@@ -119,6 +120,7 @@ class PathState:
     ike_refusal: str | None = None
     repair: Repair | None = None
     carried_bps: int | None = None  # where the path carries less than MinRate
+    share: limit_states.ShareState | None = None
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,7 @@ class PeerState:
     dispersion: DispersionState | None = None
     bond: BondState | None = None
     name: str = ""  # what messages call it
+    routed: routing.PeerRouting | None = None
 
 
 @dataclass(frozen=True)
@@ -178,6 +181,7 @@ class Snapshot:
     last_no_route: str | None
     last_bad_source: str | None
     ike: IkeState | None = None
+    routed: routing.RoutingState | None = None
 
 
 def _rate(text: str) -> int:
@@ -187,10 +191,10 @@ def _rate(text: str) -> int:
 class _Element:
     def __init__(self, handlers: Handlers, name: str) -> None:
         self._handlers = handlers
-        self._name = name
+        self.name = name
 
     def text(self, handler: str) -> str:
-        return self._handlers.read(f"{self._name}.{handler}")
+        return self._handlers.read(f"{self.name}.{handler}")
 
     def newer(self, handler: str) -> str:
         """Empty where the gateway was started before an upgrade, and lacks the handler."""
@@ -236,6 +240,8 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
     from_wan = [element.drops() for element in (socket, *keys, *ikes, *each("SurelinkRelay"))]
     own_drops = _merge(*from_wan, route.drops(), tun.drops())
     shares, repairs = _shares(handlers, classes), repair.by_compound(handlers, classes)
+    rates = limit_states.read_shares(handlers, classes)
+    routed, peers_routed = routing.read(handlers, route.name)
     for compound in (n.rpartition("/")[0] for n, kind in classes.items() if kind == "SurelinkESP"):
         names = {part: f"{compound}/{part}" for part in PARTS}
         parts = {p: _Element(handlers, n) for p, n in names.items() if n in classes or p == "esp"}
@@ -248,7 +254,11 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
         key = parts["esp"].text("peer")
         peer = _prefix(key) if key else compound.rpartition("_")[0] or compound
         public_keys[peer] = key
-        paths.setdefault(peer, []).append(replace(path, ike_refusal=refusals.get(names["esp"])))
+        paths.setdefault(peer, []).append(
+            replace(
+                path, ike_refusal=refusals.get(names["esp"]), share=rates.get(names["scheduler"])
+            )
+        )
         numbers.setdefault(peer, {})[names["scheduler"]] = path.number
         from_wan.append(parts["esp"].drops())
     rejections = {
@@ -285,8 +295,11 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
                 _dispersion(handlers, classes, peer),
                 _bond(handlers, classes, peer),
                 name=public_keys[peer][:8] or found[0].endpoint or peer,
+                routed=own,
             )
-            for (peer, found), line in zip(paths.items(), prefixes, strict=False)
+            for (peer, found), line, own in zip(
+                paths.items(), prefixes, chain(peers_routed, repeat(None)), strict=False
+            )
         ],
         drops=own_drops,
         last_rejection=min(rejections, key=lambda reason: rejections[reason].age, default=None),
@@ -296,6 +309,7 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
         last_no_route=route.text("last_no_route") or None,
         last_bad_source=route.text("last_bad_source") or None,
         ike=IkeState(ikes[0].text("connected") == "true", refusals.get("-")) if ikes else None,
+        routed=routed,
     )
 
 

@@ -56,6 +56,24 @@ def test_each_peer_has_its_own_traffic_sources_and_fate(hub):
     assert_tcp_crosses(network, size=100_000)
 
 
+def test_peers_share_the_interfaces_rate_through_a_reload_and_a_loss(hub):
+    network, a, b, c = hub
+    a.interface["Rate"] = "3Mbps"
+    a.peers[1]["Rate"] = "1.5Mbps"
+    start_all(a, b, c)
+    wait_for(lambda: rates(a) == [2_000_000, 1_000_000], "the assured shares")
+    c.stop()
+    wait_for(lambda: rates(a) == [2_800_000, 200_000], "C's share to go to B")
+    a.reload()
+    shares = [peer["paths"][0]["share"] for peer in a.status()["peers"]]
+    assert shares == [
+        {"rate_bps": now, "assured_bps": assured, "total_bps": 3_000_000}
+        for now, assured in ((2_800_000, 2_000_000), (200_000, 1_000_000))
+    ]
+    assert "2.8Mbps now and 2Mbps assured, of 3Mbps" in a.command("status", "sl0").stdout
+    assert_tcp_crosses(network, size=50_000)
+
+
 def test_the_rate_follows_the_link_and_the_feedback(hub):
     network, a, b, _ = hub
     del a.peers[1]

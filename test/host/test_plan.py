@@ -113,6 +113,15 @@ def test_with_table_off_the_main_table_says_what_enters_the_tunnel():
     ]
 
 
+def test_a_route_with_several_next_hops_enters_the_tunnel_unless_one_is_on_an_uplink():
+    view = host(*USUAL)
+    for prefix, other in (("10.2.1.0/24", "lan"), ("10.2.2.0/24", "wan")):
+        hops = (NUMBERS["sl0"], NUMBERS[other])
+        view.routes.append(Route(Prefix.of(prefix), MAIN, UNICAST, 32, 12, hops))
+    plan = planned(wanting(protect=["10.2.0.0/16"], table="off"), view)
+    assert [fate(plan, address) for address in ("10.2.1.1", "10.2.2.1")] == ["TUNNEL", "GUARD"]
+
+
 @pytest.mark.parametrize(("others", "first"), [((32766,), 100), ((50, 32766), 47), ((2,), 1)])
 def test_the_rules_go_ahead_of_the_hosts_own(others, first):
     rules = [Rule(4, 0, LOOK_UP, 2, LOCAL), *(Rule(4, p, LOOK_UP, 0, 7) for p in others)]
