@@ -45,6 +45,15 @@ class Router:
     def start(self) -> None:
         raise NotImplementedError
 
+    @property
+    def file(self) -> Path:
+        """The one that says what it runs."""
+        raise NotImplementedError
+
+    @property
+    def control_socket(self) -> Path:
+        return next(self.folder.rglob("control"), self.folder / "control")
+
     def _spawn(self, *command: object, **options: Any) -> None:
         check_own_code(self.network)
         with (self.folder / "log").open("w") as log:
@@ -113,6 +122,10 @@ class GraphGateway(Router):
     def graph(self, graph: Path) -> None:
         self._graphs.append(graph)
 
+    @property
+    def file(self) -> Path:
+        return self.graph
+
     def graph_variables(self) -> set[str]:
         return self.network.own.driver(self.driver).variables_of(self.graph)
 
@@ -163,6 +176,10 @@ class Gateway(Router):
         }
         self.interface: dict[str, object] = {"PrivateKeyFile": "private.key"}
         self.peers: list[dict[str, Any]] = []
+
+    @property
+    def file(self) -> Path:
+        return self.conf
 
     def write_conf(self) -> Path:
         sections = [("Interface", self.interface)]
@@ -222,15 +239,17 @@ class Gateway(Router):
 
 def no_such_variable(name: str, known: set[str], node: str | None) -> LabError:
     meant = difflib.get_close_matches(name.upper(), known, n=1)
-    advice = f"did you mean {meant[0]}?" if meant else f"there are {', '.join(sorted(known))}"
+    listed = ", ".join(sorted(known)) or "none"
+    advice = f"did you mean {meant[0]}?" if meant else f"there are {listed}"
     return LabError(f"no graph{f' on {node}' if node else ''} has a variable {name}; {advice}")
 
 
 def set_variable(
-    gateways: Iterable[GraphGateway], name: str, value: object, node: str | None = None
+    gateways: Iterable[Router], name: str, value: object, node: str | None = None
 ) -> None:
     """In each graph that has it, of that node or of all."""
-    chosen = {g: g.graph_variables() for g in gateways if node in (None, g.node.name)}
+    graphs = (gateway for gateway in gateways if isinstance(gateway, GraphGateway))
+    chosen = {g: g.graph_variables() for g in graphs if node in (None, g.node.name)}
     if not any(name in known for known in chosen.values()):
         raise no_such_variable(name, set().union(*chosen.values()), node)
     for gateway in (gateway for gateway, known in chosen.items() if name in known):

@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from lab.adversary import Adversary
-from lab.gateway import GraphGateway, set_variable, start_all
+from lab.gateway import GraphGateway, Router, set_variable, start_all
 from lab.mounts import mount
 from lab.network import Network
 from lab.node import LabError, ignore_interrupts, interrupt_once
@@ -50,10 +50,12 @@ def ask(name: str, **request: Any) -> Any:
 
 
 class Testbed:
-    def __init__(self, network: Network, gateways: list[GraphGateway]) -> None:
+    def __init__(self, network: Network, gateways: list[Router]) -> None:
         self._network = network
         self._gateways = {gateway.node.name: gateway for gateway in gateways}
-        self._mounts = {g.node.name: mount(g) for g in gateways if getattr(g, "mounted", False)}
+        self._mounts = {
+            g.node.name: mount(g) for g in gateways if isinstance(g, GraphGateway) and g.mounted
+        }
 
     def show(self) -> dict[str, Any]:
         links = [
@@ -65,17 +67,19 @@ class Testbed:
             }
             for (a, b), wire in self._network.wires.items()
         ]
-        graphs = {name: gateway.graph.name for name, gateway in self._gateways.items()}
-        sockets = {name: str(g.folder / "control") for name, g in self._gateways.items()}
+        graphs = {name: gateway.file.name for name, gateway in self._gateways.items()}
+        sockets = {name: str(g.control_socket) for name, g in self._gateways.items()}
         return {"links": links, "graphs": graphs, "sockets": sockets, "mounts": self._mounts}
 
     def decisions(self, node: str) -> str:
-        log = self._gateway(node).folder / "monitor.log"
+        if not isinstance(gateway := self._gateway(node), GraphGateway):
+            return gateway.log  # `surelink run` passes its monitor's on
+        log = gateway.folder / "monitor.log"
         if not log.exists():
             raise LabError(f"{node} has no monitor")
         return log.read_text()
 
-    def _gateway(self, node: str) -> GraphGateway:
+    def _gateway(self, node: str) -> Router:
         if node not in self._gateways:
             raise LabError(f"{node} runs no graph; {', '.join(self._gateways)} do")
         return self._gateways[node]
