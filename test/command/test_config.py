@@ -202,9 +202,9 @@ def test_every_mistake_is_reported_at_once_and_none_that_only_follows_from_anoth
         ("21", "the [Peer] on"),
         ("22", "[Peer] has no"),
         ("23", "CapDay needs a"),
+        ("24", "[Peer] needs AllowedIPs;"),
         ("24", "[Peer] needs PublicKey;"),
         ("24", "[Peer] needs Rate;"),
-        ("24", "[Peer] needs AllowedIPs;"),
     ]
 
 
