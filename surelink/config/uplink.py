@@ -1,6 +1,7 @@
 """`Rate` in [Interface]: one rate for all paths together. SharedRate divides it in the same way."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from ppm.units import format_rate
 from surelink.config.limits import Span
@@ -42,3 +43,14 @@ def assured(total: int, peers: Sequence[Peer]) -> dict[tuple[bytes, int], int]:
         shares[key] = max(span.bottom, min(span.top, span.top * left // weights))
         left, weights = left - shares[key], weights - span.top
     return shares
+
+
+def at_assured_rates(total: int, peers: Sequence[Peer]) -> Iterator[Peer]:
+    """The same peers, with each path's share as its own Rate."""
+    shares = assured(total, peers)
+    for peer in peers:
+        rates = (shares.get((peer.public_key, n), path.rate) for n, path in enumerate(peer.paths))
+        paths = zip(peer.paths, rates, strict=True)
+        yield replace(
+            peer, paths=tuple(replace(p, rate=r, min_rate=min(p.min_rate, r)) for p, r in paths)
+        )

@@ -7,7 +7,7 @@ from ipaddress import IPv4Address, IPv4Network, ip_interface, ip_network
 from pathlib import Path
 
 from surelink import keys
-from surelink.config import Config, graph
+from surelink.config import Config, graph, uplink
 from surelink.config.peers import PathConfig, Peer
 from surelink.config.sharing import Sharing
 from surelink.config.values import Endpoint
@@ -53,7 +53,12 @@ def left_out(config: Config) -> Iterator[str]:
 def make(config: Config, folder: Path) -> Twin:
     """Writes new keys into the folder. The fastest peers come first."""
     own_file, own_key = _new_key(folder / "gateway.key")
-    plain = replace(config, key_log_file=None, isolate=False, inline_keys={}, file=None)
+    if config.rate:
+        shared = tuple(uplink.at_assured_rates(config.rate, config.peers))
+        config = replace(config, peers=shared, rate=None)
+    plain = replace(
+        config, key_log_file=None, isolate=False, inline_keys={}, file=None, table="auto"
+    )
     peers, stand_ins = [], []
     for number, peer in enumerate(sorted(filter(rate_of, config.peers), key=rate_of, reverse=True)):
         file, key = _new_key(folder / f"{number}.key")
