@@ -152,7 +152,7 @@ def _check(arguments: argparse.Namespace) -> None:
         print(warning, file=sys.stderr)
     for doubt in (*summary.timing_doubts(loaded), *offline.lacks(loaded)):
         print(f"{arguments.file}: warning: {doubt}", file=sys.stderr)
-    if loaded.packages:
+    if loaded.packages or loaded.threads > 1:
         for lack in packages.lacks(packages.beside_the_file(drivers.find(), loaded), loaded):
             print(f"{arguments.file}: warning: {lack}", file=sys.stderr)
     from surelink.host import causes

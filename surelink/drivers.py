@@ -42,6 +42,10 @@ class Driver:
         said = subprocess.run(command, env=self.environment, capture_output=True).stdout
         return said.strip() == b"true"
 
+    def has_threads(self) -> bool:
+        command: list[str | Path] = [self.executable, "-j", "2", "-qe", ""]
+        return self.name == "click" and not subprocess.run(command, capture_output=True).stderr
+
     def find_package(self, name: str) -> Path | None:
         """Where Click would."""
         folders = (*self.search_path, self.executable.parents[1])

@@ -63,7 +63,7 @@ def click():
 
 @pytest.fixture
 def threaded(click):
-    if subprocess.run([click.executable, "-j", "2", "-q", "-e", ""], capture_output=True).stderr:
+    if not click.has_threads():
         pytest.skip("this Click has no multithreading")
 
 

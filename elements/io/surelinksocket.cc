@@ -9,6 +9,7 @@
 
 #include <cerrno>
 #include <fcntl.h>
+#include <malloc.h>
 #include <net/if.h>
 #include <system_error>
 
@@ -242,8 +243,13 @@ void SurelinkSocket::on_push(int, PacketPtr packet) {
 }
 
 void SurelinkSocket::on_task() {
-    if (!Understudy::here() && std::exchange(must_place_, false))
+    if (!Understudy::here() && std::exchange(must_place_, false)) {
+#ifdef __GLIBC__
+        if (timing_.lane == 0) // what the graph before has freed lies among what is in use
+            malloc_trim(0);
+#endif
         apply_timing(ErrorHandler::default_handler());
+    }
     hand_over();
 }
 
@@ -267,10 +273,13 @@ void SurelinkSocket::drain() {
 
 bool SurelinkSocket::receive() {
     const Clock::Batch batch(Clock::now());
-    return channel_->receive([&](const Received& received) {
+    const bool more = channel_->receive([&](const Received& received) {
         ++drained_;
         deliver(received);
     });
+    if (!timing_.strict)
+        clock().overwork.note_opening(Clock::now() - Clock::recent());
+    return more;
 }
 
 void SurelinkSocket::note_overflow(uint32_t datagrams) {
@@ -325,6 +334,7 @@ void SurelinkSocket::add_handlers() {
     expose("last_error",
            [this] { return channel_->last_error ? strerror(channel_->last_error) : ""; });
     expose("timing", [this] { return timing_.strict ? "strict" : "relaxed"; });
+    expose("placed", [this] { return !must_place_; });
     expose("timing_lacks", [this] { return timing_lacks_; });
     expose("sender_cpu",
            [this] { return sender_->cpu() < 0 ? std::nullopt : std::optional(sender_->cpu()); });

@@ -133,6 +133,10 @@ Why the last send that failed did so.
 
 C<strict> or C<relaxed>.
 
+=h placed read-only
+
+Whether its threads have their CPUs and priorities yet. Until then, the next two may be out of date.
+
 =h timing_lacks read-only
 
 What strict timing asked for and did not get.

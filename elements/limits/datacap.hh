@@ -121,7 +121,7 @@ class DataCap : public surelink::Limiter {
     void write_ahead();
     const char* state() const;
 
-    String names_, path_;
+    String path_;
     surelink::Rate min_rate_, tops_;
     int day_ = 1;
     surelink::Allowance allowance_;

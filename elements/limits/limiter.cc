@@ -9,11 +9,25 @@
 
 namespace surelink {
 
+Element* Limiter::find_clock(const std::string& name) const {
+    Element* found = router()->find(String(name.c_str()), this);
+    return found ? found : router()->find(String((name + "/scheduler").c_str()), this);
+}
+
+std::vector<Element*> Limiter::callees() const {
+    std::vector<Element*> found;
+    for (const std::string& name : words_of(names_))
+        if (Element* clock = find_clock(name))
+            found.push_back(clock);
+    for (int i = 0; names_.empty() && i < router()->nelements(); ++i)
+        found.push_back(router()->element(i));
+    return found;
+}
+
 int Limiter::find_paths(const String& names, Rate min_rate, ErrorHandler* errh) {
     std::set<const PathStack*> named;
     for (const std::string& name : words_of(names)) {
-        Element* found = router()->find(String(name.c_str()), this);
-        found = found ? found : router()->find(String((name + "/scheduler").c_str()), this);
+        Element* found = find_clock(name);
         const Layer* layer = found ? layer_at(found) : nullptr;
         if (!layer || layer->role() != Role::clock)
             return errh->error("PATHS: %s is neither a SlotScheduler nor a padded SurelinkPath",

@@ -4,13 +4,11 @@
 
 #include "elements/api/element.hh"
 #include "elements/api/path_stack.hh"
+#include "elements/runtime/caller.hh"
 
 namespace surelink {
 
-class Limiter : public BaseElement, private Clock::Scheduler {
-  public:
-    Limiter() : BaseElement{kCallsAfar} {}
-
+class Limiter : public BaseElement, public Caller, private Clock::Scheduler {
   protected:
     struct Path {
         PathStack* scheduler;
@@ -43,9 +41,12 @@ class Limiter : public BaseElement, private Clock::Scheduler {
     // Adds `paths`, and the counters.
     void expose_paths();
 
+    String names_;            // of its paths; without them, a graph has a single lane
     std::vector<Path> paths_; // fixed once attached: the schedulers point into it
 
   private:
+    Element* find_clock(const std::string& name) const;
+    std::vector<Element*> callees() const override;
     Duration slot() const override { return paths_.front().scheduler->slot(); }
     void fill_slot() override;
     void skip_until(Time time) override;

@@ -136,7 +136,6 @@ class ModeGovernor : public surelink::Limiter {
     void set_limits();
     std::string demand() const;
 
-    String names_;
     surelink::Rate min_rate_;
     double budget_ = 0;
     size_t mode_count_ = 0;

@@ -75,7 +75,6 @@ class RateTimetable : public surelink::Limiter {
   private:
     void decide(surelink::Time instant) override;
 
-    String names_;
     surelink::Rate min_rate_, rate_;
     std::optional<surelink::Timetable> table_;
 };

@@ -85,7 +85,6 @@ class SharedRate : public surelink::Limiter {
     bool set_limits(); // returns whether any has changed
     std::string listed(surelink::Rate surelink::RateDivision::Share::*which) const;
 
-    String names_;
     surelink::Rate rate_;
     std::optional<surelink::RateDivision> division_;
 };

@@ -147,6 +147,11 @@ void Clock::fill_slots(Duration ahead) {
             give_up(departure, departure + round_up(late, scheduler->slot()));
             continue;
         }
+        const bool relaxed = !wans_.empty() && !wans_.front()->is_strict() && ahead == 0s;
+        if (relaxed && overwork.must_skip(recent())) {
+            scheduler->skip_until(departure + 1ns);
+            continue;
+        }
         filling_ = scheduler;
         filling_at_ = departure;
         scheduler->fill_slot();
@@ -154,6 +159,8 @@ void Clock::fill_slots(Duration ahead) {
         filled_until_ = std::max(filled_until_, departure + scheduler->slot());
         for (Wan* wan : wans_)
             wan->flush(schedulers_.first()->next_departure());
+        if (relaxed)
+            overwork.note_sealing(now() - recent());
     }
 }
 

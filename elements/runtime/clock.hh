@@ -8,6 +8,7 @@
 #include <click/timer.hh>
 
 #include "core/base/agenda.hh"
+#include "core/shaping/overwork.hh"
 #include "elements/runtime/descriptor.hh"
 
 #include <memory>
@@ -104,6 +105,9 @@ class Clock {
     void fill_ahead(Duration time) { run(time); }
     // After it: schedulers that are new, and so were set going while the graph loaded, are not late.
     void go_on_from(Clock& before);
+
+    // Where timing is relaxed, slots are given up if cells leave no time for the LAN.
+    Overwork overwork;
 
     // Takes in what has come from the WAN.
     void drain();

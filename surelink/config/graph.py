@@ -2,12 +2,12 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from ppm.units import format_duration, format_rate
 from surelink import keys, runtime
-from surelink.config import uplink
+from surelink.config import threads, uplink
 from surelink.config.discovery import stand_in_key
 from surelink.config.limits import Budget, Cap, format_budget
 from surelink.config.peers import PathConfig, Peer
@@ -15,8 +15,9 @@ from surelink.config.protection import firewall_mark
 from surelink.config.settings import Config
 
 
-def render(config: Config, bare_device: bool = False) -> str:
+def render(config: Config, bare_device: bool = False, places: threads.Places | None = None) -> str:
     """With `bare_device`, the addresses and routes are left to whoever runs the graph."""
+    places = places or threads.assign(config.peers, config.threads)
     # A default route would take the cells too, unless it is in a table that they avoid.
     routes = (n for n in config.networks if n.prefixlen > 0 and not config.follows_routes)
     needs_keys = len(config.peers) > 1 or config.follows_routes
@@ -40,24 +41,14 @@ def render(config: Config, bare_device: bool = False) -> str:
             DEVICE=quote(config.name) if config.follows_routes else None,
         ),
         *_key_exchanges(config),
-        _declare(
-            "socket :: SurelinkSocket",
-            str(config.listen_port),
-            TIMING=config.timing,
-            SENDER_CPU=config.sender_cpu,
-            KEEP_BUSY=None if config.keep_busy else "false",
-            JITTER=None if config.jitter is None else format_duration(config.jitter),
-            MARK=firewall_mark(config),
-            OFFLOAD=None if config.offload else "false",
-            LAN_DEVICES=quote(config.name),
-        ),
+        *(_socket(config, thread) for thread in range(config.threads)),
         "tun -> [0]route[0] -> tun;",
     ]
     by_ike = sum(peer.ike for peer in config.peers)
     if by_ike:
         lines.append(f"socket -> ike[{by_ike}] -> keys;" if config.has_noise else "socket -> ike;")
     else:
-        lines.append("socket -> keys;")
+        lines += [f"{socket_name(n)} -> {_keys_name(n)};" for n in range(config.threads)]
     relays: dict[bytes, dict[str, tuple[bytes, ...]]] = {}  # by the first: names, and hops after it
     for peer, path in ((p, path) for p in config.peers for path in p.paths):
         if path.via:
@@ -74,8 +65,9 @@ def render(config: Config, bare_device: bool = False) -> str:
         )
         lines += stages
         for number, (name, path) in enumerate(paths.items()):
-            wan = _relay_name(peer, path) if path.via else "socket"
-            sorter = f"{wan}_keys" if path.via else "ike" if peer.ike else "keys"
+            thread = places[peer.public_key]
+            wan = _relay_name(peer, path) if path.via else socket_name(thread)
+            sorter = f"{wan}_keys" if path.via else "ike" if peer.ike else _keys_name(thread)
             inward = f"[1]{relayed[0]}" if relayed else back
             lines += [
                 _path(name, number, config, peer),
@@ -98,6 +90,8 @@ def render(config: Config, bare_device: bool = False) -> str:
             lines += _split(sources, split, direct, _weights(peer))
             following = [*(f"[1]{name}" for name in relayed[1:]), back]
             lines += [f"{name}[2] -> {to};" for name, to in zip(relayed, following, strict=True)]
+    if config.threads > 1:
+        lines += ["", _schedule(config, places, relays)]
     if config.rate:
         shared = (f"{peer_name(peer)}_{number}" for peer, number, _ in uplink.sharing(config.peers))
         lines += ["", _declare("uplink :: SharedRate", _names(shared), format_rate(config.rate))]
@@ -114,9 +108,49 @@ def endpoint_file(path_name: str) -> str:
     return f"{path_name}.endpoints"
 
 
+def socket_name(thread: int) -> str:
+    return f"socket_{thread}" if thread else "socket"
+
+
+def _keys_name(thread: int) -> str:
+    return f"keys_{thread}" if thread else "keys"
+
+
+def _lane(config: Config, thread: int) -> dict[str, int]:
+    return {"LANE": thread, "LANES": config.threads} if config.threads > 1 else {}
+
+
+def _socket(config: Config, thread: int) -> str:
+    return _declare(
+        f"{socket_name(thread)} :: SurelinkSocket",
+        str(config.listen_port),
+        TIMING=config.timing,
+        SENDER_CPU=config.sender_cpu,
+        KEEP_BUSY=None if config.keep_busy else "false",
+        JITTER=None if config.jitter is None else format_duration(config.jitter),
+        MARK=firewall_mark(config),
+        OFFLOAD=None if config.offload else "false",
+        LAN_DEVICES=quote(config.name),
+        **_lane(config, thread),
+    )
+
+
+def _schedule(config: Config, places: threads.Places, relays: Container[bytes]) -> str:
+    """A socket takes its paths along. Relayed cells must not change threads on their way."""
+    homes = [f"{socket_name(thread)} {thread}" for thread in range(1, config.threads)]
+    homes += [
+        f"via_{peer.public_key[:8].hex()}_split {places[peer.public_key]}"
+        for peer in config.peers
+        if peer.public_key in relays and sum(not path.via for path in peer.paths) > 1
+    ]
+    return _declare("StaticThreadSched", *homes)
+
+
 def _key_exchanges(config: Config) -> Iterator[str]:
     if config.has_noise:
-        yield _declare("keys :: SurelinkKeys", quote(config.private_key_file))
+        for thread in range(config.threads):
+            head, key = f"{_keys_name(thread)} :: SurelinkKeys", quote(config.private_key_file)
+            yield _declare(head, key, **_lane(config, thread))
     if prefixes := [" ".join(map(str, peer.allowed_ips)) for peer in config.peers if peer.ike]:
         yield _declare("ike :: SurelinkIKE", quote(runtime.ike_socket(config.name)), *prefixes)
 

@@ -1,4 +1,4 @@
-"""What a file needs of the driver: the Click packages that it names, and ML-KEM."""
+"""What a file needs of the driver: the Click packages that it names, threads, and ML-KEM."""
 
 import stat
 from collections.abc import Iterator
@@ -18,6 +18,8 @@ def beside_the_file(driver: Driver, config: Config) -> Driver:
 
 
 def lacks(driver: Driver, config: Config) -> Iterator[str]:
+    if config.threads > 1 and not driver.has_threads():
+        yield "Threads needs a Click that was configured with --enable-user-multithread"
     for name in config.packages:
         named = f"Congestion names the package {name}"
         if driver.name != "click":

@@ -17,7 +17,7 @@ KEYS = {
         *("PrivateKeyFile", "PrivateKey", "Address", "ListenPort", "MTU"),
         *("Timing", "SenderCpu", "KeepBusy", "Jitter", "Lead", "Offload", "KeyLogFile", "Monitor"),
         *("Isolate", "LanDevices", "Resolver", "TrustAnchorFile", "Metrics"),
-        *("Table", "FwMark", "DNS", "Bypass", "Protect", "Rate"),
+        *("Table", "FwMark", "DNS", "Bypass", "Protect", "Rate", "Threads"),
     ),
     "Peer": (
         *("PublicKey", "PresharedKeyFile", "PresharedKey", "AllowedIPs", "Endpoint", "Fallback"),

@@ -12,7 +12,7 @@ from typing import Literal
 
 from ppm import units
 from surelink import keys
-from surelink.config import discovery, files, ini, keying, timing, uplink, values
+from surelink.config import discovery, files, ini, keying, threads, timing, uplink, values
 from surelink.config.limits import Cap
 from surelink.config.mistakes import Mistakes
 from surelink.config.peers import PathConfig, Peer, read_peer
@@ -61,6 +61,7 @@ class Config:
     trust_anchors: tuple[str, ...] = ()  # DS and DNSKEY records
     copied_key_files: tuple[Path, ...] = ()  # whose keys have been added to the inline ones
     rate: int | None = None  # bit/s, of all paths together
+    threads: int = 1
 
     @property
     def follows_routes(self) -> bool:
@@ -186,6 +187,7 @@ def _read(path: Path, mistakes: Mistakes) -> Config:
         dns=interface.listed("DNS", values.dns_entries),
         trust_anchors=discovery.read_anchors(interface),
         rate=rate or None,
+        threads=interface.optional("Threads", units.integer(1, threads.MOST), 1),
     )
     if rate:
         uplink.check(rate, interface, peers, [fields for fields, _ in peer_sections])
@@ -415,6 +417,12 @@ def _check_interface(config: Config, fields: Fields) -> None:
         )
     if uses_ipv6 and config.mtu < 1280:
         fields.refuse("MTU", "MTU is too small for IPv6; raise it to 1280")
+    if config.threads > 1 and config.rate:
+        fields.refuse("Threads", "one thread must divide the Rate of [Interface]; remove one")
+    if config.threads > 1 and any(peer.ike for peer in config.peers):
+        fields.refuse("Threads", "Keying = ike needs Threads = 1, since charon chooses the SPIs")
+    if config.threads > (most := threads.most_in_use(config.peers)):
+        fields.warn("Threads", f"a peer has one thread, so these peers can use only {most}")
     if config.sender_cpu is not None and config.timing != "strict":
         fields.refuse("SenderCpu", "SenderCpu needs Timing = strict; remove one of the two")
     if config.keep_busy and fields.has("KeepBusy") and config.timing != "strict":

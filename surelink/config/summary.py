@@ -2,11 +2,12 @@
 
 import ipaddress
 import statistics
+from collections import Counter
 from collections.abc import Iterator
 
 from ppm.units import format_rate
 from surelink import keys, runtime
-from surelink.config import limits, timing, uplink, values
+from surelink.config import limits, threads, timing, uplink, values
 from surelink.config.limits import format_bytes
 from surelink.config.peers import PathConfig, Peer
 from surelink.config.settings import Config
@@ -22,6 +23,10 @@ def lines(config: Config) -> Iterator[str]:
         yield f"isolated; the LAN is {lan}"
     if config.follows_routes:
         yield f"the routes through {config.name} pick the peer, within its AllowedIPs"
+    if config.threads > 1:
+        counts = Counter(threads.assign(config.peers, config.threads).values())
+        cpus = f"; strict timing needs {2 * config.threads} CPUs" * (config.timing == "strict")
+        yield f"peers by thread: {', '.join(str(counts[n]) for n in range(config.threads))}{cpus}"
     shares = uplink.assured(config.rate, config.peers) if config.rate else {}
     if config.rate:
         yield (

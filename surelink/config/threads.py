@@ -30,6 +30,10 @@ def assign(peers: Sequence[Peer], threads: int, before: Places | None = None) ->
     return places
 
 
+def most_in_use(peers: Sequence[Peer]) -> int:
+    return len(_groups(peers))
+
+
 def _rate(group: Iterable[Peer]) -> int:
     return sum(path.rate for peer in group for path in peer.paths if not path.via)
 
@@ -38,7 +42,7 @@ def _groups(peers: Sequence[Peer]) -> list[list[Peer]]:
     """A relayed path's cells travel within its relay's, so the two peers share a thread."""
     groups = {peer.public_key: [peer] for peer in peers}
     for peer, relay in ((p, path.via) for p in peers for path in p.paths if path.via):
-        if (own := groups[peer.public_key]) is not (other := groups[relay]):
+        if relay in groups and (own := groups[peer.public_key]) is not (other := groups[relay]):
             other += own
             groups |= dict.fromkeys((member.public_key for member in own), other)
     return list({id(group): group for group in groups.values()}.values())

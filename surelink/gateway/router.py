@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ppm.handlers import ControlSocket, HandlerError, RouterError
 from surelink import keys, process, runtime
-from surelink.config import Config, graph, packages
+from surelink.config import Config, graph, packages, threads
 from surelink.drivers import Driver
 from surelink.errors import SurelinkError
 from surelink.host import cpus
@@ -30,24 +30,30 @@ class Router:
         self._driver, self._folder = driver, folder
         self._cpus = os.sched_getaffinity(0)
         self._swaps_allowed = False
+        self._threads = 1
+        self._places: threads.Places = {}  # in the graph that runs
 
     def can_swap_to(self, config: Config) -> bool:
         running = self.process is not None and self.process.poll() is None
-        return running and self._swaps_allowed and _allows_swaps(config)
+        alike = self._swaps_allowed and _allows_swaps(config) and config.threads == self._threads
+        return running and alike
 
     def load(self, config: Config) -> None:
         (self.swap if self.can_swap_to(config) else self.start)(config)
 
     def start(self, config: Config, more: str = "") -> None:
         """Stops the graph that runs, if any does. `more` is added to the new one."""
-        self._write(config, "graph.click", more)
+        places = threads.assign(config.peers, config.threads)
+        self._write(config, places, "graph.click", more)
+        self._threads, self._places = config.threads, places
         self.loads += 1
         self.stop()
         os.sched_setaffinity(0, self._cpus)
         self._swaps_allowed = _allows_swaps(config)
-        swapping = ["--allow-reconfigure"] if self._swaps_allowed else []
+        options = ["--allow-reconfigure"] if self._swaps_allowed else []
+        options += ["-j", str(config.threads)] if config.threads > 1 else []
         self.process = subprocess.Popen(
-            [self._driver.executable, *swapping, "--unix-socket", "control", "graph.click"],
+            [self._driver.executable, *options, "--unix-socket", "control", "graph.click"],
             cwd=self._folder,
             env=self._driver.environment,
             stdin=subprocess.DEVNULL,
@@ -63,7 +69,8 @@ class Router:
 
     def swap(self, config: Config) -> None:
         """The graph goes by reference, since a handler takes only 64 KB."""
-        self._write(config, "next.click")
+        places = threads.assign(config.peers, config.threads, self._places)
+        self._write(config, places, "next.click")
         marker = f"reload_{self.loads}"
         reference = f"require(library {graph.quote(self._folder / 'next.click')}); {marker} :: Idle"
         try:
@@ -72,6 +79,7 @@ class Router:
         except (HandlerError, RouterError) as error:
             raise SurelinkError(f"the driver refuses the new graph: {error}") from None
         self.loads += 1
+        self._places = places
         self._await_graph(marker)
         self._undo_standby()
         (self._folder / "next.click").replace(self._folder / "graph.click")
@@ -92,11 +100,11 @@ class Router:
             process.stop(self.process)
             (self._folder / "control").unlink(missing_ok=True)
 
-    def _write(self, config: Config, name: str, more: str = "") -> None:
+    def _write(self, config: Config, places: threads.Places, name: str, more: str = "") -> None:
         for lack in packages.lacks(self._driver, config):
             raise SurelinkError(lack)
         packages.check_ml_kem(self._driver, config)
-        text = graph.render(config, self._bare_device) + more
+        text = graph.render(config, self._bare_device, places) + more
         (self._folder / name).write_bytes(os.fsencode(text))
         for old in self._folder.glob("inline-*.key"):
             old.unlink()
@@ -106,7 +114,7 @@ class Router:
         _make_state_folder(config)
 
     def _await_graph(self, element: str = "socket") -> None:
-        """Until it has that element. Then this process keeps off the sender thread's CPU."""
+        """Until it has that element. Then this process keeps off the sender threads' CPUs."""
         assert self.process
         deadline = time.monotonic() + START_TIMEOUT
         while self.process.poll() is None:
@@ -115,7 +123,10 @@ class Router:
                     handlers.read(f"{element}.class")
                     if handlers.read("tun.set_up") != "true":
                         raise SurelinkError("the kernel refuses an address or a route; see above")
-                    cpu = handlers.read("socket.sender_cpu")
+                    sockets = [graph.socket_name(thread) for thread in range(self._threads)]
+                    if any(handlers.read(f"{name}.placed") != "true" for name in sockets):
+                        raise HandlerError("its threads have not started")
+                    senders = [handlers.read(f"{name}.sender_cpu") for name in sockets]
                     lacks = handlers.read("socket.timing_lacks")
             except (RouterError, HandlerError) as error:
                 if time.monotonic() > deadline:
@@ -123,9 +134,9 @@ class Router:
                 time.sleep(0.01)
                 continue
             os.sched_setaffinity(0, self._cpus)
-            if cpu:
+            for cpu in filter(None, senders):
                 cpus.keep_off(int(cpu))
-            if cpu and not lacks:
+            if senders[0] and not lacks:
                 cpus.lower_session(self.process.pid)
             return
         raise SurelinkError(

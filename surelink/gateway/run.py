@@ -233,7 +233,8 @@ class _Gateway:
         try:
             new = ports.with_free_port(configuration.load(old.file), old.listen_port)
             swaps = self._router.can_swap_to(new)
-            how = "" if swaps else "; with a LeakBudget, that restarts all paths"
+            cause = "with a LeakBudget" if new.threads == old.threads else "as Threads has changed"
+            how = "" if swaps else f"; {cause}, that restarts all paths"
             self._change_to(new)
             self._reload_error = ""
             process.say(f"{new.name} has reloaded {new.file}{how}")

@@ -82,6 +82,7 @@ def make(config: Config, folder: Path) -> Twin:
                 timing="relaxed",
                 sender_cpu=None,
                 keep_busy=True,
+                threads=1,
                 jitter=None,
                 lead=max(config.lead, 2000),
                 peers=(replace(back, paths=answering, pace=0, loss_window=0),),

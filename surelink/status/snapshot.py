@@ -218,8 +218,35 @@ class _Element:
         return {reason: DropCount(int(count), float(age)) for reason, count, age in rows}
 
 
+def _socket(sockets: list[_Element], tun: _Element) -> SocketState:
+    """Those of several threads as one."""
+    first = sockets[0]
+    ages = {socket: socket.seconds("receive_age") for socket in sockets}
+    newest = min(sockets, key=lambda socket: (ages[socket] is None, ages[socket]))
+
+    def any_text(handler: str) -> str | None:
+        return next(filter(None, (socket.text(handler) for socket in sockets)), None)
+
+    return SocketState(
+        port=first.count("port"),
+        datagrams_sent=sum(socket.count("sent") for socket in sockets),
+        datagrams_received=sum(socket.count("count") for socket in sockets),
+        last_source=newest.text("last_source") or None,
+        receive_age=ages[newest],
+        last_send_error=any_text("last_error"),
+        timing=first.text("timing"),
+        timing_lacks=any_text("timing_lacks"),
+        sender_cpu=int(cpu) if (cpu := first.text("sender_cpu")) else None,
+        jitter=first.seconds("jitter") or 0,
+        offloads=first.text("offloads").split() + tun.text("offloads").split(),
+        keeps_busy=first.newer("keeps_busy") == "true",
+        overflowing=max(float(socket.newer("overflowing") or 0) for socket in sockets),
+        trains=first.newer("trains") != "false" and "gso" in first.text("offloads"),
+    )
+
+
 def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = True) -> Snapshot:
-    """Works on any graph with one socket, route and device, and the compounds of surelink.click.
+    """Works on any graph with one port, route and device, and the compounds of surelink.click.
     Listing very many prefixes holds the graph up."""
     classes = handlers.elements()
 
@@ -229,7 +256,12 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
             raise SurelinkError(f"the graph has {len(names)} {kind} elements; status needs one")
         return [_Element(handlers, name) for name in names]
 
-    socket, route, tun = (each(f"Surelink{kind}", 1, 1)[0] for kind in ("Socket", "Route", "Tun"))
+    route, tun = (each(f"Surelink{kind}", 1, 1)[0] for kind in ("Route", "Tun"))
+    sockets = each("SurelinkSocket", 1)
+    if len({socket.text("port") for socket in sockets}) > 1:
+        raise SurelinkError(
+            f"the graph has {len(sockets)} SurelinkSocket elements; status needs one"
+        )
     ikes = each("SurelinkIKE", 0, 1)
     keys = each("SurelinkKeys", 0 if ikes else 1)
     said = (line.partition(" ") for ike in ikes for line in ike.text("refusals").splitlines())
@@ -237,7 +269,7 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
     public_keys: dict[str, str] = {}  # by the start of the names of the peer's elements
     paths: dict[str, list[PathState]] = {}
     numbers: dict[str, dict[str, int]] = {}  # of each peer's paths, by scheduler
-    from_wan = [element.drops() for element in (socket, *keys, *ikes, *each("SurelinkRelay"))]
+    from_wan = [element.drops() for element in (*sockets, *keys, *ikes, *each("SurelinkRelay"))]
     own_drops = _merge(*from_wan, route.drops(), tun.drops())
     shares, repairs = _shares(handlers, classes), repair.by_compound(handlers, classes)
     rates = limit_states.read_shares(handlers, classes)
@@ -269,22 +301,7 @@ def take(handlers: Handlers, reports: dict[str, Report], with_prefixes: bool = T
     prefixes = route.text("prefixes").splitlines() if with_prefixes else [""] * len(paths)
     return Snapshot(
         public_key=keys[0].text("public_key") if keys else "",
-        socket=SocketState(
-            port=socket.count("port"),
-            datagrams_sent=socket.count("sent"),
-            datagrams_received=socket.count("count"),
-            last_source=socket.text("last_source") or None,
-            receive_age=socket.seconds("receive_age"),
-            last_send_error=socket.text("last_error") or None,
-            timing=socket.text("timing"),
-            timing_lacks=socket.text("timing_lacks") or None,
-            sender_cpu=int(cpu) if (cpu := socket.text("sender_cpu")) else None,
-            jitter=socket.seconds("jitter") or 0,
-            offloads=socket.text("offloads").split() + tun.text("offloads").split(),
-            keeps_busy=socket.newer("keeps_busy") == "true",
-            overflowing=float(socket.newer("overflowing") or 0),
-            trains=socket.newer("trains") != "false" and "gso" in socket.text("offloads"),
-        ),
+        socket=_socket(sockets, tun),
         peers=[
             PeerState(
                 public_keys[peer],
