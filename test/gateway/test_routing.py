@@ -121,7 +121,7 @@ def test_ospf_meets_by_multicast_and_the_guards_hold_without_its_routes(network,
         for ospf, version in (("v2", "ipv4"), ("v3", "ipv6")):
             config += f"""protocol kernel {{ {version} {{ export all; }}; }}
                 protocol ospf {ospf} {{ area 0 {{
-                    interface "sl0" {{ type ptp; hello 1; }};
+                    interface "sl0" {{ type ptp; hello 1; retransmit 2; }};
                     interface "host_*" {{ stub; }}; }}; }}"""
         birds.append(Bird(network, gateway.node.name, config))
         birds[-1].start()
