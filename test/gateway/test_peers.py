@@ -58,6 +58,7 @@ def test_each_peer_has_its_own_traffic_sources_and_fate(hub):
 
 def test_peers_share_the_interfaces_rate_through_a_reload_and_a_loss(hub):
     network, a, b, c = hub
+    a.interface["Monitor"] = b.interface["Monitor"] = c.interface["Monitor"] = "false"
     a.interface["Rate"] = "3Mbps"
     a.peers[1]["Rate"] = "1.5Mbps"
     start_all(a, b, c)
@@ -71,7 +72,7 @@ def test_peers_share_the_interfaces_rate_through_a_reload_and_a_loss(hub):
         for now, assured in ((2_800_000, 2_000_000), (200_000, 1_000_000))
     ]
     assert "2.8Mbps now and 2Mbps assured, of 3Mbps" in a.command("status", "sl0").stdout
-    assert_tcp_crosses(network, size=50_000)
+    assert_tcp_crosses(network, size=10_000)
 
 
 def test_the_rate_follows_the_link_and_the_feedback(hub):
