@@ -12,17 +12,18 @@ from support.lans import assert_pings_cross, assert_tcp_crosses
 pytestmark = pytest.mark.slow
 
 
-def test_traffic_flows_for_as_long_as_the_driver_reads_a_graph(network, sites):
+def test_traffic_flows_for_as_long_as_the_driver_loads_a_graph(network, sites):
     a, b = sites()
     start_all(a, b)
-    os.mkfifo(pipe := a.folder / "slow.click")
+    os.mkfifo(pipe := a.folder / "slow.pcap")
+    graph = f"FromDump({pipe}) -> Discard"
     with a.handlers() as handlers, ThreadPoolExecutor(1) as pool:
         handlers._socket.settimeout(None)
-        swap = pool.submit(handlers.write, "socket.hotconfig", f"require(library {pipe});")
+        swap = pool.submit(handlers.write, "socket.hotconfig", graph)
         with pipe.open("w") as text:  # which waits for the driver, and then keeps it waiting
             assert_tcp_crosses(network)
-            text.write("NoSuchElement;")
-        with pytest.raises(HandlerError, match="NoSuchElement"):
+            text.write("no capture, but long enough to seem one")
+        with pytest.raises(HandlerError, match="FromDump"):
             swap.result()
     assert_tcp_crosses(network)
     assert "reloaded" in a.reload()

@@ -61,7 +61,7 @@ def test_threads_share_the_port_and_keep_their_peers_in_a_reload(network, thread
     for n in (3, 4):
         assert_pings_cross(spokes[0].node, f"10.9.0.{n}")
     assert meters.thread_names(hub.driver_pid).count("surelink-send") == 3
-    assert sorted(int(spi, 0) % 3 for spi in hub.read("SurelinkESP", "spi_in")) == [0, 1, 2]
+    assert {int(spoke.read("SurelinkESP", "spi_out")[0], 0) % 3 for spoke in spokes} == {0, 1, 2}
     assert all(int(count) > 0 for count in hub.read("SurelinkSocket", "sent"))
     status = hub.status()
     lacks = [w["message"] for w in status["warnings"] if "two CPUs for each" in w["message"]]
