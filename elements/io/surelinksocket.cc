@@ -209,6 +209,20 @@ void SurelinkSocket::cleanup(CleanupStage) {
     channel_.reset();
 }
 
+// It is looked up once for the cells of a slot.
+bool SurelinkSocket::find_way(const Endpoint& to, bool lasting) {
+    const Time now = Clock::recent();
+    if (now == way_found_ && to == way_.to && to.local == way_.to.local)
+        return true;
+    way_ = {nullptr, 0, 1, to, {}, 0, 0};
+    const auto socket = set_exit(way_)
+                            ? channel_->socket_for(way_, lasting, Clock::to_monotonic(now))
+                            : std::nullopt;
+    way_.socket = socket.value_or(-1);
+    way_found_ = socket && lasting && clock().fills_slot() ? now : Time();
+    return socket.has_value();
+}
+
 void SurelinkSocket::on_push(int, PacketPtr packet) {
     const Endpoint to = anno::endpoint(*packet, anno::kTo);
     if (to.port == 0)
@@ -216,17 +230,16 @@ void SurelinkSocket::on_push(int, PacketPtr packet) {
     if (packet->length() > kMaxDatagram)
         return count_drop(Drop::too_long);
 
-    Datagrams one{packet->data(), packet->length(), 1, to, {}, 0, anno::ecn(*packet)};
-    if (!set_exit(one))
-        return count_drop(Drop::no_device);
     // Other messages may go to any address that somebody has forged.
     const ByteView bytes = bytes_of(*packet);
     const bool lasting = !is_message(bytes) || (bytes.size() >= kMessageHeader &&
                                                 message_type(bytes) == MessageType::initiation);
-    const auto socket = channel_->socket_for(one, lasting, Clock::to_monotonic(Clock::recent()));
-    if (!socket)
+    if (!find_way(to, lasting))
         return count_drop(Drop::no_device);
-    one.socket = *socket;
+    Datagrams& one = way_;
+    one.data = packet->data();
+    one.size = packet->length();
+    one.ecn = anno::ecn(*packet);
     std::optional<anno::Departure> due = anno::departure(*packet);
     // Those of a scheduler that is no PathClock, or that a second tunnel seals, have only a timestamp.
     if (const auto* scheduler = due ? nullptr : clock().filling(anno::time(*packet)))

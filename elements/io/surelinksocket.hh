@@ -242,6 +242,7 @@ class SurelinkSocket : public surelink::BaseElement,
     }
     bool look_up(Exit& exit);
     bool steers(uint8_t called, const surelink::Address& to);
+    bool find_way(const surelink::Endpoint& to, bool lasting);
     bool set_exit(surelink::Datagrams& datagrams);
     void review_routes(surelink::Duration delay); // at the least, after the last review
     void on_netlink();
@@ -288,6 +289,8 @@ class SurelinkSocket : public surelink::BaseElement,
     // Duplicates, since two graphs cannot select one descriptor.
     std::array<surelink::Descriptor, 2> watched_;
     Task task_{this};
+    surelink::Datagrams way_; // of the last datagram
+    surelink::Time way_found_;
     std::vector<Local> locals_; // that were called; Endpoint::local counts them from 1
     std::vector<Exit> exits_;   // that are configured; it counts them from 128
     // By a local's name and a peer's address: whether answers must be told their device.

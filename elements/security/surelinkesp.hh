@@ -352,7 +352,11 @@ class SurelinkESP : public surelink::PathElement,
     void add_keying_handlers();
 
     surelink::OutboundSa* outbound() { return halted_ ? nullptr : control_->outbound(); }
-    surelink::Endpoint remote() const { return control_->remote().value_or(surelink::Endpoint()); }
+    surelink::Endpoint remote() const {
+        if (const auto* session = control_->sessions.sending(); session && session->remote.port)
+            return session->remote;
+        return control_->remote().value_or(surelink::Endpoint());
+    }
     surelink::InstalledKeys* installed() const {
         return dynamic_cast<surelink::InstalledKeys*>(control_->exchange.get());
     }
