@@ -53,7 +53,7 @@ def what_is_missing() -> str | None:
 
 
 @functools.cache
-def _build() -> "subprocess.CompletedProcess[str]":
+def _build() -> subprocess.CompletedProcess[str]:
     return subprocess.run(ROOT / "scripts/charon-plugin", capture_output=True, text=True)
 
 

@@ -55,6 +55,10 @@ def no_packet_lost(a: Port, b: Port) -> Iterator[None]:
             time.sleep(0.1)
     totals = {way: sent.total() for way, (sent, _) in ways.items()}
     print("Inner packets:", totals)
+    for sent, got in ways.values():
+        for fault, packets in (("Lost", sent - got), ("Added", got - sent)):
+            for packet in list(packets)[:4]:
+                print(f"{fault}: {len(packet)} bytes, {packet[:72].hex()} to {packet[-8:].hex()}")
     assert faults == {} and all(totals.values()), totals
 
 

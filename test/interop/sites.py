@@ -40,4 +40,5 @@ def build(network: Network) -> Sites:
     host_b = linux.link("host_b", "10.2.0", "fd00:2", host=1)
     host_b.node.ip("route add default via 10.2.0.1", "route add default via fd00:2::1")
     linux.start()
+    linux.call("copy_arrivals")
     return Sites(linux, host_a, host_b, network.port("router", "gateway_a"))

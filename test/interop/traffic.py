@@ -50,9 +50,9 @@ class Stream:
             self._receiver, _ = listener.accept()
         self._receiver.settimeout(PATIENCE)
 
-    def run(self, stop: Event) -> None:
+    def run(self, stop: Event, pause: float) -> None:
         with self._sender, self._receiver, self._receiver.makefile("rb") as arrivals:
-            while not stop.is_set():
+            while not stop.wait(pause):
                 block = random.randbytes(BLOCK)
                 self._sender.sendall(block)
                 assert arrivals.read(BLOCK) == block
@@ -60,13 +60,13 @@ class Stream:
 
 
 @contextmanager
-def tcp_both_ways(a: Port, b: Port, *versions: int) -> Iterator[list[Stream]]:
-    """Keeps a stream running from each host, for each IP version."""
+def tcp_both_ways(a: Port, b: Port, *versions: int, rate: float = 1e9) -> Iterator[list[Stream]]:
+    """Keeps a stream running from each host, for each IP version, each at that rate at most."""
     streams = [Stream(*way, version) for way in ((a, b), (b, a)) for version in versions]
     stop = Event()
     with ThreadPoolExecutor(len(streams)) as pool, ExitStack() as ending:
         for stream in streams:
-            ending.callback(pool.submit(stream.run, stop).result)
+            ending.callback(pool.submit(stream.run, stop, BLOCK * 8 / rate).result)
         ending.callback(stop.set)
         yield streams
 

@@ -76,7 +76,7 @@ class Guest:
             *(image.QEMU, "-accel", "tcg", "-cpu", "Westmere", "-m", 512, "-no-reboot"),
             *("-nodefaults", "-display", "none", "-serial", "stdio"),
             *("-kernel", image.KERNEL, "-initrd", image.INITRAMFS),
-            *("-append", "console=ttyS0 quiet panic=-1 mitigations=off rdinit=/inside/init"),
+            *("-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off rdinit=/inside/init"),
             *("-chardev", f"socket,id=agent,fd={self._far_end.fileno()}"),
             *("-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent"),
         ]

@@ -7,8 +7,11 @@ A request is a line of JSON: a function's name, and its keyword arguments. The a
 from __future__ import annotations
 
 import json
+import socket
 import subprocess
 import sys
+import threading
+import time
 from collections.abc import Callable
 
 from . import xfrm
@@ -26,8 +29,28 @@ def spawn(command: list[str]) -> int:
     return subprocess.Popen(command, stdin=subprocess.DEVNULL).pid
 
 
+def copy_arrivals() -> None:
+    """IP-TFS in Linux 7.3 damages some of the packets that it joins within a card's own buffers.
+    A listener that never reads makes ESP work on a copy. A new one takes over each second."""
+    force_receive_buffer = 33
+
+    def listen() -> socket.socket:
+        listener = socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_UDP)
+        listener.setsockopt(socket.SOL_SOCKET, force_receive_buffer, 64 << 20)
+        return listener
+
+    def renew(listener: socket.socket) -> None:
+        while True:
+            time.sleep(1)
+            with listener:
+                listener = listen()
+
+    threading.Thread(target=renew, args=(listen(),), daemon=True).start()
+
+
 FUNCTIONS: dict[str, Callable[..., object]] = {
-    function.__name__: function for function in (run, spawn, xfrm.install_sa, xfrm.accept_esp)
+    function.__name__: function
+    for function in (run, spawn, copy_arrivals, xfrm.install_sa, xfrm.accept_esp)
 }
 
 
