@@ -7,6 +7,8 @@ AC_ARG_WITH([click],
         [build the package for the Click installed under PREFIX (default: the one on PATH, if any)])],
     [], [with_click=check])
 
+AC_ARG_VAR([DPDK_CFLAGS], [compiler flags for the DPDK of a FastClick that has one (default: from pkg-config)])
+
 CLICK_PREFIX=
 AS_CASE([$with_click],
     [no], [],
@@ -23,6 +25,11 @@ AS_IF([test -n "$CLICK_PREFIX"], [
         AS_IF([test ! -r "$CLICK_PREFIX/$file"],
             [AC_MSG_ERROR([$CLICK_PREFIX/$file is missing: install Click's user-level driver there, or use --without-click])])
     done
+    dnl The headers of a FastClick with DPDK include DPDK's, and its make fragments omit those flags.
+    AS_IF([grep -qs '^#define HAVE_DPDK 1' "$CLICK_PREFIX"/include/click/config*.h], [
+        AS_IF([test -z "$DPDK_CFLAGS"], [DPDK_CFLAGS=`pkg-config --cflags libdpdk`])
+        AS_IF([test -z "$DPDK_CFLAGS"],
+            [AC_MSG_ERROR([this FastClick uses DPDK, which pkg-config does not find (Debian: libdpdk-dev); set PKG_CONFIG_PATH or DPDK_CFLAGS])])])
     dnl Click looks for packages under its own prefix.
     AS_IF([test "$prefix" = NONE], [prefix=$CLICK_PREFIX])])
 AC_SUBST([CLICK_PREFIX])
