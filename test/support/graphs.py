@@ -1,5 +1,6 @@
 """Running graphs to their end, in simulated time."""
 
+import re
 import struct
 import subprocess
 from pathlib import Path
@@ -19,14 +20,23 @@ def write_keys(folder):
         (folder / f"{name}.key").write_text(keys.encode(key) + "\n")
 
 
+def without_batch_advice(stderr):
+    """FastClick remarks on each element that takes batches apart, as ours do, or gets none."""
+    return re.sub(
+        r"(?m)^.* (is not compatible with batch\.|won't be in batch mode ).*\n", "", stderr
+    )
+
+
 def attempt(driver, folder, *arguments):
-    return subprocess.run(
+    result = subprocess.run(
         [driver.executable, *arguments],
         cwd=folder,
         env=driver.environment,
         capture_output=True,
         text=True,
     )
+    result.stderr = without_batch_advice(result.stderr)
+    return result
 
 
 def simulate(driver, folder, graph, *handlers):
