@@ -3,6 +3,9 @@
 #include "stealthsampler.hh"
 
 #include "elements/api/randomness.hh"
+#include "elements/runtime/attachment.hh"
+
+#include <map>
 
 CLICK_DECLS
 using namespace surelink;
@@ -13,6 +16,9 @@ constexpr Duration kHeartbeat = 50ms;
 // Stand-ins for traffic are easy to favour, so they must not dilute what sparse traffic shows.
 constexpr Duration kIdleAfter = 10s, kOutOfUseAfter = 1s;
 constexpr double kLoggedSeconds = 4;
+// A read of `recent_logs` holds up the graph, so it stays under 64 KB. The entries are those of
+// 1.6 s at 20 probes a second, and the monitor comes every 0.5 s.
+constexpr size_t kBatchSamplers = 32, kRecentEntries = 32;
 
 std::string percent(Share share) {
     char text[16];
@@ -98,7 +104,15 @@ int StealthSampler::initialize(ErrorHandler* errh) {
     if (!scheduled_)
         next_heartbeat_ = clock().origin();
     clock().add(this);
+    join_batch();
     return 0;
+}
+
+void StealthSampler::join_batch() {
+    auto& open = attachment<std::map<int, std::shared_ptr<Batch>>>(router())[home_thread_number()];
+    if (!open || open->size() == kBatchSamplers)
+        open = std::make_shared<Batch>();
+    (batch_ = open)->push_back(this);
 }
 
 void StealthSampler::take_state(Element* old, ErrorHandler*) {
@@ -344,10 +358,35 @@ int StealthSampler::set_verdict(const String& text, ErrorHandler* errh) {
     return 0;
 }
 
+std::string StealthSampler::recent_logs() const {
+    constexpr size_t kRecord = 16, kUsualName = 64;
+    std::string out;
+    if (!batch_)
+        return out;
+    out.reserve(batch_->size() * (kRecord + kUsualName + 2 * RingLog::kHeader +
+                                  kRecentEntries * (Prober::kAckEntry + Prober::kProbeEntry)));
+    const Time now = Clock::now();
+    for (const StealthSampler* sampler : *batch_) {
+        const Prober& prober = sampler->state_->prober;
+        const String name = sampler->name();
+        uint8_t record[kRecord];
+        store32(&record[0], name.length());
+        store32(&record[4], prober.acks().dump_size(kRecentEntries));
+        store32(&record[8], prober.probes().dump_size(kRecentEntries));
+        store32(&record[12], sampler->log_size_);
+        out.append(reinterpret_cast<const char*>(record), kRecord);
+        out.append(name.data(), name.length());
+        prober.acks().dump_newest(kRecentEntries, now, out);
+        prober.probes().dump_newest(kRecentEntries, now, out);
+    }
+    return out;
+}
+
 void StealthSampler::add_handlers() {
     expose_counters();
     expose_bytes("probes", [this] { return state_->prober.probes().dump(Clock::now()); });
     expose_bytes("acks", [this] { return state_->prober.acks().dump(Clock::now()); });
+    expose_bytes("recent_logs", [this] { return recent_logs(); });
     expose("log_size", [this] { return log_size_; });
     expose("share", [this] { return percent(share_); });
     accept("share",

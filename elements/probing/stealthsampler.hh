@@ -82,6 +82,11 @@ If false, none of this end's packets is a probe. It still acks the peer's. Defau
 The log of probes sent, and C<acks> that of acks received. Both are binary: a header of 32 bytes,
 and the newest entries. Reading consumes nothing. The manual's page on probing has the format.
 
+=h recent_logs read-only
+
+The newest 32 entries of both logs, for this sampler and up to 31 others on its thread, so that a
+monitor needs few reads for many paths. Binary, and described on the same page.
+
 =h log_size read-only
 
 Entries that each log holds.
@@ -187,6 +192,8 @@ class StealthSampler : public surelink::PathElement, surelink::Clock::Alarm {
     int set_share(const String& text, ErrorHandler* errh);
     int set_verdict(const String& text, ErrorHandler* errh);
     size_t default_log_size();
+    void join_batch();
+    std::string recent_logs() const;
 
     surelink::Share share_;
     std::optional<surelink::Key> key_;
@@ -199,6 +206,9 @@ class StealthSampler : public surelink::PathElement, surelink::Clock::Alarm {
     surelink::Time next_heartbeat_ = surelink::kNever, last_traffic_; // without one
     size_t largest_ = 0;                                              // of the packets sent
     std::optional<State> state_;
+
+    using Batch = std::vector<const StealthSampler*>; // of one lane, whose lock covers them all
+    std::shared_ptr<Batch> batch_;
 };
 
 CLICK_ENDDECLS
