@@ -138,7 +138,7 @@ def monitor(arguments: argparse.Namespace, is_starting: Callable[[], bool] | Non
         raise CommandError(f"there is no folder {report.parent}; create it")
     logs.to_stderr("ppm", "%(asctime)s %(name)s: %(message)s")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    from ppm import daemon  # it loads SciPy, which the other commands should not wait for
+    from ppm import daemon  # which the other commands should not wait for
 
     try:
         default = Settings(

@@ -1,12 +1,11 @@
 """The monitor as a process that outlasts its router."""
 
-import json
 import logging
 import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ppm import logs, mode_policy, policy
 from ppm.clickfs import connect
@@ -60,7 +59,7 @@ def run(
                     if exporter:
                         exporter.listen()
                     if monitor.tick != reported:
-                        _publish(monitor.report(), report_file, exporter)
+                        _publish(monitor, report_file, exporter)
                         if series:
                             series.add(monitor)
                     reported = monitor.tick
@@ -93,17 +92,15 @@ def _choose_modes(
     handlers.sleep(max(end - handlers.monotonic(), 0))
 
 
-def _publish(
-    report: dict[str, dict[str, Any]], file: Path | None, exporter: "Exporter | None"
-) -> None:
+def _publish(monitor: Monitor, file: Path | None, exporter: "Exporter | None") -> None:
     """Readers see the old report or the new one. A full disk must not stop the decisions."""
     if exporter:
-        exporter.report = report
+        exporter.report = monitor.report()
     if not file:
         return
     draft = file.with_name(f".{file.name}.{os.getpid()}")
     try:
-        draft.write_text(json.dumps(report) + "\n")
+        draft.write_text(monitor.report_json() + "\n")
         draft.replace(file)
     except OSError as error:
         log.debug("cannot write %s: %s", file, error.strerror)

@@ -1,21 +1,20 @@
 """What the logs say about one path over the last seconds."""
 
-import operator
-import statistics
-from collections import deque
+import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ppm import inference
+from ppm.matching import MAX_WAITING as MAX_WAITING
 from ppm.matching import Matcher, Outcome
-from ppm.ringlog import SECOND, Ack, Kind, Probe
+from ppm.ringlog import SECOND, Row
 from ppm.settings import Settings
+from ppm.window import MAX_OUTCOMES as MAX_OUTCOMES
+from ppm.window import Window
 
 TICK = SECOND // 2  # decisions are made on multiples of this, on the router's clock
-MAX_WAITING = 1 << 17  # entries of a log, between two ticks
-MAX_OUTCOMES = 1 << 16  # in a window
 LEAST_PROBES_A_SECOND, MOST_STRETCH = 10, 10
 RATE_TICKS = 5  # the current rate is their median, which passes over a controller's dips
-_RTT = operator.attrgetter("rtt")
 
 
 @dataclass(frozen=True)
@@ -59,91 +58,64 @@ class Evidence:
 
     def __init__(self, settings: Settings) -> None:
         self._window = round(settings.window * SECOND)
+        self._least_probes = LEAST_PROBES_A_SECOND * self._window / SECOND
+        self._ticks = max(RATE_TICKS, self._window // TICK)
         self._matcher = Matcher(round(settings.delay_threshold * SECOND))
-        self._probes: deque[Probe] = deque(maxlen=MAX_WAITING)
-        self._acks: deque[Ack] = deque(maxlen=MAX_WAITING)
-        self._last_probe: Probe | None = None
-        self._rates: deque[Probe] = deque(maxlen=max(RATE_TICKS, self._window // TICK))
-        self._answering = False
-        self.outcomes: deque[Outcome] = deque(maxlen=MAX_OUTCOMES)
+        self._silence_count = 0
+        self._rates: list[int] = []  # in kbit/s, at the latest ticks
+        self._goal_shares: list[float] = []  # at those of a window; NaN without a goal
+        self.outcomes = Window()
         self.estimate = Estimate()
-        self.typical: Outcome | None = None  # the one with the median round trip
-        self.silences: deque[int] = deque(maxlen=2)  # when the latest began
+        self.silences = self._matcher.silences  # when the latest began
         self.peer_verdict = 0
 
-    def add(self, probes: list[Probe], acks: list[Ack]) -> None:
-        self._probes.extend(probes)
-        self._acks.extend(acks)
+    @property
+    def typical(self) -> Outcome | None:
+        """The outcome with the median round trip."""
+        timed = [outcome for outcome in self.outcomes if outcome.rtt is not None]
+        timed.sort(key=lambda outcome: outcome.rtt or 0)
+        return timed[len(timed) // 2] if timed else None
+
+    def add(self, probes: Iterable[Row], acks: Iterable[Row]) -> None:
+        self._matcher.add(probes, acks)
 
     def advance_to(self, tick: int) -> None:
-        while self._acks and self._acks[0].time < tick:
-            ack = self._acks.popleft()
-            self._take_probes(ack.time, ack)
-            self._take_ack(ack)
-        self._take_probes(tick)
-        self._forget(tick)
-        if self._last_probe and self._answering:
-            self._rates.append(self._last_probe)
+        matcher, window = self._matcher, self.outcomes
+        window.extend(matcher.match_until(tick))
+        # On a path with few packets the window stretches, or it would show nothing.
+        window.forget(tick - self._window, self._least_probes, tick - MOST_STRETCH * self._window)
+        self.peer_verdict = matcher.peer_verdict
+        if self._silence_count != matcher.silence_count:
+            self._silence_count, self._rates, self._goal_shares = matcher.silence_count, [], []
+        if matcher.answering and matcher.last_probe:
+            _, _, _, _, rate, goal = matcher.last_probe
+            self._rates.append(rate)
+            self._goal_shares.append(rate / goal if goal else math.nan)
+            del self._rates[:-RATE_TICKS], self._goal_shares[: -self._ticks]
         self.estimate = self._estimate()
 
-    def _forget(self, tick: int) -> None:
-        """On a path with few packets the window stretches, or it would show nothing."""
-        least = LEAST_PROBES_A_SECOND * self._window / SECOND
-        probes = self._total("probes")
-        while self.outcomes and (age := tick - self.outcomes[0].time) > self._window:
-            probes -= self.outcomes[0].probes
-            if probes < least and age <= MOST_STRETCH * self._window:
-                break
-            self.outcomes.popleft()
-
-    def _take_probes(self, time: int, ack: Ack | None = None) -> None:
-        waiting, handle = self._probes, self._matcher.handle_probe
-        while waiting:
-            probe = waiting[0]
-            # Where a lead is longer than the way there and back, an ack precedes its probe's time.
-            if probe.time >= time and not (
-                ack and probe.spi == ack.spi and probe.sequence <= ack.sequence
-            ):
-                return
-            self._last_probe = waiting.popleft()
-            handle(probe)
-
-    def _take_ack(self, ack: Ack) -> None:
-        self.peer_verdict = ack.verdict
-        if ack.kind == Kind.SILENCE:
-            self._answering = False
-            self._rates.clear()
-            self.silences.append(ack.time)
-        if outcome := self._matcher.handle_ack(ack):
-            self._answering |= outcome.rtt is not None
-            self.outcomes.append(outcome)
-
-    def _total(self, count: str) -> int:
-        return int(sum(map(operator.attrgetter(count), self.outcomes)))
-
     def _estimate(self) -> Estimate:
-        probes = self._total("probes")
-        lost = min(max(self._total("lost"), 0), probes)
-        timed = [outcome for outcome in self.outcomes if outcome.rtt is not None]
-        rtts: list[int] = list(map(_RTT, timed))
-        changes = sum(map(abs, map(operator.sub, rtts, rtts[1:])))
-        self.typical = sorted(timed, key=_RTT)[len(timed) // 2] if timed else None
-        rates = [probe.rate_kbps * 1000 for probe in self._rates]
-        whole = len(rates) == self._rates.maxlen and all(p.goal_kbps for p in self._rates)
+        window, rates, shares = self.outcomes, self._rates, self._goal_shares
+        probes = window.probes
+        lost = min(max(window.lost, 0), probes) if window.lost else 0
         low, high = inference.interval(lost, probes)
-        return Estimate(
-            probes=probes,
-            lost=lost,
-            late=min(self._total("late"), probes - lost),
-            void=self._total("void"),
-            loss=lost / probes if probes else 0,
-            loss_low=low,
-            loss_high=high,
-            rtt=statistics.median(rtts) / SECOND if rtts else None,
-            jitter=changes / (len(rtts) - 1) / SECOND if rtts[1:] else None,
-            rate=statistics.median_high(rates[-RATE_TICKS:]) if rates else 0,
-            goal_share=(
-                sum(p.rate_kbps / p.goal_kbps for p in self._rates) / len(rates) if whole else None
-            ),
-            answering=self._answering,
-        )
+        rtts = sorted(window.rtts)
+        timed = len(rtts)
+        share = sum(shares) / self._ticks if len(shares) == self._ticks else math.nan
+        fields = {
+            "probes": probes,
+            "lost": lost,
+            "late": min(window.late, probes - lost),
+            "void": window.void,
+            "loss": lost / probes if probes else 0,
+            "loss_low": low,
+            "loss_high": high,
+            "rtt": (rtts[timed // 2] + rtts[(timed - 1) // 2]) / 2 / SECOND if timed else None,
+            "jitter": window.rtt_changes / (timed - 1) / SECOND if timed > 1 else None,
+            "rate": sorted(rates)[len(rates) // 2] * 1000 if rates else 0,
+            "goal_share": None if math.isnan(share) else share,
+            "answering": self._matcher.answering,
+        }
+        estimate = object.__new__(Estimate)  # a frozen dataclass's constructor is slow
+        object.__setattr__(estimate, "__dict__", fields)
+        return estimate

@@ -7,6 +7,7 @@ import os
 import re
 import socket
 import struct
+import sys
 import time
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -68,7 +69,8 @@ class Handlers(ABC):
 
     def elements(self) -> dict[str, str]:
         """The class of each element, by name."""
-        return {name: self.read(f"{name}.class") for name in self.read("list").splitlines()[1:]}
+        names = self.read("list").splitlines()[1:]
+        return {name: sys.intern(self.read(f"{name}.class")) for name in names}
 
 
 def tcp_address(router: Path | str) -> tuple[str, int] | None:

@@ -3,16 +3,16 @@
 import math
 from functools import lru_cache
 
-from scipy import special
+from ppm import binomial
 
 
 @lru_cache(maxsize=4096)
 def interval(lost: int, probes: int, confidence: float = 0.95) -> tuple[float, float]:
     """Clopper and Pearson's exact interval for the loss."""
     tail = (1 - confidence) / 2
-    low = special.betaincinv(lost, probes - lost + 1, tail) if lost > 0 else 0
-    high = special.betaincinv(lost + 1, probes - lost, 1 - tail) if lost < probes else 1
-    return float(low), float(high)
+    low = binomial.least_chance(lost, probes, tail) if lost > 0 else 0.0
+    high = 1 - binomial.least_chance(probes - lost, probes, tail) if lost < probes else 1.0
+    return low, high
 
 
 def p_value(bad: int, probes: int, threshold: float, draw: float) -> float:
@@ -25,7 +25,7 @@ def p_value(bad: int, probes: int, threshold: float, draw: float) -> float:
     """
     if bad <= threshold * probes:
         return 1.0
-    beyond, from_here = (float(special.bdtrc(k, probes, threshold)) for k in (bad, bad - 1))
+    beyond, from_here = (binomial.at_least(k, probes, threshold) for k in (bad + 1, bad))
     return beyond + draw * (from_here - beyond)
 
 

@@ -1,12 +1,20 @@
 """From one path's probes and acks to what became of the probes."""
 
 from collections import deque
+from collections.abc import Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
-from ppm.ringlog import HOLD_UNIT, SECOND, Ack, Kind, Probe
+from ppm.ringlog import HOLD_UNIT, SECOND, Ack, Kind, Probe, Row
 
 MAX_PENDING = 32768  # probes; the acks' count has 16 bits
+MAX_WAITING = 1 << 17  # entries of a log, between two ticks
 PATIENCE = SECOND  # beyond the round trip, before a probe without an ack counts as lost
+
+_ACK, _SILENCE = int(Kind.ACK), int(Kind.SILENCE)
+_NUMBER, _SPI, _SEQUENCE, _TIME = range(4)  # the first fields of both kinds of entry
+_NEVER = 1 << 63
+_END: list[Row] = [Ack(0, 0, 0, _NEVER, 0, 0, 0, 0, 0, 0, 0)]
 
 
 class Outcome(NamedTuple):
@@ -21,12 +29,9 @@ class Outcome(NamedTuple):
     void: int = 0  # probes of which nothing is known, since the peer's socket overflowed
 
 
-class _Mark(NamedTuple):
-    """The peer had `received` of that SA's probes up to entry `number`."""
-
-    spi: int
-    number: int
-    received: int
+Fields = tuple[int, int, int, int, int | None, int, int]  # of an Outcome
+# An SPI, an entry's number, and how many of that SA's probes up to that entry the peer had.
+_Mark = tuple[int, int, int]
 
 
 class Matcher:
@@ -37,93 +42,152 @@ class Matcher:
     """
 
     def __init__(self, delay_threshold: int) -> None:
+        self.last_probe: Row | None = None
+        self.peer_verdict = 0
+        self.answering = False  # a probe has been acked since the path last fell silent
+        self.silences: deque[int] = deque(maxlen=2)  # when the latest began
+        self.silence_count = 0
         self._threshold = delay_threshold
-        self._pending: deque[Probe] = deque(maxlen=MAX_PENDING)
-        self._written_off: deque[int] = deque(maxlen=MAX_PENDING)  # their entries' numbers
+        self._probes: list[Row] = []  # those that are pending, and then those that wait their turn
+        self._pending = 0
+        self._acks: list[Row] = []
+        self._written_off: list[int] = []  # their entries' numbers; MAX_PENDING at most
         self._judged_until = 0
-        self._last_probe: Probe | None = None
-        self._last_entry: Ack | None = None
-        self._starts: deque[_Mark] = deque(maxlen=8)  # of the latest SAs
+        self._last_entry, self._last_time = _NEVER, -_NEVER  # of an ack, other than a silence
+        self._starts: list[_Mark] = []  # of the latest 8 SAs
         self._mark: _Mark | None = None
         self._era = 0
         self._rtt = 0
 
     def handle_probe(self, probe: Probe) -> None:
-        last, self._last_probe = self._last_probe, probe
-        if probe.number == 0 or (
-            last and last.spi != probe.spi and last.number + 1 == probe.number
-        ):
-            self._starts.append(_Mark(probe.spi, probe.number - 1, 0))
-        self._pending.append(probe)
+        self.add([probe], [])
+        self.match_until(_NEVER)
 
     def handle_ack(self, ack: Ack) -> Outcome | None:
-        if ack.kind == Kind.SILENCE:
-            return None
-        last, self._last_entry = self._last_entry, ack
-        unbroken = last is not None and last.time > ack.time - PATIENCE
-        if last and ack.number - last.number > 8:
-            self._mark = None  # the era may have gone full circle
-            self._starts.clear()
-        if not unbroken:
-            # While nothing came back, the way out may have been fine.
-            self._judged_until = ack.time
-        return self._match(ack) if ack.kind == Kind.ACK else self._write_off(ack.time)
+        self.add([], [ack])
+        return next((Outcome(*fields) for fields in self.match_until(_NEVER)), None)
 
-    def _match(self, ack: Ack) -> Outcome | None:
-        span = self._take_up_to(ack)
-        if not span:
-            return None
-        newest = span[-1]
-        arrived = ack.time - ack.hold * HOLD_UNIT
-        rtt = self._rtt = max(arrived - newest.time, 0)
-        forward = (ack.peer_time_us - (ack.hold * HOLD_UNIT + newest.time) // 1000) % 2**32
+    def add(self, probes: Iterable[Row], acks: Iterable[Row]) -> None:
+        self._probes += probes
+        self._acks += acks
+        if len(self._probes) + len(self._acks) > MAX_WAITING:
+            del self._probes[self._pending : -MAX_WAITING], self._acks[:-MAX_WAITING]
 
-        before = self._mark if self._mark and self._mark.spi == ack.spi else self._start(ack.spi)
-        overflowed = ack.era != self._era
-        self._mark, self._era = _Mark(ack.spi, newest.number, ack.received), ack.era
-        counted = 0
-        while self._written_off and self._written_off[0] <= newest.number:
-            number = self._written_off.popleft()
-            counted += before is not None and number > before.number
-        if before is None:
-            return Outcome(ack.time, 0, 0, 0, rtt, forward)
-        sent, received = newest.number - before.number, (ack.received - before.received) % 2**16
-        if overflowed:
-            return Outcome(ack.time, 0, 0, 0, rtt, forward, void=sent)
-        if sent > MAX_PENDING or received > sent + 1024:
-            return Outcome(ack.time, 0, 0, 0, rtt, forward)  # the peer has started its count again
+    def match_until(self, tick: int) -> list[Fields]:
+        """Works through the entries from before the tick. A hub's monitor spends much of its time
+        in this loop, so an ordinary ack makes no call."""
+        probes, outcomes = self._probes, list[Fields]()
+        first, end, known = 0, self._pending, len(probes)  # from `first` to `end`, they are pending
+        last, acks_taken = self.last_probe, 0
+        for ack in self._acks + _END:
+            entry, spi, sequence, time, peer_us, window_us, hold, count, kind, era, verdict = ack
+            if is_ahead := time >= tick:
+                time, spi = tick, -1
+            while end < known:
+                probe = probes[end]
+                # Where a lead is longer than the round trip, an ack precedes its probe's time.
+                if probe[_TIME] >= time and (probe[_SEQUENCE] > sequence or probe[_SPI] != spi):
+                    break
+                if not last or last[_SPI] != probe[_SPI] or probe[_NUMBER] == 0:
+                    self._note_start(last, probe)
+                last = probe
+                end += 1
+            if end - first > MAX_PENDING:
+                first = end - MAX_PENDING
+            if is_ahead:
+                break
 
-        probes = sent - counted
-        lost = max(0, sent - received - counted) if counted else sent - received
-        # All of them arrived after the report before this one had left.
-        late_before = newest.time - ack.window_us * 1000 - (self._threshold - rtt)
-        since = max(before.number, newest.number - probes)
-        stalled = 0
-        if span[0].time < late_before:
-            stalled = sum(p.number > since and p.time < late_before for p in span)
-        late = probes - lost if rtt > self._threshold else max(0, stalled - max(lost, 0))
-        return Outcome(ack.time, probes, lost, late, rtt, forward)
+            acks_taken += 1
+            self.peer_verdict = verdict
+            if kind == _SILENCE:
+                self._note_silence(time)
+                continue
+            if entry - self._last_entry > 8:
+                self._mark, self._starts = None, []  # the era may have gone full circle
+            if time - self._last_time >= PATIENCE:
+                self._judged_until = time  # while nothing came back, the way out may have been fine
+            self._last_entry, self._last_time = entry, time
+            if kind != _ACK:
+                outcomes += self._write_off(probes[first:end], time)
+                continue
+
+            acked = first
+            while acked < end and (
+                probes[acked][_SEQUENCE] != sequence or probes[acked][_SPI] != spi
+            ):
+                acked += 1
+            if acked == end:
+                continue
+            # The acked probe stays pending, since a straggler may be reported under its name.
+            oldest, first = first, acked
+            number, _, _, sent_at, _, _ = probes[acked]
+            left = sent_at + hold * HOLD_UNIT
+            rtt = self._rtt = time - left if time > left else 0
+            forward = (peer_us - left // 1000) & 0xFFFF_FFFF
+            self.answering = True
+
+            before, self._mark = self._mark, (spi, number, count)
+            if not before or before[0] != spi:
+                before = self._start(spi)
+            overflowed, self._era = era != self._era, era
+            counted = self._settle(before, number) if self._written_off else 0
+            if not before:
+                outcomes.append((time, 0, 0, 0, rtt, forward, 0))
+                continue
+            sent, received = number - before[1], (count - before[2]) & 0xFFFF
+            # Either the peer's socket has dropped some, or the peer has started its count again.
+            if overflowed or sent > MAX_PENDING or received > sent + 1024:
+                outcomes.append((time, 0, 0, 0, rtt, forward, sent if overflowed else 0))
+                continue
+
+            new, late = sent - counted, 0
+            lost = max(0, new - received) if counted else sent - received
+            # All of them arrived after the report before this one had left.
+            late_before = sent_at - (window_us * 1000 + self._threshold - rtt)
+            if rtt > self._threshold:
+                late = new - lost
+            elif probes[oldest][_TIME] < late_before:
+                stalled = _count(probes[oldest : acked + 1], number - new, late_before)
+                late = max(0, stalled - max(lost, 0))
+            outcomes.append((time, new, lost, late, rtt, forward, 0))
+
+        self.last_probe, self._pending = last, end - first
+        del probes[:first], self._acks[:acks_taken]
+        return outcomes
+
+    def _note_start(self, last: Row | None, probe: Row) -> None:
+        """Of an SA, unless its first probe may have been overwritten."""
+        if probe[_NUMBER] == 0 or (last and last[_NUMBER] + 1 == probe[_NUMBER]):
+            self._starts = [*self._starts[-7:], (probe[_SPI], probe[_NUMBER] - 1, 0)]
 
     def _start(self, spi: int) -> _Mark | None:
-        return next((start for start in self._starts if start.spi == spi), None)
+        return next((start for start in self._starts if start[0] == spi), None)
 
-    def _take_up_to(self, ack: Ack) -> list[Probe]:
-        """The acked probe stays pending, since a straggler may be reported under its name."""
-        for index, probe in enumerate(self._pending):
-            if probe.sequence == ack.sequence and probe.spi == ack.spi:
-                take = self._pending.popleft
-                return [take() for _ in range(index)] + [probe]
-        return []
+    def _note_silence(self, time: int) -> None:
+        self.answering = False
+        self.silences.append(time)
+        self.silence_count += 1
 
-    def _write_off(self, now: int) -> Outcome | None:
+    def _write_off(self, pending: list[Row], now: int) -> list[Fields]:
         """The peer reports, but has nothing new: it gets none of our probes."""
         limit = now - max(self._threshold, self._rtt) - PATIENCE
-        acked = self._mark.number if self._mark else -1
+        acked = self._mark[1] if self._mark else -1
         overdue = [
-            probe.number
-            for probe in self._pending
-            if self._judged_until < probe.time <= limit and probe.number > acked
+            probe[_NUMBER]
+            for probe in pending
+            if self._judged_until < probe[_TIME] <= limit and probe[_NUMBER] > acked
         ]
         self._judged_until = max(self._judged_until, limit)
-        self._written_off.extend(overdue)
-        return Outcome(now, len(overdue), len(overdue)) if overdue else None
+        self._written_off += overdue
+        del self._written_off[:-MAX_PENDING]
+        return [Outcome(now, len(overdue), len(overdue))] if overdue else []
+
+    def _settle(self, before: _Mark | None, newest: int) -> int:
+        """Forgets those written off up to entry `newest`, and counts the ones after the mark."""
+        settled = list(takewhile(newest.__ge__, self._written_off))
+        del self._written_off[: len(settled)]
+        return sum(number > before[1] for number in settled) if before else 0
+
+
+def _count(probes: list[Row], after_entry: int, before_time: int) -> int:
+    return sum(probe[_NUMBER] > after_entry and probe[_TIME] < before_time for probe in probes)

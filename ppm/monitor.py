@@ -3,11 +3,11 @@
 import logging
 import random
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from ppm import policy
+from ppm import policy, ringlog
 from ppm.evidence import TICK
-from ppm.handlers import Handlers
+from ppm.handlers import HandlerError, Handlers
 from ppm.matching import Outcome
 from ppm.ringlog import SECOND
 from ppm.settings import SettingsByName
@@ -60,6 +60,14 @@ def discover(handlers: Handlers, classes: dict[str, str] | None = None) -> list[
     return groups + [Group(None, [name], [1]) for name in alone]
 
 
+class _Job(NamedTuple):
+    """What is to be done for a group at each tick."""
+
+    group: Group
+    own: list[Watch]  # those of its paths that are in no larger group
+    steered: bool  # whether a policy could change anything
+
+
 class Monitor:
     """Call `step` again and again. It raises RouterError or HandlerError when the router is gone
     or has changed; then make a new one. `policies` is by the `policy` of the settings."""
@@ -78,7 +86,8 @@ class Monitor:
             random.SystemRandom() if handlers.seed is None else random.Random(handlers.seed)
         )
         self._watches: dict[str, Watch] = {}
-        self._groups: list[Group] = []
+        self._jobs: list[_Job] = []
+        self._has_excerpts = True  # a router of release 0.1.0 has none
         self._complaints: dict[str, str] = {}  # the last on each subject
         self._discovered = self._read_at = 0
         self._pace = TICK / SECOND
@@ -94,10 +103,10 @@ class Monitor:
         if not self._watches:
             return 1.0
         try:
-            fill = max(watch.read_logs() for watch in self._watches.values())
+            fill = self._read_logs()
         except Restarted as sampler:
             log.info("%s has restarted", sampler)
-            self._watches, self.tick = {}, 0
+            self._watches, self.tick, self._has_excerpts = {}, 0, True
             return 0.0
         now = min(watch.now for watch in self._watches.values())
         due = (now - SETTLE) // TICK * TICK
@@ -121,35 +130,78 @@ class Monitor:
         """The verdict and the evidence for each sampler, as of the last tick."""
         return {name: watch.report() for name, watch in self._watches.items()}
 
+    def report_json(self) -> str:
+        return "{" + ", ".join([watch.report_json() for watch in self._watches.values()]) + "}"
+
+    def _read_logs(self) -> float:
+        """Returns the part of the fullest ring that was new. One read serves many samplers."""
+        fills: dict[str, float] = {}
+        for name, watch in self._watches.items():
+            if name in fills:
+                continue
+            for other, acks, probes, log_size in ringlog.excerpts(self._recent_logs(name)):
+                if other not in fills and (known := self._watches.get(other)):
+                    fills[other] = known.take_excerpts(acks, probes, log_size)
+            if name not in fills:
+                fills[name] = watch.read_logs()
+        return max(fills.values())
+
+    def _recent_logs(self, sampler: str) -> bytes:
+        if self._has_excerpts:
+            try:
+                return self._handlers.read_bytes(f"{sampler}.recent_logs")
+            except HandlerError:
+                self._has_excerpts = False
+        return b""
+
     def _discover(self) -> None:
         if (listing := self._handlers.read("list")) != self._listing:
             self.classes, self._listing = self._handlers.elements(), listing
-        self._groups = discover(self._handlers, self.classes)
+        groups = discover(self._handlers, self.classes)
         self._discovered = self.tick
         known, self._watches = self._watches, {}
-        for name in dict.fromkeys(name for group in self._groups for name in group.samplers):
+        for name in dict.fromkeys(name for group in groups for name in group.samplers):
             if name in known:
                 known[name].refresh()
             self._watches[name] = known.get(name) or Watch(
                 self._handlers, name, self._settings.of(name), self._coin
             )
+        self._jobs = self._plan(groups)
         if self._watches.keys() != known.keys():
             names = list(self._watches)
             if len(names) > MOST_NAMED:
                 names[MOST_NAMED:] = [f"and {len(names) - MOST_NAMED} more"]
             log.info("watching %s", ", ".join(names) or "nothing")
 
-    def _decide(self) -> None:
-        for watch in self._watches.values():
-            watch.evidence.advance_to(self.tick)
-        judged = set()
+    def _plan(self, groups: list[Group]) -> list[_Job]:
+        jobs, judged = [], set()
         # A path may be in several groups; the largest has the most to compare it with.
-        for group in sorted(self._groups, key=lambda group: -len(group.samplers)):
-            reference = self._quickest(group)
+        for group in sorted(groups, key=lambda group: -len(group.samplers)):
             own = [name for name in dict.fromkeys(group.samplers) if name not in judged]
-            for name in own:
-                self._watches[name].judge(self.tick, reference)
             judged.update(own)
+            settings = self._watches[group.samplers[0]].settings
+            # Without a split, only rates are left, and the default policy sets none unasked.
+            idle = (
+                self._policies.get(settings.policy) is policy.default_policy
+                and not (group.split or settings.standby_rate or settings.backup_rate)
+                and len(group.outputs) == len(group.configured_weights)
+            )
+            jobs.append(_Job(group, [self._watches[name] for name in own], not idle))
+        return jobs
+
+    def _decide(self) -> None:
+        # A group's other paths are in larger groups, which have come before it.
+        for group, watches, steered in self._jobs:
+            late = 0
+            for watch in watches:
+                watch.advance_to(self.tick)
+                late += watch.evidence.estimate.late
+            reference = self._quickest(group) if late else None  # only late probes need one
+            for watch in watches:
+                watch.judge(self.tick, reference)
+            if not steered:
+                continue
+            own = [watch.name for watch in watches]
             rates = self._steer(group, own)
             if rates and any(self._watches[name].relayed for name in group.samplers):
                 # Inner traffic moves a relayed path's figures, and would then show in the rates.
@@ -207,7 +259,7 @@ class Monitor:
         return dict(decision.rates)
 
     def _ask_policy(self, paths: list[policy.Path]) -> policy.Decision:
-        settings = self._settings.of(paths[0].name)
+        settings = self._watches[paths[0].name].settings
         if settings.policy not in self._policies:
             self._policies[settings.policy] = policy.load(settings.policy)
         try:

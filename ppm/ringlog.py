@@ -1,9 +1,11 @@
 """StealthSampler's two ring logs. docs/probing.md has the format. Times are in nanoseconds."""
 
+import operator
 import struct
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import partial
+from itertools import count
 from typing import Generic, NamedTuple, TypeVar
 
 from ppm.handlers import RouterError
@@ -14,8 +16,10 @@ HEADER = struct.Struct("!4sIQQq")
 MAGIC = b"SLG\x01"
 PROBE = struct.Struct("!IIqII")
 ACK = struct.Struct("!IIqIIHHBBBx")
+RECORD = struct.Struct("!IIII")  # before each sampler's part of `recent_logs`
 
-Entry = TypeVar("Entry", bound=tuple[int, ...])
+Row = tuple[int, ...]  # the fields of a Probe or an Ack, which are quicker to make without names
+Entry = TypeVar("Entry", bound=Row)
 
 
 class Probe(NamedTuple):
@@ -55,27 +59,63 @@ class Batch(Generic[Entry]):
     now: int  # on the router's clock
 
 
+# A log's news, still packed: the first entry's number and the entries, and then as in a Batch.
+News = tuple[int, bytes, int, bool, int]
+
+
 class Reader(Generic[Entry]):
     """Gives each entry of a log once."""
 
     def __init__(self, layout: struct.Struct, make: type[Entry]) -> None:
-        self._layout = layout
-        self._make = partial(tuple.__new__, make)  # which skips a NamedTuple's slow constructor
+        self._layout, self._make = layout, make
         self._run: int | None = None
         self._next = 0
 
     def feed(self, dump: bytes) -> Batch[Entry]:
+        first, packed, missed, restarted, now = self.take(dump)
+        new = tuple.__new__  # which skips a NamedTuple's slow constructor
+        entries = [new(self._make, row) for row in self.rows(first, packed)]
+        return Batch(entries, missed, restarted, now)
+
+    def take(self, dump: bytes, excerpt: bool = False) -> News:
+        """An `excerpt` has only the newest entries. If the log may have others that are new, this
+        raises TooShort, and takes nothing."""
         if len(dump) < HEADER.size:
             raise RouterError("a ring log has no header")
         magic, size, run, written, now = HEADER.unpack_from(dump)
         held, rest = divmod(len(dump) - HEADER.size, self._layout.size)
         if magic != MAGIC or size != self._layout.size or rest or held > written:
             raise RouterError("a ring log has a format that this version cannot read")
-        oldest = written - held
-        restarted = self._run is not None and run != self._run
-        wanted = self._next if run == self._run else oldest
-        first = max(wanted, oldest)
-        rows = self._layout.iter_unpack(dump[HEADER.size + (first - oldest) * size :])
+        oldest, same = written - held, run == self._run
+        if excerpt and oldest > (self._next if same else 0):
+            raise TooShort
+        restarted = not same and self._run is not None
+        wanted = self._next if same else oldest
+        first = wanted if wanted > oldest else oldest
         self._run, self._next = run, written
-        entries = [self._make((number, *row)) for number, row in enumerate(rows, first)]
-        return Batch(entries, first - wanted, restarted, now)
+        return first, dump[HEADER.size + (first - oldest) * size :], first - wanted, restarted, now
+
+    def rows(self, first: int, packed: bytes) -> Iterator[Row]:
+        return map(operator.add, zip(count(first)), self._layout.iter_unpack(packed))
+
+
+class TooShort(Exception):
+    """An excerpt does not reach back to the last entry that was read."""
+
+
+def excerpts(recent_logs: bytes) -> Iterator[tuple[str, bytes, bytes, int]]:
+    """For each sampler in that handler's value: its name, its acks, its probes and its LOG_SIZE."""
+    start, size = 0, len(recent_logs)
+    while start + RECORD.size <= size:
+        name_size, acks_size, probes_size, log_size = RECORD.unpack_from(recent_logs, start)
+        name = start + RECORD.size
+        acks = name + name_size
+        probes = acks + acks_size
+        end = probes + probes_size
+        if end > size or not log_size:
+            break
+        text = recent_logs[name:acks].decode(errors="replace")
+        yield text, recent_logs[acks:probes], recent_logs[probes:end], log_size
+        start = end
+    if start != size:
+        raise RouterError("recent_logs has a format that this version cannot read")

@@ -28,11 +28,17 @@ class Verdict(IntEnum):
 
     @property
     def bad(self) -> bool:
-        return self > Verdict.GOOD
+        return self > _GOOD
 
     @property
     def word(self) -> str:
-        return self.name.lower()
+        return _WORDS[self]
+
+
+# An enumeration's attributes are slow to look up.
+_GOOD, _UNKNOWN = Verdict.GOOD, Verdict.UNKNOWN
+_EXCUSES = (Verdict.SLOW, Verdict.LOSSY)
+_WORDS = [verdict.name.lower() for verdict in Verdict]
 
 
 class Judge:
@@ -65,7 +71,9 @@ class Judge:
         return True
 
     def _consider_clearing(self, now: int, evidence: Evidence) -> bool:
-        if self.verdict == Verdict.UNKNOWN and evidence.estimate.answering:
+        if self.verdict == _GOOD:
+            return False
+        if self.verdict == _UNKNOWN and evidence.estimate.answering:
             self.verdict, self.reason = Verdict.GOOD, "it answers"
             return True
         hold = self._settings.hold * 2**self._doublings
@@ -83,16 +91,12 @@ class Judge:
         self, now: int, evidence: Evidence, reference: Outcome | None
     ) -> tuple[Verdict | None, str]:
         settings, estimate = self._settings, evidence.estimate
-        suspects = evidence.outcomes if estimate.late else ()
-        own_late = sum(o.late for o in suspects if self._late_on_the_way_out(o, reference))
-        own_late = min(own_late, estimate.late)
-        excused = evidence.peer_verdict in (Verdict.SLOW, Verdict.LOSSY)
-        late = own_late if excused else estimate.late
-        draw = self._coin.random()
-        p_own, p_all = (
-            inference.p_value(estimate.lost + n, estimate.probes, settings.loss_threshold, draw)
-            for n in (own_late, late)
-        )
+        own_late = self._own_late(evidence, reference) if estimate.late else 0
+        late = own_late if evidence.peer_verdict in _EXCUSES else estimate.late
+        draw, probes, threshold = self._coin.random(), estimate.probes, settings.loss_threshold
+        p_own = p_all = inference.p_value(estimate.lost + late, probes, threshold, draw)
+        if own_late != late:
+            p_own = inference.p_value(estimate.lost + own_late, probes, threshold, draw)
         self.alarm = p_all < settings.false_alarm_rate
         self._suspect_since = _since(self._suspect_since, self.alarm, now)
         goal_share = 1 if estimate.goal_share is None else estimate.goal_share
@@ -104,7 +108,7 @@ class Judge:
         )
 
         # The elements leave a silent path by themselves, so one short gap needs no verdict.
-        silences = list(evidence.silences) if self.verdict != Verdict.UNKNOWN else []
+        silences = evidence.silences if self.verdict != _UNKNOWN else ()
         if silences and not estimate.answering and now - silences[-1] >= LONG_SILENCE:
             return Verdict.SILENT, "one end hears nothing"
         if len(silences) == 2 and now - silences[1] <= TICK and now - silences[0] < SILENCES_WITHIN:
@@ -118,6 +122,11 @@ class Judge:
         if goal_share < settings.throttle_threshold:
             return Verdict.THROTTLED, f"under {settings.throttle_threshold:.0%} of its goal rate"
         return None, ""
+
+    def _own_late(self, evidence: Evidence, reference: Outcome | None) -> int:
+        suspects = (outcome for outcome in evidence.outcomes if outcome.late)
+        late = sum(o.late for o in suspects if self._late_on_the_way_out(o, reference))
+        return min(late, evidence.estimate.late)
 
     def _late_on_the_way_out(self, outcome: Outcome, reference: Outcome | None) -> bool:
         """Would it be late if the way back were as slow as the way out? All paths to a peer have

@@ -1,14 +1,16 @@
 """One path, as the monitor reaches it: a StealthSampler, and the SlotScheduler before it."""
 
+import json
 import logging
 import random
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from ppm import policy, ringlog
+from ppm import inference, policy, ringlog
 from ppm.evidence import TICK, Evidence
 from ppm.handlers import HandlerError, Handlers
 from ppm.matching import Outcome
-from ppm.ringlog import SECOND, Reader
+from ppm.ringlog import SECOND, News, Reader, TooShort
 from ppm.settings import LONGEST_GAP, Settings
 from ppm.verdicts import Judge, Verdict
 
@@ -17,6 +19,8 @@ from ppm.verdicts import Judge, Verdict
 VERDICT_DELAY, RATE_DELAY = TICK, SECOND
 RATE_SPACING = 3 * SECOND  # so that one request is in force before the next is made
 
+_VERDICTS = tuple(Verdict)
+
 log = logging.getLogger("ppm")
 
 
@@ -24,11 +28,21 @@ class Restarted(Exception):
     """The sampler is not the one that was being watched."""
 
 
+class _Setup(NamedTuple):
+    """What a policy and a change of rate need to know of a path."""
+
+    scheduler: str
+    configured_rate: int
+    lowest_rate: int
+    relayed: bool
+
+
 class Watch:
     def __init__(
         self, handlers: Handlers, name: str, settings: Settings, coin: random.Random
     ) -> None:
-        self.name = name
+        self.name, self.settings = name, settings
+        self._key = json.dumps(name)
         self.now = 0  # on the router's clock, at the last read
         self.evidence = Evidence(settings)
         self._handlers = handlers
@@ -36,6 +50,7 @@ class Watch:
         self._judge = Judge(settings, Verdict[self._read("verdict").upper()], coin)
         self._probes = Reader(ringlog.PROBE, ringlog.Probe)
         self._acks = Reader(ringlog.ACK, ringlog.Ack)
+        self._unread: tuple[News, News] | None = None  # probes and acks
         self._missed = 0
         self._blind = self._refused = False
         self._last_request: int | None = None
@@ -44,34 +59,78 @@ class Watch:
     def _read(self, handler: str) -> str:
         return self._handlers.read(f"{self.name}.{handler}")
 
-    def _read_rate(self, handler: str) -> int:
-        return int(self._handlers.read(f"{self._scheduler}.{handler}").removesuffix("bps"))
+    def _read_rate(self, scheduler: str, handler: str) -> int:
+        return int(self._handlers.read(f"{scheduler}.{handler}").removesuffix("bps"))
 
     def refresh(self) -> None:
-        """Reads what a hot swap may change."""
-        self._log_size = int(self._read("log_size"))
-        self._scheduler = self._read("scheduler")
-        self._configured_rate = self._read_rate("configured_rate") if self._scheduler else 0
-        esp = self._read("esp")
-        self.relayed = bool(esp) and self._handlers.read(f"{esp}.relayed") == "true"
-        size = int(self._handlers.read(f"{esp}.packet_size")) if esp else 0
-        self._lowest_rate = max(size * 8 // LONGEST_GAP, 1000)
+        """Forgets what a hot swap may change. It is read again once it is needed."""
+        self._log_size = 0
+        self._known_setup: _Setup | None = None
+
+    @property
+    def _setup(self) -> _Setup:
+        if not self._known_setup:
+            scheduler, esp = self._read("scheduler"), self._read("esp")
+            rate = self._read_rate(scheduler, "configured_rate") if scheduler else 0
+            relayed = bool(esp) and self._handlers.read(f"{esp}.relayed") == "true"
+            size = int(self._handlers.read(f"{esp}.packet_size")) if esp else 0
+            self._known_setup = _Setup(scheduler, rate, max(size * 8 // LONGEST_GAP, 1000), relayed)
+        return self._known_setup
+
+    @property
+    def relayed(self) -> bool:
+        return self._setup.relayed
 
     def read_logs(self) -> float:
         """Returns the part of the fuller ring that was new."""
+        fill = self._read_logs()
+        self._hand_over()
+        return fill
+
+    def take_excerpts(self, acks: bytes, probes: bytes, log_size: int) -> float:
+        """As `read_logs`, but it reads only a log whose excerpt is too short. The entries stay
+        packed until `advance_to`."""
+        self._log_size = log_size
+        new_acks = None
+        try:
+            new_acks = self._acks.take(acks, True)
+            return self._keep(self._probes.take(probes, True), new_acks)
+        except TooShort:
+            return self._read_logs(new_acks)
+
+    def _read_logs(self, acks: News | None = None) -> float:
+        self._log_size = self._log_size or int(self._read("log_size"))
         # In this order, so that every ack's probe is there.
-        acks = self._acks.feed(self._handlers.read_bytes(f"{self.name}.acks"))
-        probes = self._probes.feed(self._handlers.read_bytes(f"{self.name}.probes"))
-        if acks.restarted or probes.restarted:
+        acks = acks or self._acks.take(self._handlers.read_bytes(f"{self.name}.acks"))
+        return self._keep(self._probes.take(self._handlers.read_bytes(f"{self.name}.probes")), acks)
+
+    def _keep(self, probes: News, acks: News) -> float:
+        _, packed_probes, missed_probes, probes_restarted, _ = probes
+        _, packed_acks, missed_acks, acks_restarted, now = acks
+        if acks_restarted or probes_restarted:
             raise Restarted(self.name)
-        if (missed := acks.missed + probes.missed) and not self._missed:
+        if (missed := missed_acks + missed_probes) and not self._missed:
             log.warning(
                 "%s: missed %d log entries, which are no loss; raise LOG_SIZE", self.name, missed
             )
         self._missed += missed
-        self.now = acks.now
-        self.evidence.add(probes.entries, acks.entries)
-        return max(len(acks.entries), len(probes.entries)) / self._log_size
+        self.now = now
+        if self._unread:
+            self._hand_over()
+        self._unread = probes, acks
+        new = max(len(packed_acks) // ringlog.ACK.size, len(packed_probes) // ringlog.PROBE.size)
+        return new / self._log_size
+
+    def _hand_over(self) -> None:
+        if self._unread:
+            (probes, acks), self._unread = self._unread, None
+            self.evidence.add(
+                self._probes.rows(probes[0], probes[1]), self._acks.rows(acks[0], acks[1])
+            )
+
+    def advance_to(self, tick: int) -> None:
+        self._hand_over()
+        self.evidence.advance_to(tick)
 
     def judge(self, tick: int, reference: Outcome | None) -> None:
         before, estimate = self._judge.verdict, self.evidence.estimate
@@ -90,28 +149,27 @@ class Watch:
         )
 
     def request_rate(self, tick: int, rate: int) -> None:
-        rate = min(max(rate, self._lowest_rate), self._configured_rate)
+        scheduler, configured_rate, lowest_rate, _ = self._setup
+        rate = min(max(rate, lowest_rate), configured_rate)
         recently = self._last_request is not None and tick - self._last_request < RATE_SPACING
-        if recently or rate == (before := self._read_rate("rate")):
+        if recently or rate == (before := self._read_rate(scheduler, "rate")):
             return
         self._last_request = tick
         try:
             request = f"{rate}bps {_seconds(tick + RATE_DELAY)}"
-            self._handlers.write(f"{self._scheduler}.rate", request)
+            self._handlers.write(f"{scheduler}.rate", request)
         except HandlerError as error:  # as under a leak budget
             if not self._refused:
-                log.error("%s keeps its rate: %s", self._scheduler, error)
+                log.error("%s keeps its rate: %s", scheduler, error)
             self._refused = True
             return
         verdict = self._judge.verdict.word
-        log.info(
-            "%s: rate %d bit/s, was %d: the path is %s", self._scheduler, rate, before, verdict
-        )
+        log.info("%s: rate %d bit/s, was %d: the path is %s", scheduler, rate, before, verdict)
 
     @property
     def _peer_verdict(self) -> Verdict:
-        known = self.evidence.peer_verdict < len(Verdict)
-        return Verdict(self.evidence.peer_verdict) if known else Verdict.UNKNOWN
+        number = self.evidence.peer_verdict
+        return _VERDICTS[number] if number < len(_VERDICTS) else Verdict.UNKNOWN
 
     def as_path(self, weight: float, configured_weight: float) -> policy.Path:
         return policy.Path(
@@ -122,7 +180,7 @@ class Watch:
             estimate=self.evidence.estimate,
             weight=weight,
             configured_weight=configured_weight,
-            configured_rate=self._configured_rate,
+            configured_rate=self._setup.configured_rate,
             relayed=self.relayed,
         )
 
@@ -134,6 +192,31 @@ class Watch:
             **vars(self.evidence.estimate),
             "missed_entries": self._missed,
         }
+
+    def report_json(self) -> str:
+        """The name and the report as a member of an object, as `json.dumps` would write them in
+        three times as long."""
+        judge, estimate = self._judge, self.evidence.estimate
+        rtt, jitter, goal_share = estimate.rtt, estimate.jitter, estimate.goal_share
+        return (
+            f'{self._key}: {{"verdict": "{judge.verdict.word}", '
+            f'"peer_verdict": "{self._peer_verdict.word}", '
+            f'"alarm": {"true" if judge.alarm else "false"}, '
+            f"{_counts(estimate.probes, estimate.lost, estimate.late, estimate.void)}, "
+            f'"rtt": {"null" if rtt is None else rtt}, '
+            f'"jitter": {"null" if jitter is None else jitter}, "rate": {estimate.rate}, '
+            f'"goal_share": {"null" if goal_share is None else goal_share}, '
+            f'"answering": {"true" if estimate.answering else "false"}, '
+            f'"missed_entries": {self._missed}}}'
+        )
+
+
+@lru_cache(maxsize=4096)
+def _counts(probes: int, lost: int, late: int, void: int) -> str:
+    """Many paths have the same, and fractions are slow to print."""
+    low, high = inference.interval(lost, probes)
+    loss = {"loss": lost / probes if probes else 0, "loss_low": low, "loss_high": high}
+    return json.dumps({"probes": probes, "lost": lost, "late": late, "void": void, **loss})[1:-1]
 
 
 def _seconds(time: int) -> str:

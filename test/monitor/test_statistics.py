@@ -7,9 +7,9 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
-from ppm import inference, ringlog
+from ppm import binomial, inference, ringlog
 from ppm.evidence import Evidence
 from ppm.handlers import RouterError
 from ppm.matching import Matcher
@@ -50,6 +50,30 @@ def test_the_interval_is_scipys(probes, share):
     lost = round(share * probes)
     expected = stats.binomtest(lost, probes).proportion_ci()
     assert inference.interval(lost, probes) == pytest.approx(tuple(expected), abs=1e-6)
+
+
+@given(probes=st.integers(1, 200) | st.integers(1, 10**6), share=st.floats(0, 1))
+def test_the_interval_has_nine_decimals(probes, share):
+    lost = round(share * probes)
+    low = special.betaincinv(lost, probes - lost + 1, 0.025) if lost else 0
+    high = special.betaincinv(lost + 1, probes - lost, 0.975) if lost < probes else 1
+    assert inference.interval(lost, probes) == pytest.approx((low, high), abs=1e-9, rel=0)
+
+
+@given(
+    trials=st.integers(1, 200) | st.integers(1, 10**6),
+    chance=st.floats(0.0001, 0.9),
+    deviations=st.floats(-8, 20),
+)
+def test_the_tail_is_scipys(trials, chance, deviations):
+    count = round(trials * chance + deviations * (trials * chance * (1 - chance)) ** 0.5)
+    expected = stats.binom.sf(count - 1, trials, chance)
+    assert binomial.at_least(count, trials, chance) == pytest.approx(expected, rel=1e-7, abs=1e-200)
+
+
+def test_the_daemon_loads_neither_scipy_nor_numpy():
+    script = "import sys, ppm.cli, ppm.daemon; print({'scipy', 'numpy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
 def test_the_papers_example_needs_two_percent():

@@ -27,9 +27,21 @@ class Ring:
         self.entries.append(self.layout.pack(*fields))
         self.written += 1
 
-    def dump(self, now):
+    def dump(self, now, newest=0):
         header = ringlog.HEADER.pack(ringlog.MAGIC, self.layout.size, self.run, self.written, now)
-        return header + b"".join(self.entries)
+        return header + b"".join(list(self.entries)[-newest:] if newest else self.entries)
+
+
+class RecentLogs:
+    def __init__(self, paths):
+        self._paths = paths
+
+    def dump(self, now):
+        records = []
+        for name, path in self._paths.items():
+            parts = name.encode(), path.acks.dump(now, 32), path.probes.dump(now, 32)
+            records += [ringlog.RECORD.pack(*map(len, parts), path.acks.entries.maxlen), *parts]
+        return b"".join(records)
 
 
 class ModelPath:
@@ -82,8 +94,9 @@ class ModelPath:
 
 
 class ModelRouter:
-    def __init__(self, paths=3, seed=1, **options):
-        self.now = 1000 * SECOND
+    def __init__(self, paths=3, seed=1, released=False, **options):
+        """A `released` one is like release 0.1.0, and has no `recent_logs`."""
+        self.now, self._released = 1000 * SECOND, released
         self._rng, self._count, self._options = random.Random(seed), paths, options
         self.restart()
 
@@ -103,6 +116,9 @@ class ModelRouter:
             self.values |= {f"p{n}/s.esp": f"p{n}/e", f"p{n}/e.class": "SurelinkESP"}
             self.values |= {f"p{n}/e.relayed": "false", f"p{n}/e.packet_size": "1400"}
             self.values[f"p{n}/s.log_size"] = str(path.probes.entries.maxlen)
+            if not self._released:
+                batch = {f"p{m}/s": p for m, p in enumerate(self.paths) if m // 32 == n // 32}
+                self.values[f"p{n}/s.recent_logs"] = RecentLogs(batch)
         elements = [name.removesuffix(".class") for name in self.values if name.endswith(".class")]
         self.values["list"] = "\n".join([str(len(elements)), *elements])
         for prefix in ["", *(f"{element}." for element in elements)]:
@@ -110,7 +126,7 @@ class ModelRouter:
                 n.removeprefix(prefix): v for n, v in self.values.items() if n.startswith(prefix)
             }
             rows = (
-                f"{n}\t{'r%' if isinstance(v, Ring) else 'rw'}\n"
+                f"{n}\t{'rw' if isinstance(v, str) else 'r%'}\n"
                 for n, v in own.items()
                 if "." not in n
             )
@@ -127,7 +143,7 @@ class ModelRouter:
 
     def read(self, handler):
         value = self.values[handler]
-        return value.dump(self.now) if isinstance(value, Ring) else value.encode()
+        return value.encode() if isinstance(value, str) else value.dump(self.now)
 
     def write(self, handler, text):
         self.writes.append((handler, text))
