@@ -15,7 +15,8 @@ class Supervisor(Helper):
 
     def __init__(self, config: Config, folder: Path) -> None:
         wanted = config.monitor and any(peer.probe_share for peer in config.peers)
-        command = ["surelink", "monitor", "./control", "--report", REPORT]
+        # Not `surelink monitor`, which would keep the code of all other commands in memory.
+        command = ["ppm", "monitor", "./control", "--report", REPORT]
         command += ["--settings", SETTINGS] if wanted else []
         if config.metrics:
             host, port = config.metrics
