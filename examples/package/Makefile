@@ -14,8 +14,13 @@ $(if $(headers),,$(error Surelink's headers are not found; set CLICKPATH to PREF
 include $(clickbuild_prefix)/share/click/config.mk
 include $(clickbuild_prefix)/share/click/pkg-config.mk
 
+# The headers of a FastClick with DPDK include DPDK's, and its make fragments omit those flags.
+ifneq ($(shell grep -s '^.define HAVE_DPDK 1' $(clickbuild_prefix)/include/click/config*.h),)
+DPDK_CFLAGS ?= $(shell pkg-config --cflags libdpdk)
+endif
+
 # Surelink's functions come from its own package, which a graph must require first.
-CXXFLAGS := $(CLICKCXXFLAGS) -fPIC -std=c++17 -I$(headers)
+CXXFLAGS := $(DPDK_CFLAGS) $(CLICKCXXFLAGS) -fPIC -std=c++17 -I$(headers)
 
 CLICK_BUILDTOOL := $(clickbuild_prefix)/bin/click-buildtool
 CLICK_ELEM2PACKAGE := $(CLICK_BUILDTOOL) elem2package
