@@ -50,7 +50,7 @@ def test_cells_that_are_made_ahead_leave_on_time(driver, tmp_path):
 def test_a_slots_cells_share_an_offset_within_the_slot(driver, tmp_path):
     planned, real, _, _ = departures(driver, tmp_path, "16Mbps, LEAD 2ms")
     offsets = [left - due for due, left in zip(planned, real, strict=False)]
-    assert -1e-6 < min(offsets) and max(offsets) < 1003e-6
+    assert min(offsets) > -1e-6 and max(offsets) < 1003e-6
     assert 50e-6 < statistics.stdev(offsets) < 250e-6
     slots = [
         [left for _, left in cells]
@@ -103,6 +103,9 @@ def stall_and_swap(driver, folder, arguments, *options):
         wait_for(lambda: handlers.read("q.length") == "0", "the last cell")
         left = sum(map(int, handlers.read("q.lateness").split())) - int(handlers.read("q.stalls"))
         assert (left, handlers.read("q.drops")) == (int(handlers.read("t.count")), "0")
+        handlers.write("q.reset")
+        counts = [handlers.read(f"q.{name}") for name in ("count", "stalls", "lateness")]
+        assert counts == ["0", "0", "0 0 0 0 0"]
     times = [frame.time for frame in read_pcap(folder / "left.pcap")]
     assert max(b - a for a, b in pairwise(times)) > 0.28
     # Ten cells were waiting. A cell that is late by less than a slot may come close to the next.

@@ -28,7 +28,7 @@ def test_traffic_crosses_and_cells_wait_for_their_departures(fastclick, network)
     gateway = dpdk_gateway(network)
     # Both threads share their CPUs with the test. Hence a long lead, and no search for the MTU,
     # which would take a probe that stalls have held up for a lost one.
-    gateway.variables["MIN_PACKET_SIZE"] = 1400
+    gateway.variables["MIN_PACKET_SIZE"] = peer.peers[0]["MinPacketSize"] = 1400
     gateway.variables |= {"RATE": "2800kbps", "CONGESTION": "off", "LEAD": "50ms"}
     gateway.variables["PEER"], peer.peers[0]["PublicKey"] = peer.public_key, gateway.public_key
     start_all(peer, gateway)

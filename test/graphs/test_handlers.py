@@ -59,7 +59,8 @@ def test_every_element_has_count_drops_and_reset(driver, tmp_path):
     }
     with router(driver, tmp_path, "r", "-e", PRELUDE + sites(1, dumps=False) + others) as handlers:
         found = {n: kind.lower() for n, kind in handlers.elements().items() if kind.lower() in ours}
-        assert set(found.values()) == ours - {"surelinktun", "surelinklockstep"}
+        # A DepartureQueue cannot share a graph with a socket; test_departures.py resets one.
+        assert set(found.values()) == ours - {"surelinktun", "surelinklockstep", "departurequeue"}
         for name in found:
             handlers.write(f"{name}.reset")
             handlers.write(f"{name}.reset_counts")

@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from support.graphs import PRELUDE, ROOT
+from support.graphs import PRELUDE, ROOT, without_batch_advice
 
 GRAPHS = sorted(str(p.relative_to(ROOT / "configs")) for p in (ROOT / "configs").rglob("*.click"))
 
@@ -16,7 +16,9 @@ GRAPHS = sorted(str(p.relative_to(ROOT / "configs")) for p in (ROOT / "configs")
 def run_installed(click, installed, tool, *arguments):
     command = [click.executable.with_name(tool), *arguments]
     environment = {**os.environ, "CLICKPATH": f"{installed}/share/click:"}
-    return subprocess.run(command, env=environment, cwd=installed, capture_output=True, text=True)
+    result = subprocess.run(command, env=environment, cwd=installed, capture_output=True, text=True)
+    result.stderr = without_batch_advice(result.stderr)
+    return result
 
 
 def test_click_loads_the_installed_package_and_compounds(click, installed):

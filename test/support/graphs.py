@@ -12,6 +12,11 @@ ROOT = Path(__file__).parents[2]
 PRELUDE = "require(library surelink.click);\n"
 PRIVATE = {"a": bytes(range(32)), "b": bytes(range(100, 132))}
 PUBLIC = {name: keys.encode(keys.public_key(key)) for name, key in PRIVATE.items()}
+_BATCH_ADVICE = re.compile(
+    r"^.* (is not compatible with batch\.|won't be in batch mode ).*\n"
+    r"|^.*While initializing .*\n  warning: BURST parameter is not set\..*\n",
+    re.M,
+)
 
 
 def write_keys(folder):
@@ -21,10 +26,9 @@ def write_keys(folder):
 
 
 def without_batch_advice(stderr):
-    """FastClick remarks on each element that takes batches apart, as ours do, or gets none."""
-    return re.sub(
-        r"(?m)^.* (is not compatible with batch\.|won't be in batch mode ).*\n", "", stderr
-    )
+    """FastClick remarks on each element that takes batches apart, as ours do, that gets none, or
+    that has been told no size for them."""
+    return _BATCH_ADVICE.sub("", stderr)
 
 
 def attempt(driver, folder, *arguments):
