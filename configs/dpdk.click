@@ -13,7 +13,7 @@ define($LAN_PORT 0, $LAN_ADDRESS 10.1.0.1, $LAN_NETWORK 10.1.0.0/24, $LAN_MAC 02
        $WAN_PORT 1, $WAN_ADDRESS 192.0.2.2, $NEXT_HOP 192.0.2.1, $WAN_MAC 02:00:00:00:01:02,
        $PORT 4500, $PEER_ADDRESS 198.51.100.2, $PEER_PORT 4500, $REMOTE 10.2.0.0/24,
        $RATE 10Mbps, $CONGESTION delay, $MIN_RATE 200kbps, $SLOT 1ms, $LEAD 2ms,
-       $PACKET_SIZE 1400, $MIN_PACKET_SIZE 576);
+       $PACKET_SIZE 1400, $MIN_PACKET_SIZE 576, $JITTER 10ms); // an eighth of SLOT is the most used
 
 // ARP and IPv4 on one port, with these addresses.
 //
@@ -41,7 +41,7 @@ path :: SurelinkPath(RATE $RATE, SLOT $SLOT, LEAD $LEAD, CONGESTION $CONGESTION,
 from_lan :: FromDPDKDevice($LAN_PORT, MAC $LAN_MAC, MAXTHREADS 1, THREADOFFSET 0) -> [0]lan;
 from_wan :: FromDPDKDevice($WAN_PORT, MAC $WAN_MAC, MAXTHREADS 1, THREADOFFSET 0) -> [0]wan;
 lan[1] -> to_lan :: ToDPDKDevice($LAN_PORT, BLOCKING false);
-wan[1] -> departures :: DepartureQueue(THREAD 1)
+wan[1] -> departures :: DepartureQueue(THREAD 1, JITTER $JITTER)
     -> to_wan :: ToDPDKDevice($WAN_PORT, BURST 1, BLOCKING false);
 
 // The router.

@@ -108,7 +108,7 @@ class Judge:
         )
 
         # The elements leave a silent path by themselves, so one short gap needs no verdict.
-        silences = evidence.silences if self.verdict != _UNKNOWN else ()
+        silences = evidence.silences if self.verdict != _UNKNOWN else []
         if silences and not estimate.answering and now - silences[-1] >= LONG_SILENCE:
             return Verdict.SILENT, "one end hears nothing"
         if len(silences) == 2 and now - silences[1] <= TICK and now - silences[0] < SILENCES_WITHIN:
