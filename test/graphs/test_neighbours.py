@@ -16,7 +16,7 @@ import pytest
 from lab.capture import Frame, read_pcap, write_pcap
 from lab.loopback import router
 from lab.node import wait_for
-from support.graphs import PRELUDE, PUBLIC, attempt, ip_packet, simulate, write_keys
+from support.graphs import PRELUDE, PUBLIC, attempt, ip_packet, simulate, stock_classes, write_keys
 
 START, END = 1_000_000_000, 2  # of simulated time, in seconds
 # Two bursts, so that pullers have to sleep before, between and after them.
@@ -244,6 +244,9 @@ def refusal(driver, folder, setting, neighbour):
 def test_beside_each_stock_element(driver, folder, name):
     neighbours, setting = SETTINGS[name]
     usable = {stock: text for stock, text in neighbours.items() if runs_on(driver, text)}
+    if "Discard" in usable and "Pipeliner" in stock_classes(driver):
+        # FastClick's ToDump records nothing of a batch that is pulled through it.
+        usable["Discard"] = "copy :: PullTee -> Discard; copy[1] -> out"
     if not usable:
         pytest.skip("the embedded driver has no stock element that pulls at a pace of its own")
     assert run_side_by_side(driver, folder, setting, usable) == {}

@@ -1,22 +1,17 @@
 """configs/dpdk.click as gateway A of the two sites, on DPDK's af_packet devices."""
 
 import os
-import subprocess
 
 import pytest
 
 from lab.gateway import GraphGateway
+from support.graphs import stock_classes
 
 PORTS = {"LAN": "host_a", "WAN": "router"}
 
 
-def has_dpdk(click):
-    listing = [click.executable, "-qh", "classes", "-e", ""]
-    return "ToDPDKDevice" in subprocess.run(listing, capture_output=True, text=True).stdout.split()
-
-
 def need_dpdk(click):
-    if not has_dpdk(click):
+    if "ToDPDKDevice" not in stock_classes(click):
         pytest.skip("DPDK needs a build for a FastClick that was configured with --enable-dpdk")
 
 

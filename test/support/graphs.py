@@ -1,5 +1,6 @@
 """Running graphs to their end, in simulated time."""
 
+import functools
 import re
 import struct
 import subprocess
@@ -41,6 +42,11 @@ def attempt(driver, folder, *arguments):
     )
     result.stderr = without_batch_advice(result.stderr)
     return result
+
+
+@functools.cache
+def stock_classes(driver):
+    return set(attempt(driver, None, "-qh", "classes", "-e", "").stdout.split())
 
 
 def simulate(driver, folder, graph, *handlers):
