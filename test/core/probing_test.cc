@@ -183,6 +183,20 @@ TEST(Probing, ARingKeepsItsNewestEntriesAndTheirNumbers) {
     EXPECT_EQ(log.written(), 7);
 }
 
+TEST(Probing, AnExcerptIsTheEndOfADump) {
+    RingLog log(1, 5, 9);
+    for (const char c : std::string("abcdefghijkl")) {
+        *log.append() = c;
+        const std::string whole = log.dump(kStart), entries = whole.substr(RingLog::kHeader);
+        std::string excerpt = "before";
+        log.dump_newest(3, kStart, excerpt);
+        EXPECT_EQ(excerpt,
+                  "before" + whole.substr(0, RingLog::kHeader) +
+                      entries.substr(entries.size() - std::min<size_t>(entries.size(), 3)));
+        EXPECT_EQ(excerpt.size() - 6, log.dump_size(3));
+    }
+}
+
 TEST(Envelope, RecordingsNeitherReopenTheLiveSessionNorLockItOut) {
     const auto packet_from = [](Envelope& sender) {
         Bytes packet(40);
