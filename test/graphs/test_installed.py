@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from support.dpdk import need_dpdk
 from support.graphs import PRELUDE, ROOT, without_batch_advice
 
 GRAPHS = sorted(str(p.relative_to(ROOT / "configs")) for p in (ROOT / "configs").rglob("*.click"))
@@ -30,6 +31,8 @@ def test_click_loads_the_installed_package_and_compounds(click, installed):
 
 @pytest.mark.parametrize("name", GRAPHS)
 def test_clicks_tools_accept_our_graphs(click, installed, name):
+    if name == "dpdk.click":
+        need_dpdk(click)
     graph = ROOT / "configs" / name
     check, flat, pretty = (
         run_installed(click, installed, f"click-{tool}", *options, graph)
