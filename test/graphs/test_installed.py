@@ -8,7 +8,8 @@ import sys
 
 import pytest
 
-from support.graphs import PRELUDE, ROOT
+from support.dpdk import need_dpdk
+from support.graphs import PRELUDE, ROOT, without_batch_advice
 
 GRAPHS = sorted(str(p.relative_to(ROOT / "configs")) for p in (ROOT / "configs").rglob("*.click"))
 
@@ -16,7 +17,9 @@ GRAPHS = sorted(str(p.relative_to(ROOT / "configs")) for p in (ROOT / "configs")
 def run_installed(click, installed, tool, *arguments):
     command = [click.executable.with_name(tool), *arguments]
     environment = {**os.environ, "CLICKPATH": f"{installed}/share/click:"}
-    return subprocess.run(command, env=environment, cwd=installed, capture_output=True, text=True)
+    result = subprocess.run(command, env=environment, cwd=installed, capture_output=True, text=True)
+    result.stderr = without_batch_advice(result.stderr)
+    return result
 
 
 def test_click_loads_the_installed_package_and_compounds(click, installed):
@@ -28,6 +31,8 @@ def test_click_loads_the_installed_package_and_compounds(click, installed):
 
 @pytest.mark.parametrize("name", GRAPHS)
 def test_clicks_tools_accept_our_graphs(click, installed, name):
+    if name == "dpdk.click":
+        need_dpdk(click)
     graph = ROOT / "configs" / name
     check, flat, pretty = (
         run_installed(click, installed, f"click-{tool}", *options, graph)

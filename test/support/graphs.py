@@ -1,5 +1,7 @@
 """Running graphs to their end, in simulated time."""
 
+import functools
+import re
 import struct
 import subprocess
 from pathlib import Path
@@ -11,6 +13,11 @@ ROOT = Path(__file__).parents[2]
 PRELUDE = "require(library surelink.click);\n"
 PRIVATE = {"a": bytes(range(32)), "b": bytes(range(100, 132))}
 PUBLIC = {name: keys.encode(keys.public_key(key)) for name, key in PRIVATE.items()}
+_BATCH_ADVICE = re.compile(
+    r"^.* (is not compatible with batch\.|won't be in batch mode ).*\n"
+    r"|^.*While initializing .*\n  warning: BURST parameter is not set\..*\n",
+    re.M,
+)
 
 
 def write_keys(folder):
@@ -19,14 +26,27 @@ def write_keys(folder):
         (folder / f"{name}.key").write_text(keys.encode(key) + "\n")
 
 
+def without_batch_advice(stderr):
+    """FastClick remarks on each element that takes batches apart, as ours do, that gets none, or
+    that has been told no size for them."""
+    return _BATCH_ADVICE.sub("", stderr)
+
+
 def attempt(driver, folder, *arguments):
-    return subprocess.run(
+    result = subprocess.run(
         [driver.executable, *arguments],
         cwd=folder,
         env=driver.environment,
         capture_output=True,
         text=True,
     )
+    result.stderr = without_batch_advice(result.stderr)
+    return result
+
+
+@functools.cache
+def stock_classes(driver):
+    return set(attempt(driver, None, "-qh", "classes", "-e", "").stdout.split())
 
 
 def simulate(driver, folder, graph, *handlers):
