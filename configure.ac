@@ -44,6 +44,16 @@ AC_CHECK_LIB([lz4], [LZ4_compress_default], [], [AC_MSG_ERROR([liblz4 is needed 
 AC_CHECK_HEADER([isa-l/erasure_code.h], [], [AC_MSG_ERROR([ISA-L's headers are missing (Debian: libisal-dev)])])
 AC_CHECK_LIB([isal], [ec_encode_data], [], [AC_MSG_ERROR([ISA-L is needed (Debian: libisal-dev)])])
 
+dnl A cell passes through a hundred small functions, so the package is optimised as a whole.
+AC_MSG_CHECKING([whether $CXX optimises at link time])
+given=$CXXFLAGS
+CXXFLAGS="$given -flto=auto -Werror"
+AC_LINK_IFELSE([AC_LANG_PROGRAM()], [WHOLE='-O3 -flto=auto -fno-plt'], [WHOLE=])
+AS_CASE([" $given "], [*" -O2 "*], [], [WHOLE=])
+CXXFLAGS=$given
+AC_MSG_RESULT([${WHOLE:-no}])
+AC_SUBST([WHOLE])
+
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
 

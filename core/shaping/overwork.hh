@@ -29,7 +29,7 @@ class Overwork {
     }
 
   private:
-    static constexpr int kAllPercent = 64, kSealingPercent = 25;
+    static constexpr int kAllPercent = 68, kSealingPercent = 25;
     static constexpr Duration kMostDebt = 20ms;
     static constexpr Duration kLongest = 2ms; // the rest was a stall
 

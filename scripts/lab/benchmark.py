@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from lab.bench import comparison, fixed_rate, hub, in_memory, results
+from lab.bench import by_thread, comparison, fixed_rate, hub, in_memory, results
 from lab.bench.options import Options
 from lab.bench.results import Figures, Results
 from lab.network import become_privileged
@@ -24,7 +24,7 @@ def _on_each_driver(measure: Callable[[str, int], Figures], options: Options) ->
     return found
 
 
-_SIMPLE = in_memory.CASES | hub.CASES | fixed_rate.CASES
+_SIMPLE = in_memory.CASES | hub.CASES | fixed_rate.CASES | {"by-thread": by_thread.measure}
 CASES: dict[str, Callable[[Options], Results]] = {
     "tunnels": comparison.run,
     **{name: partial(_on_each_driver, measure) for name, measure in _SIMPLE.items()},

@@ -67,7 +67,9 @@ def timing_doubts(config: Config) -> Iterator[str]:
         if peer.padding and not path.via
     ]
     trains = timing.makes_trains(config.offload, config.jitter, streams)
-    return timing.doubts(config.timing == "strict", config.jitter, trains, streams, config.rate)
+    if config.timing == "strict" and config.threads > 1:
+        yield timing.THREADS_UNTRIED
+    yield from timing.doubts(config.timing == "strict", config.jitter, trains, streams, config.rate)
 
 
 def located_warnings(config: Config) -> Iterator[str]:

@@ -61,6 +61,9 @@ def departures(trains: bool, streams: Sequence[tuple[Stream, int]]) -> float:
     return sum(1e6 / max(stream.gap, slot if trains else 0) for stream, slot in streams)
 
 
+THREADS_UNTRIED = "strict timing has not been shown to hide load with more than one thread"
+
+
 def doubts(
     strict: bool,
     jitter: int | None,

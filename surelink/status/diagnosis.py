@@ -136,7 +136,8 @@ def examine_timing(snapshot: Snapshot) -> list[Finding]:
     ]
     jitter = round(socket.jitter * 1e6)
     shared = next((path.share.total_bps for path in _paths(snapshot) if path.share), None)
-    found = timing.doubts(True, jitter, socket.trains, streams, shared)
+    found = [*timing.doubts(True, jitter, socket.trains, streams, shared)]
+    found += [timing.THREADS_UNTRIED] * (socket.threads > 1)
     return [Finding("timing_unproven", f"{doubt[0].upper()}{doubt[1:]}.") for doubt in found]
 
 

@@ -55,6 +55,7 @@ class SocketState:
     keeps_busy: bool = False
     trains: bool = False
     overflowing: float = 0  # seconds for which its buffer has kept filling up
+    threads: int = 1  # that share the port
 
 
 @dataclass(frozen=True)
@@ -242,6 +243,7 @@ def _socket(sockets: list[_Element], tun: _Element) -> SocketState:
         keeps_busy=first.newer("keeps_busy") == "true",
         overflowing=max(float(socket.newer("overflowing") or 0) for socket in sockets),
         trains=first.newer("trains") != "false" and "gso" in first.text("offloads"),
+        threads=len(sockets),
     )
 
 

@@ -27,7 +27,7 @@ TEST(Overwork, SkipsNothingThatTheMachineCanDo) {
 }
 
 TEST(Overwork, LeavesAThirdOfTheTimeToTheLan) {
-    EXPECT_NEAR(filled(800us, 200us) * 0.8 + 0.2, 0.64, 0.01);
+    EXPECT_NEAR(filled(800us, 200us) * 0.8 + 0.2, 0.68, 0.01);
 }
 
 TEST(Overwork, APeerCannotStopTheSealing) {
