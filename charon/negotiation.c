@@ -60,6 +60,13 @@ static void offer_aggfrag(ike_sa_t* ike_sa, message_t* message) {
 
 static bool on_message(listener_t* self, ike_sa_t* ike_sa, message_t* message, bool incoming,
                        bool plain) {
+    if (incoming)
+        stack_note_message();
+    // By now charon has matched it with a request, and checked it if there are keys.
+    if (incoming && plain && !message->get_request(message)) {
+        host_t* from = message->get_source(message);
+        link_tell(chunk_empty, "answered %H %u", from, from->get_port(from));
+    }
     if (!plain || !ike_sa || !message->get_payload(message, PLV2_TS_INITIATOR))
         return TRUE;
     if (!incoming) {

@@ -13,6 +13,7 @@ typedef struct {
     host_t* destination;
     bool inbound;
     int peer; // none once the gateway has forgotten it
+    uint32_t reqid;
 } sa_t;
 
 // Charon has at most a few for each of its CHILD_SAs.
@@ -20,9 +21,16 @@ static mutex_t* mutex;
 static linked_list_t* sas;
 static uintptr_t last_serial;
 
-// ---- The table. Its functions need the mutex.
+// Charon goes on to a pair's outbound SA even where the inbound one has been refused.
+static __thread bool refused_in_this_message;
 
-// By its serial number, or else by its name.
+void stack_note_message(void) {
+    refused_in_this_message = FALSE;
+}
+
+// ---- The table
+
+// By its serial number, or else by its name. It needs the mutex.
 static sa_t* find(uintptr_t serial, kernel_ipsec_sa_id_t* id) {
     sa_t *found = NULL, *sa = NULL;
     enumerator_t* each = sas->create_enumerator(sas);
@@ -34,12 +42,15 @@ static sa_t* find(uintptr_t serial, kernel_ipsec_sa_id_t* id) {
     return found;
 }
 
-static bool has_inbound(int peer) {
+// CHILD_SAs with the same traffic selectors have the same reqid.
+static bool has_other_child(int peer, uint32_t reqid) {
     bool found = FALSE;
+    mutex->lock(mutex);
     enumerator_t* each = sas->create_enumerator(sas);
     for (sa_t* sa; !found && each->enumerate(each, &sa);)
-        found = sa->inbound && sa->peer == peer;
+        found = sa->peer == peer && sa->reqid != reqid;
     each->destroy(each);
+    mutex->unlock(mutex);
     return found;
 }
 
@@ -105,6 +116,9 @@ static const char* objection(kernel_ipsec_sa_id_t* id, kernel_ipsec_add_sa_t* da
         return "the peer does not put ESP into UDP; it needs NAT traversal";
     if (life->bytes.life || life->bytes.rekey || life->packets.life || life->packets.rekey)
         return "lifetimes in bytes or packets would make IKE follow the traffic; use rekey_time";
+    if (data->inbound && has_other_child(peer, data->reqid))
+        return "a peer has one child; list all of its networks in that one's local_ts and "
+               "remote_ts";
     // The other SA of the pair may come much later, in another exchange.
     return data->inbound ? negotiation_objection(peer, data->mode) : NULL;
 }
@@ -112,15 +126,12 @@ static const char* objection(kernel_ipsec_sa_id_t* id, kernel_ipsec_add_sa_t* da
 static status_t add_sa(kernel_ipsec_t* self, kernel_ipsec_sa_id_t* id,
                        kernel_ipsec_add_sa_t* data) {
     const int peer = peer_of(data->inbound ? data->src_ts : data->dst_ts, TRUE);
+    if (!data->inbound && refused_in_this_message)
+        return FAILED;
     const char* reason = objection(id, data, peer);
+    refused_in_this_message = reason && data->inbound;
     if (reason)
         return link_refuse(peer, reason);
-    // Charon goes on to the outbound SA even where the inbound one has been refused.
-    mutex->lock(mutex);
-    const bool alone = !data->inbound && !has_inbound(peer);
-    mutex->unlock(mutex);
-    if (alone)
-        return FAILED;
     host_t* far = data->inbound ? id->src : id->dst;
     const lifetime_cfg_t* life = data->lifetime;
     if (!link_tell(data->enc_key, "%s %d %u %u %H %u", data->inbound ? "in" : "out", peer,
@@ -131,7 +142,7 @@ static status_t add_sa(kernel_ipsec_t* self, kernel_ipsec_sa_id_t* id,
     sa_t* sa = malloc_thing(sa_t);
     mutex->lock(mutex);
     const uintptr_t serial = ++last_serial;
-    *sa = (sa_t){serial, id->spi, id->dst->clone(id->dst), data->inbound, peer};
+    *sa = (sa_t){serial, id->spi, id->dst->clone(id->dst), data->inbound, peer, data->reqid};
     sas->insert_last(sas, sa);
     mutex->unlock(mutex);
     schedule(rekey, serial, life->time.rekey);

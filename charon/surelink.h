@@ -36,6 +36,7 @@ void peer_narrow(int peer, linked_list_t* selectors);
 kernel_ipsec_t* stack_create(void);
 // The gateway is a new one, or has other peers. It gets new SAs, since it cannot know what the old
 // ones have sent and received.
+void stack_note_message(void); // this thread begins on another one
 void stack_renew(void);
 
 // ---- negotiation.c

@@ -5,7 +5,8 @@ namespace {
 
 constexpr size_t kMaxCookieRequests = 16;
 constexpr Duration kCookiePeriod = 120s;
-constexpr int kShareOfCpu = 4; // one part in so many
+constexpr size_t kMaxRefunds = 16384, kMaxPaths = 16; // the latter are told apart, for one peer
+constexpr int kShareOfCpu = 4;                        // one part in so many
 
 // A burst should fit into the lead; but callers that start together come in groups.
 TokenBucket share_of_cpu(Duration cost) {
@@ -130,8 +131,14 @@ Rejection Admission::open_initiation(ByteView message, const Endpoint& source, T
         return Drop::unknown_peer;
     }
     accepted_.add(ephemeral_of(message));
-    if (refunds_[load16(peer.data()) % refunds_.size()].take(arrival))
-        give_back(tokens);
+    if (refunds_.size() == kMaxRefunds)
+        refunds_.clear();
+    Refunds& own = refunds_[{peer, hello->path % kMaxPaths}];
+    if (const std::pair stamp(hello->run, hello->serial); stamp > own.newest) {
+        own.newest = stamp;
+        if (own.allowed.take(arrival))
+            give_back(tokens);
+    }
     return here ? handle_call(initiation, arrival) : Rejection();
 }
 

@@ -88,6 +88,11 @@ class Admission {
         std::set<T> all;
         std::deque<T> order;
     };
+    // A peer gets its tokens back for a call that is its newest, a few times a second.
+    struct Refunds {
+        std::pair<uint64_t, uint32_t> newest; // stamp
+        TokenBucket allowed{250ms, 8};
+    };
     struct CookieRequest {
         Time arrival;
         Endpoint source;
@@ -117,10 +122,11 @@ class Admission {
     Recent<PublicKey> accepted_;
     Recent<Mac> refused_;
 
+    std::map<std::pair<PublicKey, uint16_t>, Refunds> refunds_; // by peer and path
+
     // All initiations together get a share of the CPU.
     TokenBucket work_;
-    // These hold strangers to about 2% of a core. A peer gets its tokens back, a few times a second.
-    std::vector<TokenBucket> refunds_{1024, TokenBucket(250ms, 8)};
+    // These hold strangers and recordings to about 2% of a core.
     TokenBucket without_cookie_{50ms, 32};
     TokenBucket with_cookie_{5ms, 32};
     std::vector<TokenBucket> by_source_{256, TokenBucket(50ms, 8)};

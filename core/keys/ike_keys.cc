@@ -55,6 +55,16 @@ void IkeKeys::forget(uint32_t spi, bool outbound) {
     const auto is_it = [&](const Expiry& sa) { return sa.spi == spi && sa.outbound == outbound; };
     expiries_.erase(std::remove_if(expiries_.begin(), expiries_.end(), is_it), expiries_.end());
     path_.sessions.forget(spi, outbound);
+    // Both ends may have made a child at once, and either may be the one that stays.
+    const auto survivor = std::find_if(expiries_.rbegin(), expiries_.rend(),
+                                       [](const Expiry& sa) { return sa.begun != nullptr; });
+    if (!path_.sessions.sending() && survivor != expiries_.rend())
+        path_.sessions.send_under(survivor->begun, 0);
+}
+
+void IkeKeys::end_all_by(Time time) {
+    for (Expiry& sa : expiries_)
+        sa.time = std::min(sa.time, time);
 }
 
 bool IkeKeys::has_outbound(uint32_t spi) const {
@@ -73,6 +83,9 @@ Rejection IkeKeys::use_outbound(const SaKeys& keys, const Endpoint& to, Time exp
     const Rejection rejection = path_.inbox.post(due, [this, session] {
         const bool packs = path_.sessions.sending() && !(path_.settings.options & kOptionUnpadded);
         path_.sessions.send_under(session, packs ? path_.cells_of_notice() : 0);
+        for (Expiry& sa : expiries_)
+            if (sa.outbound && sa.spi == session->out->keys().spi)
+                sa.begun = session;
         path_.last_remote = session->remote;
         ++path_.statistics.handshakes;
         path_.statistics.last_handshake = path_.now;
@@ -95,9 +108,9 @@ Rejection IkeKeys::remove_outbound(uint32_t spi, Time due) {
 
 Rejection IkeKeys::move(uint32_t spi, const Endpoint& to, Time due) {
     return path_.inbox.post(due, [=] {
-        for (Session* session : {path_.sessions.sending(), path_.sessions.next()})
-            if (session && session->out->keys().spi == spi && !(session->remote == to)) {
-                path_.last_remote = session->remote = to;
+        for (const Expiry& sa : expiries_)
+            if (sa.begun && sa.spi == spi && !(sa.begun->remote == to)) {
+                path_.last_remote = sa.begun->remote = to;
                 ++path_.statistics.moves;
             }
     });
@@ -135,13 +148,12 @@ std::optional<Message> IkeKeys::poll_message() {
     return message;
 }
 
-// The peer need not send anything of its own accord, so only a question can show that it has gone.
+// Only an answer shows that the peer hears us, and it need send nothing else.
 PathState IkeKeys::state() const {
     if (!path_.sessions.sending() || path_.sessions.empty())
         return path_.settings.endpoint ? PathState::connecting : PathState::listening;
-    const Time heard = std::max(answered_, path_.statistics.last_cell.value_or(Time()));
-    return asked_ > heard && path_.cutoff - asked_ > kLongestAnswer ? PathState::silent
-                                                                    : PathState::up;
+    return asked_ > answered_ && path_.cutoff - asked_ > kLongestAnswer ? PathState::silent
+                                                                        : PathState::up;
 }
 
 bool IkeKeys::can_replace(const KeyExchange& fresh) const {

@@ -30,9 +30,12 @@ class IkeKeys : public KeyExchange {
     bool has_outbound(uint32_t spi) const;
     Rejection send(Bytes datagram, const Endpoint& to, Time due);
 
+    // For SAs that the daemon no longer knows of.
+    void end_all_by(Time time);
+
     // Whether that is the peer's address, as far as is known.
     bool knows(const Endpoint& endpoint) const;
-    void note_answer(Time arrival) { answered_ = arrival; }
+    void note_answer(Time time) { answered_ = time; } // one that the daemon has accepted
 
     PathState state() const override;
     bool can_replace(const KeyExchange& fresh) const override;
@@ -43,6 +46,7 @@ class IkeKeys : public KeyExchange {
         uint32_t spi;
         bool outbound;
         Time time;
+        SessionPointer begun{}; // an outbound one, once it has been due
     };
 
     void forget(uint32_t spi, bool outbound);

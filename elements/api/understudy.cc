@@ -51,7 +51,7 @@ int BaseElement::add_select(int fd, int mask) {
     if (!Understudy::here())
         return Element::add_select(fd, mask);
     Understudy::here()->readers_.insert(this);
-    Understudy::here()->changed_[{this, fd}] = true;
+    Understudy::here()->changed_.emplace(this, fd);
     return 0;
 }
 
@@ -60,7 +60,7 @@ int BaseElement::remove_select(int fd, int mask) {
         reading_.erase(std::remove(reading_.begin(), reading_.end(), fd), reading_.end());
     if (!Understudy::here())
         return Element::remove_select(fd, mask);
-    Understudy::here()->changed_[{this, fd}] = false;
+    Understudy::here()->changed_.emplace(this, fd);
     return 0;
 }
 
@@ -153,9 +153,13 @@ void Understudy::run() {
 }
 
 void Understudy::hand_back() {
-    for (const auto& [one, wanted] : changed_)
-        wanted ? one.first->Element::add_select(one.second, Element::SELECT_READ)
-               : one.first->Element::remove_select(one.second, Element::SELECT_READ);
+    const auto is_wanted = [](BaseElement* element, int fd) {
+        const Lane::Lock lock(element->lane());
+        return std::count(element->reading_.begin(), element->reading_.end(), fd) != 0;
+    };
+    for (const auto& [element, fd] : changed_)
+        is_wanted(element, fd) ? element->Element::add_select(fd, Element::SELECT_READ)
+                               : element->Element::remove_select(fd, Element::SELECT_READ);
     for (const auto& entry : tasks_)
         entry.first->reschedule();
 }

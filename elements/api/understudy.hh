@@ -36,7 +36,7 @@ class Understudy {
 
     std::vector<Selected> fixed_; // the clocks' descriptors, and the lanes'
     std::set<BaseElement*> readers_;
-    std::map<Selected, bool> changed_; // whether each is wanted now
+    std::set<Selected> changed_;
     std::map<Task*, BaseElement*> tasks_;
     Descriptor stop_;
 };

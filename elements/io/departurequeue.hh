@@ -106,6 +106,9 @@ class DepartureQueue : public surelink::BaseElement,
 #endif
 
   private:
+    bool is_strict() const override {
+        return true;
+    } // so other work yields, and no slot is shed
     void drain() override {}
     void flush(surelink::Time) override {}
     surelink::Duration slip() const override {

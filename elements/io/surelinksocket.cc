@@ -3,6 +3,7 @@
 #include "surelinksocket.hh"
 
 #include "elements/api/path_stack.hh"
+#include "elements/api/rate_parts.hh"
 #include "elements/api/understudy.hh"
 #include "elements/runtime/attachment.hh"
 #include "elements/io/host_routes.hh"
@@ -24,6 +25,7 @@ constexpr Duration kWidestJitter = 10ms;
 // Beyond this, the time that one send takes would show in the gap to the next.
 constexpr double kMostSingleCells = 10'000;             // in a second
 constexpr double kCellsAhead = 4096, kBitsAhead = 32e6; // half of the sender's ring
+constexpr Duration kMostAhead = 100ms;                  // well short of what counts as a silence
 constexpr Duration kReviewAfterErrors = 100ms;
 constexpr Duration kOverflowPause = 2s;
 
@@ -96,7 +98,7 @@ int SurelinkSocket::initialize(ErrorHandler* errh) {
         add_select(netlink_.get(), SELECT_READ);
     for (const Descriptor& watched : watched_)
         add_select(watched.get(), SELECT_READ);
-    task_.initialize(this, must_place_);
+    task_.initialize(this, true);
     return 0;
 }
 
@@ -148,18 +150,22 @@ void SurelinkSocket::fit_timing_to_paths() {
     timing_.lanes = threads.empty() ? 1 : *std::max_element(threads.begin(), threads.end()) + 1;
     double slots = 0, cells = 0; // in a second; empty slots do not count
     double bits = 0;
-    Duration longest_slot{};
+    Duration longest_slot{}, lead{};
+    const RateParts& parts = attachment<RateParts>(router());
     for (const PathStack& path : PathStack::all(router()))
         if (const auto* socket = dynamic_cast<SurelinkSocket*>(path.carrier());
             path.has(Role::clock) && path.carrier() &&
             (timing_.lanes == 1 || !socket || threads[socket->eindex()] == timing_.lane)) {
-            bits += static_cast<double>(path.top_rate().bps());
-            const Duration gap = path.top_rate().time_for(path.seal.packet_size);
+            const Rate rate = parts.usual_rate(path);
+            bits += static_cast<double>(rate.bps());
+            lead = std::max(lead, path.lead());
+            const Duration gap = rate.time_for(path.seal.packet_size);
             slots += 1 / to_seconds(std::max(gap, path.slot()));
             cells += 1 / to_seconds(gap);
             longest_slot = std::max(longest_slot, path.slot());
         }
-    most_ahead_ = from_seconds(1 / std::max({cells / kCellsAhead, bits / kBitsAhead, 4.0}));
+    const Duration room = from_seconds(1 / std::max({cells / kCellsAhead, bits / kBitsAhead, 1.0}));
+    most_ahead_ = std::clamp<Duration>(room - lead - longest_slot, 0s, kMostAhead);
     fitted_ = timing_;
     fitted_.singly = !jitter_given_ && cells > 0 && cells <= kMostSingleCells;
     if (cells == 0)
@@ -187,11 +193,10 @@ void SurelinkSocket::take_state(Element* old, ErrorHandler* errh) {
     if (before->sender_ != sender_) // only one may use the channel
         before->sender_->wait_until_idle();
     locals_ = before->locals_;
-    overflow_marks_ = before->overflow_marks_;
+    overflow_marks_ = before->overflow_marks_.load();
     received_bytes_ = before->received_bytes_;
     last_source_ = before->last_source_;
     last_received_ = before->last_received_;
-    sender_->use_offsets(fitted_);
     if (std::string error; !channel_->apply(settings_, error))
         errh->error("%s", error.c_str());
 }
@@ -256,6 +261,10 @@ void SurelinkSocket::on_push(int, PacketPtr packet) {
 }
 
 void SurelinkSocket::on_task() {
+    if (!std::exchange(fitted_to_all_, true)) {
+        fit_timing_to_paths();
+        sender_->use_offsets(fitted_);
+    }
     if (!Understudy::here() && std::exchange(must_place_, false)) {
 #ifdef __GLIBC__
         if (timing_.lane == 0) // what the graph before has freed lies among what is in use
@@ -298,6 +307,9 @@ bool SurelinkSocket::receive() {
 void SurelinkSocket::note_overflow(uint32_t datagrams) {
     count_drop(Drop::overflow, datagrams);
     ++overflow_marks_;
+    if (Clock::recent() - last_passed_on_ < kOverflowPause) // it may have dropped their cells too
+        for (SurelinkSocket* other : sharers_)
+            ++other->overflow_marks_;
     if (const Time now = Clock::recent(); now - std::exchange(last_overflow_, now) > kOverflowPause)
         first_overflow_ = now;
 }

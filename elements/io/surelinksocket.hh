@@ -106,7 +106,7 @@ SENDER_CPU. Default 0 and 1.
 
 As the driver's global handler of that name, but the streams go on while the new graph loads. Another
 thread runs the old graph meanwhile, and fills the slots of the swap itself ahead: 5 ms, and 10 us for
-each element. That needs an old graph whose packets meet only Surelink's elements; with any other, this
+each element, up to 100 ms. That one thread serves all lanes. That needs an old graph whose packets meet only Surelink's elements; with any other, this
 is a plain swap. The new graph must have no element that makes packets while it loads.
 
 =h port read-only
@@ -274,15 +274,17 @@ class SurelinkSocket : public surelink::BaseElement,
     surelink::UdpSettings settings_;
     surelink::Timing timing_, fitted_; // as configured, and as the paths make it
     bool jitter_given_ = false;
+    bool fitted_to_all_ = false; // elements, some of which are initialized after this one
     std::vector<std::string> lan_names_;
     std::vector<int> lan_devices_;
 
     uint32_t lane_ = 0, lanes_ = 1;
     std::vector<SurelinkSocket*> sharers_; // of the port, by lane; none where it has just one
     std::atomic<unsigned> passed_here_{0}; // datagrams from those, which wait for this lane
-    surelink::Duration most_ahead_{};      // that the sender's ring has room for
-    bool must_place_ = false;              // its threads, which only the lane's own can do
-    int priority_before_ = 0;              // of the thread that has stood down for a swap
+    surelink::Time last_passed_on_;
+    surelink::Duration most_ahead_{}; // that the sender's ring has room for
+    bool must_place_ = false;         // its threads, which only the lane's own can do
+    int priority_before_ = 0;         // of the thread that has stood down for a swap
 
     std::shared_ptr<surelink::SenderThread> sender_;
     std::shared_ptr<surelink::UdpChannel> channel_;
@@ -305,7 +307,7 @@ class SurelinkSocket : public surelink::BaseElement,
     bool review_again_ = false;
 
     std::string timing_lacks_;
-    uint8_t overflow_marks_ = 0;
+    std::atomic<uint8_t> overflow_marks_{0};
     surelink::Time first_overflow_, last_overflow_; // of those that follow closely on each other
     uint64_t received_bytes_ = 0, drained_ = 0;
     surelink::Endpoint last_source_;

@@ -30,8 +30,9 @@ int SurelinkSocket::meet_other_lanes(ErrorHandler* errh) {
 // gets all that arrives there.
 void SurelinkSocket::pass_on(const Received& received, SurelinkSocket& owner) {
     constexpr unsigned kMostWaiting = 1024;
+    last_passed_on_ = Clock::recent();
     if (owner.passed_here_ >= kMostWaiting)
-        return count_drop(Drop::overflow);
+        return note_overflow(1);
     ++owner.passed_here_;
     owner.call_in_lane(
         [&owner, copy = received,

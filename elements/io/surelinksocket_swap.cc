@@ -33,7 +33,7 @@ int SurelinkSocket::swap_graph(const String& text, ErrorHandler* errh) {
     call_in_lane([&] { placement = sender_->placement(); });
     std::atomic<int> result{-1};
     const auto load = [&] {
-        set_priority(pthread_self(), 0);
+        Placement::stand_down();
         return result = swap->call_write(text, root, errh);
     };
     const auto end = [&] {
@@ -43,7 +43,7 @@ int SurelinkSocket::swap_graph(const String& text, ErrorHandler* errh) {
     };
     if (Understudy::serve(
             router(), load, [&] { placement.adopt(); }, end) < 0)
-        set_priority(pthread_self(), placement.graph_priority);
+        placement.adopt();
     return result;
 }
 

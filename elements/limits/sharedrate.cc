@@ -2,6 +2,9 @@
 
 #include "sharedrate.hh"
 
+#include "elements/api/rate_parts.hh"
+#include "elements/runtime/attachment.hh"
+
 #include <unordered_map>
 
 CLICK_DECLS
@@ -39,6 +42,11 @@ int SharedRate::initialize(ErrorHandler* errh) {
     if (floors > rate_.bps())
         return errh->error("RATE must be at least the sum of the paths' MIN_RATEs, %s bit/s",
                            std::to_string(floors).c_str());
+    double tops = 0;
+    for (const Path& path : paths_)
+        tops += static_cast<double>(path.scheduler->top_rate().bps());
+    for (const Path& path : paths_)
+        attachment<RateParts>(router())[path.scheduler] = static_cast<double>(rate_.bps()) / tops;
     division_.emplace(rate_, std::move(shares));
     set_limits();
     if (attach(errh) < 0)

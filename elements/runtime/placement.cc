@@ -111,6 +111,11 @@ Placement Placement::make(pthread_t sender, const Wish& wish) {
     return made;
 }
 
+void Placement::stand_down() {
+    set_priority(pthread_self(), 0);
+    set_cpus(pthread_self(), set_of(allowed_cpus()));
+}
+
 void Placement::adopt() const {
     set_cpus(pthread_self(), graph_cpus);
     set_priority(pthread_self(), graph_priority);

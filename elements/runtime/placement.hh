@@ -26,6 +26,9 @@ struct Placement {
     // Gives the calling thread what the graph's has.
     void adopt() const;
 
+    // Makes the calling thread an ordinary one, which takes what time is left on any CPU.
+    static void stand_down();
+
     cpu_set_t graph_cpus{};
     int graph_priority = 0;
     int sender_cpu = -1; // negative where it has none of its own

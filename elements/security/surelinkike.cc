@@ -64,6 +64,7 @@ int SurelinkIKE::initialize(ErrorHandler* errh) {
     }
     if (join_clock(errh) < 0)
         return -1;
+    random_of(this)(secret_);
     if (const auto* before = same_class<SurelinkIKE>(hotswap_element());
         before && before->link_.path == socket_path_)
         return 0;
@@ -139,10 +140,9 @@ Rejection SurelinkIKE::pass_to_daemon(const Packet& packet, const Endpoint& sour
         return source.port == 0 ? Drop::no_address : Drop::no_daemon;
     if (packet.length() > kMaxPacketSize)
         return Drop::too_long;
-    if (!(peer ? from_peers_ : from_strangers_).take(arrival))
+    if (!(peer ? peer->messages.take(arrival) && from_peers_.take(arrival)
+               : share_of(source.address).take(arrival) && from_strangers_.take(arrival)))
         return Drop::under_load;
-    if (peer)
-        peer->keys().note_answer(arrival);
     last_arrival_ = std::max(last_arrival_, arrival);
     callers_.erase(std::remove(callers_.begin(), callers_.end(), source), callers_.end());
     callers_.push_front(source);
@@ -156,6 +156,12 @@ Rejection SurelinkIKE::pass_to_daemon(const Packet& packet, const Endpoint& sour
                               : source.address.is_v4() ? "0.0.0.0"
                                                        : "::");
     return link_.send(line, bytes_of(packet)) ? Rejection() : Drop::overflow;
+}
+
+// One host may have all of an IPv6 /64.
+TokenBucket& SurelinkIKE::share_of(const Address& stranger) {
+    const ByteView host = ByteView(stranger.bytes).first(stranger.is_v4() ? 16 : 8);
+    return by_source_[short_mac(secret_, host)[0]];
 }
 
 SurelinkIKE::Peer* SurelinkIKE::peer_at(const Endpoint& endpoint) {
@@ -190,6 +196,10 @@ void SurelinkIKE::greet() {
     if (!link_.accept())
         return;
     forbid_core_dumps();
+    // Whether it is a new daemon or the old one, it will not delete the SAs that are here.
+    constexpr Duration kTimeToRenew = 30s;
+    for (const Peer& peer : peers_)
+        peer.keys().end_all_by(due() + kTimeToRenew);
     Element::add_select(link_.client.get(), SELECT_READ);
     const auto tell = [this](const Peer& peer) { return link_.send("peer " + peer.terms); };
     if (!std::all_of(peers_.begin(), peers_.end(), tell) || !link_.send("ready 1"))
@@ -232,6 +242,12 @@ Rejection SurelinkIKE::obey(ByteView record) {
     words >> verb;
     if (verb == "in" || verb == "out")
         return add_sa(words, verb == "out", data);
+    if (verb == "answered") {
+        const std::optional<Endpoint> from = read_endpoint(words);
+        if (Peer* peer = from ? peer_at(*from) : nullptr)
+            peer->keys().note_answer(Clock::now());
+        return from ? Rejection() : Drop::bad_record;
+    }
     if (verb == "ike") {
         const std::optional<Endpoint> to = read_endpoint(words);
         if (!to || data.empty() || data.size() + to->overhead() > kMaxPacketSize)

@@ -32,7 +32,7 @@ TFCPad, the peer must agree to AGGFRAG (RFC 9347). Otherwise its SurelinkESP nee
 Charon's messages leave in the turns of the path to their destination, or of another for an unknown address. They take at most one
 turn in four of a path that has keys, and have sizes of their own. They and changes of SA wait for a whole tenth of a second, at least
 0.1 s after the last IKE message came. So the time that charon takes does not show, unless it is longer than that. Charon gets up to
-200 messages a second from peers' addresses, and 50 from others.
+20 messages a second from each peer's address and 200 from all, and 5 from each other address and 50 from all of those.
 
 While charon is away, the SAs work on until their lifetimes end.
 
@@ -89,6 +89,7 @@ class SurelinkIKE : public surelink::BaseElement {
         std::string terms; // what the plugin is told: whether it is padded, and its prefixes
         surelink::PathStack* path = nullptr;
         std::string refusal{};
+        surelink::TokenBucket messages{std::chrono::milliseconds(50), 48};
 
         surelink::IkeKeys& keys() const {
             return static_cast<surelink::IkeKeys&>(*path->seal.control->exchange);
@@ -103,6 +104,7 @@ class SurelinkIKE : public surelink::BaseElement {
     surelink::Rejection pass_to_daemon(const Packet& packet, const surelink::Endpoint& source);
     Peer* peer_at(const surelink::Endpoint& endpoint);
     Peer& peer_for_strangers();
+    surelink::TokenBucket& share_of(const surelink::Address& stranger);
     std::optional<surelink::Endpoint> read_endpoint(std::istream& words) const;
     surelink::Time due();
     void index_spis();
@@ -116,7 +118,9 @@ class SurelinkIKE : public surelink::BaseElement {
         callers_; // the latest, with the local addresses that they called
     surelink::Time last_arrival_, last_due_;
     surelink::TokenBucket from_peers_{std::chrono::milliseconds(5), 64};
-    surelink::TokenBucket from_strangers_{std::chrono::milliseconds(20), 32};
+    surelink::TokenBucket from_strangers_{std::chrono::milliseconds(20), 64};
+    std::vector<surelink::TokenBucket> by_source_{256, {std::chrono::milliseconds(200), 24}};
+    surelink::Key secret_; // of that hash
 };
 
 CLICK_ENDDECLS

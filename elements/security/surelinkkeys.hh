@@ -25,7 +25,8 @@ A message from someone who does not know the public key costs one MAC, and gets 
 initiation that is among the last 16384 accepted or refused is dropped before any Diffie-Hellman
 operation. Beyond 20 initiations a second from strangers, the sender must first show that it receives at
 its source address, by returning a cookie; then the limits are 20 a second for a source and 200 in all.
-A peer's first four initiations in a second do not count. All together get a quarter of a core, by a
+A path's first four initiations in a second do not count, unless they are recordings or come from
+release 0.1. All together get a quarter of a core, by a
 cost that is measured at the start; C<most_calls> says how many that is.
 
 The source-address annotation of SurelinkSocket says where to answer. Without it, answers go to the

@@ -16,7 +16,7 @@ from surelink.config.peers import PathConfig, Peer
 from surelink.config.values import Endpoint
 from surelink.discovery.answers import Answer, Refusal
 
-MOST_AHEAD = 86400  # seconds; a record from further in the future would shut its successors out
+MOST_AHEAD = 900  # seconds; a record from further in the future would shut its successors out
 MAX_FORMER_KEYS = 16
 _NAMING_BYTES = 8  # of a key, from which its elements have their names
 
@@ -57,7 +57,7 @@ def _check_order(answer: Answer, last: Answer | None) -> None:
     if answer.issued > answer.validated + MOST_AHEAD:
         raise Refusal(
             "bad_record",
-            "Its record is dated over a day ahead. Check both ends' clocks, and publish it again.",
+            "Its record is dated over 15 minutes ahead. Check both clocks, and publish it again.",
         )
     if not last or answer.issued > last.issued:
         return

@@ -35,6 +35,7 @@ def test_an_ike_peers_elements_keep_their_names_when_it_moves_or_its_prefixes_ar
     [
         (f"PublicKey = {PUBLIC['b']}", "swanctl.conf has the keys"),
         ("PostQuantum = required", "swanctl.conf has the keys"),
+        ("DataCap = 900GB", "needs Surelink's own handshake"),
         ("LeakBudget = 1bps", "needs Surelink's own handshake"),
         ("Discover = b.example", "needs Surelink's own handshake"),
         ("Congestion = delay", "sends no reports"),
@@ -54,14 +55,12 @@ def test_what_ike_cannot_do_is_refused(load, more, words):
 @pytest.mark.parametrize("padding", ["on", "off"])
 def test_both_kinds_of_peer_share_a_port(load, tmp_path, driver, network, monkeypatch, padding):
     monkeypatch.setenv("SURELINK_RUN_DIR", str(tmp_path))
-    limits = f"DataCap = 900GB\nUsageFile = {tmp_path}/usage\n" if padding == "on" else ""
-    text = graph.render(load(f"{GOOD}{IKE}Padding = {padding}\n{limits}"))
+    text = graph.render(load(f"{GOOD}{IKE}Padding = {padding}\n"))
     (tmp_path / "both.click").write_text(text)
     command = driver.executable, "-q", "-h", "ike.connected", tmp_path / "both.click"
     network.add("gateway")
     done = network["gateway"].run(*command, env=driver.environment)
-    assert done.stdout.strip() == "false"
-    assert [line for line in done.stderr.splitlines() if "usage is new" not in line] == []
+    assert (done.stdout.strip(), done.stderr) == ("false", "")
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,21 @@ TEST(Admission, OnePeerCannotTakeTheOthersShare) {
     EXPECT_GE(hub.paths[0].statistics.initiations_received, 32);
 }
 
+TEST(Admission, RecordingsCountAsStrangers) {
+    Hub hub;
+    std::vector<Bytes> recorded{hub.call(hub.admission)};
+    End caller("192.0.2.1:4500", 1001);
+    caller.settings.peer = hub.admission->identity().public_key();
+    caller.settings.endpoint = hub.source;
+    while (recorded.size() < 60) {
+        caller.start(hub.now += 1s);
+        recorded.push_back(caller.poll(hub.now + 1s).value().bytes);
+    }
+    for (auto call = recorded.rbegin(); call != recorded.rend(); ++call)
+        hub.admission->handle_message(*call, hub.source, hub.now);
+    EXPECT_EQ(hub.paths[0].statistics.initiations_received, 1 + 32);
+}
+
 TEST(Admission, PassesACallToTheLaneThatHasItsPeer) {
     Hub hub;
     const auto other = std::make_shared<Admission>(hub.key, seeded(9));

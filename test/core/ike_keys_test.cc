@@ -61,6 +61,19 @@ TEST_F(Ike, TheOldSaRunsOutItsNoticeEvenIfItIsDeleted) {
     EXPECT_EQ(turns(11), (Uses{300, 300, 300, 300, 300, 300, 300, 301, 301, 301, 0}));
 }
 
+TEST_F(Ike, TheOlderOfTwoSasGoesOnWhereItLeftOffIfTheNewerIsDeleted) {
+    keys.use_outbound(keys_for(300), kPeer, kNever, now - 1s, seeded(2));
+    turns(1);
+    const uint32_t sequence = control.outbound()->reserve();
+    keys.use_outbound(keys_for(301), kPeer, kNever, now - 1s, seeded(2));
+    EXPECT_EQ(turns(10).back(), 301);
+    keys.remove_outbound(301, now - 1s);
+    EXPECT_EQ(turns(2), (Uses{300, 300}));
+    EXPECT_EQ(control.outbound()->reserve(), sequence + 1);
+    keys.end_all_by(now + 5ms);
+    EXPECT_EQ(turns(2), (Uses{300, 0}));
+}
+
 TEST_F(Ike, StrangersGetFewTurnsAndLittleRoom) {
     keys.use_outbound(keys_for(300), kPeer, kNever, now - 1s, seeded(2));
     turns(1);
@@ -80,6 +93,7 @@ TEST_F(Ike, AnUnansweredRequestMakesThePathSilent) {
     EXPECT_EQ(keys.state(), PathState::up);
     keys.send(ike_message(false), kPeer, now);
     turns(600);
+    control.statistics.last_cell = now; // which does not show that the peer hears us
     EXPECT_EQ(keys.state(), PathState::silent);
     keys.note_answer(now);
     EXPECT_EQ(keys.state(), PathState::up);

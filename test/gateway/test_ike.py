@@ -14,7 +14,7 @@ from lab.capture import Capture
 from lab.node import wait_for
 from lab.strongswan import Charon, ike_gateway
 from lab.topologies import two_sites
-from support.lans import HOST_B, answered_in, assert_tcp_crosses, udp_crosses
+from support.lans import HOST_B, answered_in, assert_tcp_crosses, block, udp_crosses, unblock
 
 pytestmark = pytest.mark.slow
 WAN, LAN = {"a": "192.0.2.2", "b": "198.51.100.2"}, {"a": "10.1.0.0/24", "b": "10.2.0.0/24"}
@@ -167,6 +167,33 @@ def test_a_lifetime_ends_even_without_charon(network, either_driver):
     charon.process.kill()
     wait_for(lambda: gateway.read("SurelinkESP", "state") == ["connecting"], "the SA's end")
     assert "no_daemon" in codes(gateway)
+
+
+def test_a_second_child_is_refused_and_a_one_way_cut_is_named(network, either_driver):
+    two_sites.build(network)
+
+    def with_another_child(site):
+        other = "b" if site == "a" else "a"
+        half = {end: LAN[end].replace("/24", "/25") for end in "ab"}
+        child = f"half {{\n local_ts = {half[site]}\n remote_ts = {half[other]}\n"
+        child += "esp_proposals = aes256gcm16\n }\n"
+        text = swanctl_conf(site).replace("children {\n", f"children {{\n{child}")
+        return text.replace("version = 2", f"version = 2\n dpd_delay = {int(site == 'a')}s")
+
+    gateway, charon = ours(network, either_driver, "a", with_another_child("a"), Padding="off")
+    start(gateway, charon, peer := Charon(network, "gateway_b", with_another_child("b")))
+    charon.swanctl("--initiate", "--child", "lan")
+    assert udp_crosses(network)
+    spi = gateway.read("SurelinkESP", "spi_out")
+    peer.swanctl("--initiate", "--child", "half", check=False)
+    wait_for(lambda: "has one child" in gateway.read("SurelinkIKE", "refusals")[0], "the refusal")
+    assert udp_crosses(network) and gateway.read("SurelinkESP", "spi_out") == spi
+
+    network["host_b"].spawn("ping", "-i", 0.1, "10.1.0.2", stdout=subprocess.DEVNULL)
+    block(network["router"], f"ip saddr {WAN['a']}")
+    wait_for(lambda: gateway.read("SurelinkESP", "state") == ["silent"], "the silence")
+    unblock(network["router"])
+    wait_for(lambda: gateway.read("SurelinkESP", "state") == ["up"], "an answer")
 
 
 def test_what_would_not_be_padded_or_would_follow_traffic_is_refused(network, either_driver):

@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.parametrize("version", [4, 6], ids=[
 
 OUR_SPI, LINUX_SPI = 0x1001, 0x1002
 # Of an outer packet, the headers and trailers of IP, UDP, ESP and AGGFRAG take 58 bytes.
-OUR_ROOM = 1400 - 58
+OUR_ROOM = 1400 - 66  # IP, UDP, ESP and AGGFRAG
 # Linux cuts a packet only if it is longer than a cell. At this size, those of up to MTU bytes end
 # in fragments of every length, and the longest take three cells.
 LINUX_PACKET_SIZE = 700

@@ -17,6 +17,7 @@ from support.guards import FULL, in_the_clear, lure
 from support.lans import assert_tcp_crosses
 
 VARIANTS = {
+    "post-quantum": {},
     "defaults": {},
     "bare RFC 9347": {"Congestion": "off"},
     "unpadded": {"Padding": "off"},
@@ -62,7 +63,9 @@ def rekey(asking, other):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("release_is", ["caller", "listener"])
-def test_the_release_is_a_peer(built, network, driver, monkeypatch, release_is, variant):
+def test_the_release_is_a_peer(built, network, driver, monkeypatch, request, release_is, variant):
+    if variant == "post-quantum":  # which we then offer, and the release does not know
+        request.getfixturevalue("ml_kem")
     monkeypatch.chdir(network.folder)
     two_sites.build(network)
     # Two gateways in strict timing would each want a CPU of this machine to itself.
