@@ -421,8 +421,8 @@ def _check_interface(config: Config, fields: Fields) -> None:
         fields.refuse("Threads", "one thread must divide the Rate of [Interface]; remove one")
     if config.threads > 1 and any(peer.ike for peer in config.peers):
         fields.refuse("Threads", "Keying = ike needs Threads = 1, since charon chooses the SPIs")
-    if config.threads > (most := threads.most_in_use(config.peers)):
-        fields.warn("Threads", f"a peer has one thread, so these peers can use only {most}")
+    if config.threads > (usable := threads.most_in_use(config.peers)):
+        fields.warn("Threads", f"a peer has one thread, so these peers can use only {usable}")
     if config.sender_cpu is not None and config.timing != "strict":
         fields.refuse("SenderCpu", "SenderCpu needs Timing = strict; remove one of the two")
     if config.keep_busy and fields.has("KeepBusy") and config.timing != "strict":
