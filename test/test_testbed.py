@@ -193,7 +193,9 @@ def test_an_experiment_writes_json_and_plots(either_driver, tmp_path):
     goodput = case["figures"]["goodput, Mbit/s"]
     assert goodput["paper"] == 3.99 and 0 < goodput["median"] < 10
     assert set(case["last_run"]["Mbit/s"]) == {"A to B", "A to C"}
-    assert {path.name for path in tmp_path.glob("*.png")} == {"paper-bars.png", "paper-time.png"}
+    assert {path.name for path in tmp_path.glob("*.png")} == {
+        f"paper-{kind}.png" for kind in ("bars", "table", "time")
+    }
 
 
 def test_the_guides_experiment_and_one_on_three_paths_run(either_driver, tmp_path):

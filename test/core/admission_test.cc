@@ -50,11 +50,11 @@ struct Hub : KeyedPath::Observer {
 
 TEST(Admission, LetsPeersInAsFastAsTheCpuAllows) {
     EXPECT_EQ(Hub(250us).admitted(true, 1ms), 200);
-    EXPECT_NEAR(Hub(2ms).admitted(true, 1ms), 16 + 200 / 8, 1);
+    EXPECT_NEAR(Hub(2ms).admitted(true, 1ms), 16 + 200 / 8.0, 1);
 }
 
 TEST(Admission, HoldsStrangersToTheirOwnLimit) {
-    EXPECT_NEAR(Hub(250us).admitted(false, 1ms), 32 + 200 / 50, 1);
+    EXPECT_NEAR(Hub(250us).admitted(false, 1ms), 32 + 200 / 50.0, 1);
 }
 
 TEST(Admission, OnePeerCannotTakeTheOthersShare) {

@@ -159,9 +159,10 @@ def test_everything_runs_with_only_cap_net_admin(network, pair):
     user = ("setpriv", "--reuid=54321", "--regid=54321", "--clear-groups")
     user += ("--inh-caps=-all,+net_admin", "--ambient-caps=-all,+net_admin")
     probe = "import os, surelink; os.open('/dev/net/tun', os.O_RDWR)"
+    # By way of env, since setpriv still has root's powers when it looks for its command.
     if (
         not shutil.which("setpriv")
-        or a.node.run(*user, sys.executable, "-c", probe, check=False).returncode
+        or a.node.run(*user, "env", sys.executable, "-c", probe, check=False).returncode
     ):
         pytest.skip("another user cannot read this checkout, or open /dev/net/tun")
     a.interface |= {"Isolate": "true", "Metrics": "on", "Timing": None}

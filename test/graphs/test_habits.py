@@ -182,4 +182,6 @@ def test_a_devirtualized_graph_compiles_and_gives_the_same(click, installed, tmp
         pytest.skip("this FastClick's click-devirtualize fails on stock elements alone")
     run("click-devirtualize", "-u", "-o", made, graph)
     assert b"Counter@@" in made.read_bytes()
-    assert run("click", "--simtime", made) == run("click", "--simtime", graph) != ""
+    # Click's tools change the order of elements, which decides between simultaneous events.
+    flat = run("click-flatten", graph)
+    assert run("click", "--simtime", made) == run("click", "--simtime", "-e", flat) != ""
