@@ -5,6 +5,7 @@
 #include "elements/api/layer.hh"
 #include "elements/api/randomness.hh"
 #include "elements/runtime/attachment.hh"
+#include "elements/runtime/swap_order.hh"
 
 #include <cctype>
 #include <cerrno>
@@ -96,6 +97,7 @@ std::vector<std::string> words_of(const String& text) {
 
 BaseElement::~BaseElement() {
     release_attachments(router());
+    SwapOrder::swap_ends(); // if it is the old graph that goes
 }
 
 void* BaseElement::cast(const char* name) {
@@ -222,6 +224,7 @@ void BaseElement::keep_in_swaps() {
 
 // What came from a seed stays in its simulation.
 bool BaseElement::may_inherit(Element* old) {
+    SwapOrder::swap_begins();
     return old && (!is_seeded(old) || is_seeded(this));
 }
 

@@ -82,6 +82,7 @@ int SurelinkSocket::initialize(ErrorHandler* errh) {
     if (join_clock(errh) < 0 || meet_other_lanes(errh) < 0 || open_channel(errh) < 0 ||
         start_sender(errh) < 0)
         return -1;
+    find_paths();
     fit_timing_to_paths();
     const bool swapping = router()->hotswap_router() != nullptr;
     must_place_ = swapping || timing_.lanes > 1;
@@ -143,27 +144,31 @@ int SurelinkSocket::open_channel(ErrorHandler* errh) {
     return watched_[0] && watched_[1] ? 0 : errh->error("%s", strerror(errno));
 }
 
-// From the configuration alone, so that nothing that load can move has a say.
-void SurelinkSocket::fit_timing_to_paths() {
+// Those whose cells its sender thread has, by this socket or another.
+void SurelinkSocket::find_paths() {
     const std::vector<int> threads = Lane::needed() ? plan_lanes(router()) : std::vector<int>();
     timing_.lane = home_thread_number();
     timing_.lanes = threads.empty() ? 1 : *std::max_element(threads.begin(), threads.end()) + 1;
-    double slots = 0, cells = 0; // in a second; empty slots do not count
-    double bits = 0;
+    for (const PathStack& path : PathStack::all(router()))
+        if (path.has(Role::clock) && path.carrier() &&
+            (threads.empty() || threads[path.element(Role::clock)->eindex()] == timing_.lane))
+            paths_.push_back(&path);
+}
+
+// From the configuration alone, so that nothing that load can move has a say.
+void SurelinkSocket::fit_timing_to_paths() {
+    double slots = 0, cells = 0, bits = 0; // in a second; empty slots do not count
     Duration longest_slot{}, lead{};
     const RateParts& parts = attachment<RateParts>(router());
-    for (const PathStack& path : PathStack::all(router()))
-        if (const auto* socket = dynamic_cast<SurelinkSocket*>(path.carrier());
-            path.has(Role::clock) && path.carrier() &&
-            (timing_.lanes == 1 || !socket || threads[socket->eindex()] == timing_.lane)) {
-            const Rate rate = parts.usual_rate(path);
-            bits += static_cast<double>(rate.bps());
-            lead = std::max(lead, path.lead());
-            const Duration gap = rate.time_for(path.seal.packet_size);
-            slots += 1 / to_seconds(std::max(gap, path.slot()));
-            cells += 1 / to_seconds(gap);
-            longest_slot = std::max(longest_slot, path.slot());
-        }
+    for (const PathStack* path : paths_) {
+        const Rate rate = parts.usual_rate(*path);
+        const Duration gap = rate.time_for(path->seal.packet_size);
+        slots += 1 / to_seconds(std::max(gap, path->slot()));
+        cells += 1 / to_seconds(gap);
+        bits += static_cast<double>(rate.bps());
+        longest_slot = std::max(longest_slot, path->slot());
+        lead = std::max(lead, path->lead());
+    }
     const Duration room = from_seconds(1 / std::max({cells / kCellsAhead, bits / kBitsAhead, 1.0}));
     most_ahead_ = std::clamp<Duration>(room - lead - longest_slot, 0s, kMostAhead);
     fitted_ = timing_;

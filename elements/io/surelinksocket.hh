@@ -263,6 +263,7 @@ class SurelinkSocket : public surelink::BaseElement,
     SurelinkSocket* predecessor() const;
     int swap_graph(const String& text, ErrorHandler* errh);
     void fill_ahead();
+    void find_paths();
     void fit_timing_to_paths();
     void apply_timing(ErrorHandler* errh);
     void hand_over();
@@ -273,6 +274,7 @@ class SurelinkSocket : public surelink::BaseElement,
 
     surelink::UdpSettings settings_;
     surelink::Timing timing_, fitted_; // as configured, and as the paths make it
+    std::vector<const surelink::PathStack*> paths_;
     bool jitter_given_ = false;
     bool fitted_to_all_ = false; // elements, some of which are initialized after this one
     std::vector<std::string> lan_names_;

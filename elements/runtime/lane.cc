@@ -3,6 +3,7 @@
 #include "elements/runtime/lane.hh"
 
 #include "elements/runtime/attachment.hh"
+#include "elements/runtime/swap_order.hh"
 
 #include <map>
 #include <sys/eventfd.h>
@@ -67,6 +68,7 @@ bool Lane::foreign() const {
 bool Lane::enter(Duration patience, Lane*& outer) {
     if (!lock_within(&mutex_, patience))
         return false;
+    SwapOrder::lane_is_entered();
     outer = std::exchange(current, this);
     if (++depth_ == 1)
         catch_up();
@@ -81,6 +83,7 @@ void Lane::leave(Lane* outer) {
         // Without an alarm, whoever left a message meanwhile relies on us.
         held = outermost && !alarm_ && waiting_ && enter(0s, outer);
     }
+    SwapOrder::lane_is_left();
 }
 
 void Lane::catch_up() {

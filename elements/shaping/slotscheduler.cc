@@ -56,7 +56,7 @@ void SlotScheduler::start(Time earliest) {
 }
 
 void SlotScheduler::take_state(Element* old, ErrorHandler* errh) {
-    const auto* before = same_class<SlotScheduler>(old);
+    const auto* before = inherit<SlotScheduler>(old);
     if (!before)
         return;
     if (slot() == before->slot()) {

@@ -29,8 +29,10 @@ void* TFCQueue::cast(const char* name) {
     void* shown = strcmp(name, "Storage") == 0 ? &storage_ : nullptr;
     if (strcmp(name, Notifier::EMPTY_NOTIFIER) == 0)
         shown = static_cast<Notifier*>(&nonempty_);
-    watched_ |= shown != nullptr;
-    return shown ? shown : BaseElement::cast(name);
+    if (!shown)
+        return BaseElement::cast(name);
+    watched_ = true;
+    return shown;
 }
 
 int TFCQueue::configure(Vector<String>& conf, ErrorHandler* errh) {
