@@ -52,10 +52,11 @@ inline void copy_bytes(ByteView from, uint8_t* to) {
     std::copy(from.begin(), from.end(), to);
 }
 
-// Starts loading bytes that have waited in a queue, and so have left the nearest caches.
+// Starts loading bytes that have waited in a queue, and so have left the nearest caches. They are
+// asked into the second level, since the first has room for fewer requests than a packet has lines.
 inline void prefetch(ByteView bytes) {
     for (size_t at = 0; at < bytes.size(); at += 64)
-        __builtin_prefetch(&bytes[at]);
+        __builtin_prefetch(&bytes[at], 0, 2);
 }
 
 inline uint16_t load16(const uint8_t* p) {

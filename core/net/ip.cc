@@ -41,22 +41,43 @@ uint32_t word_at(const uint8_t* bytes) {
     return word;
 }
 
-// Adds whole blocks as words of 32 bits, in the halves of eight counters that do not depend on each
-// other, so that the compiler can use vectors of any width.
-constexpr size_t kSumBlock = 64;
-uint64_t sum_blocks(const uint8_t* bytes, size_t blocks) {
-    uint64_t low[8] = {}, high[8] = {}, total = 0;
-    for (; blocks != 0; --blocks, bytes += kSumBlock)
-        for (size_t i = 0; i < 8; ++i) {
-            uint64_t pair;
-            std::memcpy(&pair, bytes + 8 * i, 8);
-            low[i] += pair & 0xffffffff;
-            high[i] += pair >> 32;
-        }
-    for (size_t i = 0; i < 8; ++i)
-        total += low[i] + high[i];
+// Adds whole blocks as words of 32 bits, two to a lane of the vectors. The sum of the pairs wraps
+// round, but less the high words it is the sum of the low ones.
+constexpr size_t kSumBlock = 32;
+template <class Vector>
+[[gnu::always_inline]] inline uint64_t sum_in(const uint8_t* bytes, size_t blocks) {
+    Vector pairs{}, high{};
+    for (const uint8_t* end = bytes + blocks * kSumBlock; bytes != end; bytes += sizeof pairs) {
+        Vector next;
+        std::memcpy(&next, bytes, sizeof next);
+        pairs += next;
+        high += next >> 32;
+    }
+    const Vector both = pairs - (high << 32) + high;
+    uint64_t total = 0;
+    for (size_t lane = 0; lane < sizeof both / sizeof total; ++lane)
+        total += both[lane];
     return total;
 }
+
+using TwoLanes [[gnu::vector_size(16)]] = uint64_t;
+
+#if defined(__x86_64__) && defined(__GLIBC__)
+using FourLanes [[gnu::vector_size(32)]] = uint64_t;
+
+[[gnu::target("avx2")]] uint64_t sum_with_avx2(const uint8_t* bytes, size_t blocks) {
+    return sum_in<FourLanes>(bytes, blocks);
+}
+
+uint64_t sum_blocks(const uint8_t* bytes, size_t blocks) {
+    return __builtin_cpu_supports("avx2") ? sum_with_avx2(bytes, blocks)
+                                          : sum_in<TwoLanes>(bytes, blocks);
+}
+#else
+uint64_t sum_blocks(const uint8_t* bytes, size_t blocks) {
+    return sum_in<TwoLanes>(bytes, blocks);
+}
+#endif
 
 } // namespace
 

@@ -24,9 +24,9 @@ uint8_t plain_protocol(ByteView packet) {
     return packet[ip::version(packet) == 4 ? 9 : 6];
 }
 
-// The checksum field holds the pseudo-header's sum; adds the rest.
-void complete_checksum(MutableBytes transport, size_t field) {
-    const uint16_t checksum = ~ip::fold(ip::sum(transport));
+// The checksum field holds the pseudo-header's sum; adds the rest, and `beyond` for what follows it.
+void complete_checksum(MutableBytes transport, size_t field, uint64_t beyond = 0) {
+    const uint16_t checksum = ~ip::fold(ip::sum(transport, beyond));
     const bool udp = field != kTcpChecksum; // where zero means "none"
     store16(&transport[field], checksum == 0 && udp ? 0xffff : checksum);
 }
@@ -123,6 +123,7 @@ Rejection segment_some(const OffloadHeader& header, ByteView packet, size_t& nex
         const MutableBytes out = allocate(headers.size() + piece.size());
         if (!out.data())
             return Drop::no_memory;
+        const uint64_t data_sum = ip::sum(piece); // reading the copy would wait for the cache
         copy_bytes(headers, out.data());
         copy_bytes(piece, &out[headers.size()]);
         if (ip::version(packet) == 4)
@@ -140,7 +141,7 @@ Rejection segment_some(const OffloadHeader& header, ByteView packet, size_t& nex
                 own[kTcpFlags] &= ~(kFin | kPush);
         }
         store16(&own[field], add(lengthless_sum, own.size()));
-        complete_checksum(own, field);
+        complete_checksum(own.first(own.size() - piece.size()), field, data_sum);
         finish();
     }
     return {};

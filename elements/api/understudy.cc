@@ -69,7 +69,7 @@ void BaseElement::schedule(Task& task) {
     task_seen_ = &task;
     if (Understudy::here())
         Understudy::here()->tasks_[&task] = this;
-    else
+    else if (!task.scheduled()) // which spares a memory fence
         task.reschedule();
 }
 

@@ -52,7 +52,6 @@ std::shared_ptr<UdpChannel> UdpChannel::open(const UdpSettings& settings, std::s
         error = std::string("cannot share a UDP port among threads: ") + strerror(errno);
         return nullptr;
     }
-    self->buffers_.reset(new uint8_t[UdpSocket::kBatch * UdpSocket::kLargest]);
     return self;
 }
 
@@ -129,11 +128,11 @@ uint32_t UdpChannel::send_some(const Datagrams& datagrams, uint32_t first, uint3
 }
 
 bool UdpChannel::receive(const std::function<void(const Received&)>& deliver) {
-    bool more = main_.receive(buffers_.get(), deliver);
+    bool more = main_.receive(space_, deliver);
     epoll_event ready[kOthersAtOnce];
     const int count = has_others_ ? epoll_wait(others_.get(), ready, kOthersAtOnce, 0) : 0;
     for (int i = 0; i < count; ++i)
-        more |= static_cast<UdpSocket*>(ready[i].data.ptr)->receive(buffers_.get(), deliver);
+        more |= static_cast<UdpSocket*>(ready[i].data.ptr)->receive(space_, deliver);
     return more || count == kOthersAtOnce;
 }
 

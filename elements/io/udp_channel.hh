@@ -71,7 +71,7 @@ class UdpChannel : public Channel {
 
     std::atomic<bool> can_segment_{false}, segmenting_{false};
     Duration retry_segmenting_{};
-    std::unique_ptr<uint8_t[]> buffers_;
+    ReceiveSpace space_;
 };
 
 } // namespace surelink

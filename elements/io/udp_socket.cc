@@ -1,7 +1,6 @@
 #include "elements/io/udp_socket.hh"
 
 #include "core/wire/messages.hh"
-#include "elements/io/socket_address.hh"
 
 #include <cerrno>
 #include <fcntl.h>
@@ -61,6 +60,18 @@ Duration to_duration(const timespec& time) {
 }
 
 } // namespace
+
+int ReceiveSpace::read_from(int socket) {
+    for (size_t i = 0; i < used_; ++i) {
+        Place& place = places_[i];
+        place.data = {&bytes_[i * kLargest], kLargest};
+        messages_[i] = message_of(&place.source, sizeof place.source, place.data,
+                                  place.control.bytes, sizeof place.control.bytes);
+    }
+    const int count = recvmmsg(socket, messages_.data(), kBatch, 0, nullptr);
+    used_ = std::max(count, 0);
+    return count;
+}
 
 std::string UdpSocket::open(const UdpSettings& settings, int device, bool joins) {
     constexpr int kType = SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC;
@@ -152,7 +163,7 @@ std::string UdpSocket::apply(const UdpSettings& settings) {
 bool UdpSocket::was_full(size_t datagrams, size_t bytes) {
     constexpr size_t kBookkeeping = 2048; // the kernel's, for a datagram; rather more than usual
     const size_t taken = bytes + datagrams * kBookkeeping;
-    const bool emptied = datagrams < kBatch;
+    const bool emptied = datagrams < ReceiveSpace::kBatch;
     if (2 * (taken + (emptied ? 0 : memory_of(descriptor())[SK_MEMINFO_RMEM_ALLOC])) >= room_)
         full_for_ = 2;
     const bool full = full_for_ != 0;
@@ -160,17 +171,8 @@ bool UdpSocket::was_full(size_t datagrams, size_t bytes) {
     return full;
 }
 
-bool UdpSocket::receive(uint8_t* buffers, const std::function<void(const Received&)>& deliver) {
-    mmsghdr messages[kBatch];
-    iovec vectors[kBatch];
-    SocketAddress sources[kBatch];
-    ControlBuffer controls[kBatch];
-    for (size_t i = 0; i < kBatch; ++i) {
-        vectors[i] = {&buffers[i * kLargest], kLargest};
-        messages[i] = message_of(&sources[i], sizeof sources[i], vectors[i], controls[i].bytes,
-                                 sizeof controls[i].bytes);
-    }
-    const int count = recvmmsg(descriptor(), messages, kBatch, 0, nullptr);
+bool UdpSocket::receive(ReceiveSpace& space, const std::function<void(const Received&)>& deliver) {
+    const int count = space.read_from(descriptor());
     // Read side by side, so that however long we took, it does not show in the arrival times.
     timespec wall{}, monotonic{};
     clock_gettime(CLOCK_REALTIME, &wall);
@@ -179,16 +181,16 @@ bool UdpSocket::receive(uint8_t* buffers, const std::function<void(const Receive
         return false;
     size_t bytes = 0;
     for (int i = 0; i < count; ++i)
-        bytes += messages[i].msg_len;
+        bytes += space.bytes(i).size();
     const bool full = was_full(count, bytes);
 
     for (int i = 0; i < count; ++i) {
-        msghdr& message = messages[i].msg_hdr;
+        msghdr& message = space.message(i).msg_hdr;
         Received received;
-        received.source = to_endpoint(sources[i]);
+        received.source = to_endpoint(space.source(i));
         received.source.local = name;
         received.time = to_duration(monotonic);
-        size_t segment = kLargest;
+        size_t segment = ReceiveSpace::kLargest;
         for (cmsghdr* c = CMSG_FIRSTHDR(&message); c; c = CMSG_NXTHDR(&message, c)) {
             const auto is = [c](int level, int type) {
                 return c->cmsg_level == level && c->cmsg_type == type;
@@ -217,7 +219,7 @@ bool UdpSocket::receive(uint8_t* buffers, const std::function<void(const Receive
                 received.device = info.ipi_ifindex;
             }
         }
-        ByteView rest(&buffers[i * kLargest], messages[i].msg_len);
+        ByteView rest = space.bytes(i);
         do {
             received.datagram = rest.first(segment);
             deliver(received);
@@ -225,7 +227,7 @@ bool UdpSocket::receive(uint8_t* buffers, const std::function<void(const Receive
             received.overflows = received.damaged = 0;
         } while (!rest.empty());
     }
-    return count == kBatch;
+    return count == ReceiveSpace::kBatch;
 }
 
 } // namespace surelink

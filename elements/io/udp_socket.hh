@@ -3,9 +3,11 @@
 
 #include "core/base/units.hh"
 #include "core/net/address.hh"
+#include "elements/io/socket_address.hh"
 #include "elements/runtime/descriptor.hh"
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <sys/socket.h>
 
@@ -58,10 +60,34 @@ inline mmsghdr message_of(void* address, socklen_t address_size, iovec& data, ui
     return message;
 }
 
-class UdpSocket {
+// Where the kernel puts one batch of datagrams. Most batches are short, so only the places that the
+// last one used are set up again.
+class ReceiveSpace {
   public:
     static constexpr size_t kBatch = 32, kLargest = 65536;
 
+    int read_from(int socket); // returns what recvmmsg() does
+    mmsghdr& message(size_t index) { return messages_[index]; }
+    ByteView bytes(size_t index) const {
+        return {&bytes_[index * kLargest], messages_[index].msg_len};
+    }
+    const SocketAddress& source(size_t index) const { return places_[index].source; }
+
+  private:
+    struct Place {
+        iovec data;
+        SocketAddress source;
+        ControlBuffer control;
+    };
+
+    std::unique_ptr<uint8_t[]> bytes_{new uint8_t[kBatch * kLargest]};
+    std::vector<Place> places_ = std::vector<Place>(kBatch);
+    std::vector<mmsghdr> messages_ = std::vector<mmsghdr>(kBatch);
+    size_t used_ = kBatch;
+};
+
+class UdpSocket {
+  public:
     // With `joins`, it takes a port that another has shared. Returns what has gone wrong, if anything.
     // One that was open keeps its descriptor, so another thread may be sending through that.
     std::string open(const UdpSettings& settings, int device = 0, bool joins = false);
@@ -76,8 +102,8 @@ class UdpSocket {
     bool can_segment() const { return can_segment_; }
     bool coalesces() const { return coalescing_; }
 
-    // Reads a batch into kBatch buffers of kLargest bytes, and returns whether more may be waiting.
-    bool receive(uint8_t* buffers, const std::function<void(const Received&)>& deliver);
+    // Reads a batch, and returns whether more may be waiting.
+    bool receive(ReceiveSpace& space, const std::function<void(const Received&)>& deliver);
 
     uint8_t name = 0; // for Received::source
 
