@@ -1,3 +1,4 @@
+import fcntl
 import functools
 import os
 import shutil
@@ -114,10 +115,26 @@ def pytest_collection_modifyitems(config, items):
     if not (config.getoption("--all") or named or config.option.keyword or config.option.markexpr):
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
-    # Whole gateways take real-time priority and a CPU, so one worker runs them one after another.
-    for item in items:
-        if "namespaces" in item.fixturenames:
-            item.add_marker(pytest.mark.xdist_group("gateways"))
+    # Whole gateways take real-time priority, so few may run at once. They mostly wait, and the slow
+    # ones would take too long in a single row.
+    rows = 2 if config.getoption("--all") else 1
+    for number, item in enumerate(filter(has_gateways, items)):
+        item.add_marker(pytest.mark.xdist_group(f"gateways{number % rows}"))
+
+
+def has_gateways(item):
+    return "namespaces" in item.fixturenames
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)  # so that waiting does not count towards a time-out
+def pytest_runtest_protocol(item):
+    with open(__file__) as lock:
+        if has_gateways(item):
+            fcntl.flock(lock, fcntl.LOCK_EX if item.get_closest_marker("alone") else fcntl.LOCK_SH)
+        try:
+            return (yield)
+        finally:
+            fcntl.flock(lock, fcntl.LOCK_UN)  # a forked child may still have the file open
 
 
 def pytest_terminal_summary(terminalreporter, config):

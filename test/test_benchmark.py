@@ -50,6 +50,7 @@ def test_the_search_finds_the_rate_beyond_which_goodput_falls(spoilt):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_the_benchmark_reports_goodput_below_the_wire_rate(namespaces, tmp_path):
     table = lab(
         *("benchmark", "--case", "tunnels", "--tunnel", "relaxed", "--driver", "embedded"),
@@ -77,6 +78,7 @@ def test_the_wiretap_would_notice(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_a_short_soak(namespaces):
     figures, wrong = soak("embedded", 6, 0.2, seed=1)
     assert set(wrong) <= {"MB of memory, last third"}  # which has not settled yet

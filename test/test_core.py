@@ -13,7 +13,8 @@ def suites(folder):
     """The sources under test/FOLDER are built into the program FOLDER-test."""
     sources = "".join(path.read_text() for path in (Path(__file__).parent / folder).rglob("*.cc"))
     names = set(re.findall(r"^(?:TYPED_)?TEST(?:_[FP])?\(\s*(\w+),", sources, re.M))
-    return [(f"{folder}-test", name) for name in sorted(names)]
+    marks = dict.fromkeys(("Collision", "FlowShares"), pytest.mark.native)
+    return [pytest.param(f"{folder}-test", n, marks=marks.get(n, ())) for n in sorted(names)]
 
 
 @pytest.mark.parametrize(("program", "suite"), suites("core") + suites("runtime"))

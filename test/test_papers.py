@@ -15,6 +15,7 @@ from lab.network import Network
 from lab.unpadded import zero_loss
 from lab.unpadded.trial import ESP, HOST_B, IP, UnpaddedTrial
 from support.graphs import ROOT
+from support.manual import first_example
 from surelink import process
 
 
@@ -59,6 +60,7 @@ def test_the_timed_graph_delivers_its_packets_and_acks_its_probes(
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_the_source_counts_exactly_what_is_lost(namespaces, either_driver):
     with Network() as network:
         trial = UnpaddedTrial(network, either_driver.name)
@@ -98,14 +100,16 @@ def experiment(namespaces, either_driver, tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_all_four_set_ups_carry_tcp_over_the_one_link(experiment):
-    medians, plots = experiment("probing_cost", "100 Mbit/s")
+    medians, plots = experiment(first_example("papers").split()[1], "100 Mbit/s")
     for name in ("IP", "ESP", "probing", "hashing"):
         assert medians["100 Mbit/s"][f"{name}, Mbit/s"] > 0
     assert plots == {"goodput", "cpu"}
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_the_overhead_is_that_of_the_headers(experiment):
     medians, plots = experiment("padding_cost", "IP", "ESP")
     assert medians["IP"]["overhead, %"] < 2 < medians["ESP"]["overhead, %"] < 10

@@ -20,6 +20,7 @@ from lab.node import LabError, wait_for
 from lab.traffic import Ping, transfer
 from lab.wire import read_trace
 from support.graphs import ROOT
+from support.manual import first_example
 from surelink import process
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("namespaces")]
@@ -65,6 +66,13 @@ def processes_in(namespaces):
         except OSError:
             continue
     return found
+
+
+def test_the_manuals_first_commands():
+    lines = [line.split() for line in first_example("testbed").splitlines()]
+    assert {words[0] for words in lines} == {"scripts/testbed"}
+    *_, ping, rate, _ = [command(*words[1:]) for words in lines]
+    assert float(re.search(r"= ([\d.]+)/", ping)[1]) > 40 and rate.endswith("bps\n")
 
 
 def test_a_session(driver, tmp_path):
@@ -222,6 +230,7 @@ def test_the_guides_experiment_and_one_on_three_paths_run(either_driver, tmp_pat
     assert (tmp_path / "multipath-time.png").exists()
 
 
+@pytest.mark.alone
 def test_signals_cross_the_unpadded_tunnel_both_ways(namespaces, tmp_path):
     if len(os.sched_getaffinity(0)) < 2:
         pytest.skip("the signalling experiments need two CPUs")
@@ -265,6 +274,7 @@ def test_jitter_reorders_unless_it_is_told_not_to(network, in_order):
     assert len(cells) == 200 and (cells == sorted(cells)) == in_order
 
 
+@pytest.mark.alone
 def test_losses_come_in_bursts_and_damage_flips_one_bit(network):
     cells = [data for _, data in arrivals(network, 3000, 0.0002, loss=0.2, burst=4, damage=0.5)]
     numbers = [int.from_bytes(data[:2], "big") for data in cells]

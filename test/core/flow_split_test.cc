@@ -27,7 +27,7 @@ Key key(unsigned seed) {
     return made;
 }
 
-TEST(FlowSplit, AMillionFlowsFollowTheWeights) {
+TEST(FlowShares, AMillionFlowsFollowTheWeights) {
     for (const double step : {0.0, 0.01}) {
         std::vector<double> weights, counts(kPaths);
         weights.reserve(kPaths);

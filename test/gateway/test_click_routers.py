@@ -19,6 +19,7 @@ def ping(network, *arguments):
     return network["host_a"].run("ping", "-nc1", "-W30", *arguments, check=False).stdout
 
 
+@pytest.mark.alone
 def test_tcp_crosses_two_ip_routers_and_the_wan_shows_only_cells(network, click):
     two_sites.build(network)
     pair = click_routers.gateways(network, click.name)

@@ -112,6 +112,7 @@ def test_an_answer_leaves_from_the_address_and_by_the_way_that_the_call_came(
         assert sources_on(ROUTERS[0]) == {"198.19.9.9"}
 
 
+@pytest.mark.alone
 def test_damage_is_loss_and_only_a_full_buffer_voids_reports(network, driver):
     a, b = pair(network, driver, Congestion="delay", MinRate="4Mbps")
     start_all(a, b)

@@ -15,6 +15,7 @@ from lab.node import wait_for
 from lab.strongswan import Charon, ike_gateway
 from lab.topologies import two_sites
 from support.lans import HOST_B, answered_in, assert_tcp_crosses, block, udp_crosses, unblock
+from support.manual import first_example, first_settings
 
 pytestmark = pytest.mark.slow
 WAN, LAN = {"a": "192.0.2.2", "b": "198.51.100.2"}, {"a": "10.1.0.0/24", "b": "10.2.0.0/24"}
@@ -155,6 +156,18 @@ def test_two_gateways_agree_on_aggfrag_and_outlast_rekeys_reloads_and_restarts(n
     a.stop()
     start(a)
     assert udp_crosses(network) and b.read("SurelinkESP", "spi_out") != spi
+
+
+def test_the_manuals_files(network, either_driver):
+    two_sites.build(network)
+    connection = first_example("strongswan", "connections")
+    a, at_a = ike_gateway(network, "gateway_a", either_driver.name, connection)
+    a.interface, a.peers = first_settings("strongswan")
+    answer = swanctl_conf("b", esp_proposals="aes256gcm16-x25519")
+    answer = answer.replace("only for these tests", "a long random one")
+    start(*ours(network, either_driver, "b", answer))
+    start(a, at_a)
+    assert udp_crosses(network)
 
 
 def test_a_lifetime_ends_even_without_charon(network, either_driver):

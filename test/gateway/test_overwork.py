@@ -8,7 +8,7 @@ from lab.topologies import two_sites
 from support.guards import warnings
 from support.lans import udp_crosses
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.alone]
 
 
 def test_it_is_lowered_and_named(network, either_driver):

@@ -6,14 +6,17 @@ import pytest
 
 from lab.capture import Capture
 from support.graphs import PUBLIC
+from support.manual import first_example
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.alone]
 
 
 def test_it_catches_an_unpadded_tunnel_and_sends_nothing_to_the_real_peer(network, sites, driver):
     a, _ = sites(peer={"Padding": "off"})
+    typed = first_example("checking").splitlines()[-1]
+    _, *words = typed.replace("/etc/surelink/sl0.conf", str(a.write_conf())).split()
     with Capture(network.port("gateway_a", "router")) as wan:
-        done = a.command("selftest", a.write_conf(), "--seconds", 10, "--driver", driver.name)
+        done = a.command(*words, "--seconds", 10, "--driver", driver.name)
     assert (done.returncode, done.stderr) == (1, "") and "A leak" in done.stdout
     assert wan.udp(outgoing=True) == []
 

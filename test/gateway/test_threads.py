@@ -14,7 +14,7 @@ from lab.topologies import two_sites
 from support.lans import answered_in, assert_pings_cross, assert_tcp_crosses
 from surelink import keys
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.alone]
 UDP_SEGMENT = 103
 
 

@@ -57,6 +57,7 @@ def test_everything_crosses_in_cells_that_others_can_decode(network, sites, oute
     assert by_tshark == [(True, payload + b"\x00\x90") for _, payload in opened]
 
 
+@pytest.mark.alone
 def test_the_gap_between_cells_is_the_same_idle_and_saturated(network, sites):
     a, b = sites(peer={"Rate": "2800kbps"})
     start_all(a, b)
@@ -73,6 +74,7 @@ def test_jumbo_packets_cross_in_the_smallest_cells(network, sites):
 
 @pytest.mark.parametrize("offload", [True, False])
 @pytest.mark.slow
+@pytest.mark.alone
 def test_with_and_without_offloads(network, sites, offload):
     a, b = sites(
         wan_offload=True,
@@ -96,6 +98,7 @@ def test_with_and_without_offloads(network, sites, offload):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_send_errors_do_not_close_the_socket(network, sites):
     a, b = sites(interface={"Timing": "relaxed"}, peer={"Rate": "200Mbps"})
     b.peers[0]["Rate"] = "10Mbps"
@@ -115,6 +118,7 @@ def test_send_errors_do_not_close_the_socket(network, sites):
     assert_tcp_crosses(network)
 
 
+@pytest.mark.alone
 def test_a_stall_costs_slots_but_no_cell_and_causes_no_burst(network, sites):
     a, b = sites(interface={"Lead": "50ms"}, peer={"Rate": "1120kbps", "Slot": "10ms"})
     b.peers[0]["Endpoint"] = None  # so there is one handshake, and one sequence

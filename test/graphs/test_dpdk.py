@@ -21,6 +21,7 @@ def fastclick(click):
         pytest.skip("the DPDK gateway needs two CPUs")
 
 
+@pytest.mark.alone
 def test_traffic_crosses_and_cells_wait_for_their_departures(fastclick, network):
     two_sites.build(network)
     unused, peer = site_pair(network, "embedded", interface={"Timing": "relaxed"})

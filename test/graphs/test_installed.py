@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 
@@ -10,6 +9,7 @@ import pytest
 
 from support.dpdk import need_dpdk
 from support.graphs import PRELUDE, ROOT, without_batch_advice
+from support.manual import first_example
 
 GRAPHS = sorted(str(p.relative_to(ROOT / "configs")) for p in (ROOT / "configs").rglob("*.click"))
 
@@ -76,17 +76,17 @@ def test_the_readmes_graph_runs(click, installed):
 
 
 @pytest.mark.slow
-def test_a_users_package_builds_on_our_headers(click, installed):
-    folder = shutil.copytree(ROOT / "examples/package", installed / "mine")
-    variables = (
-        f"clickbuild_prefix={click.executable.parents[1]}",
-        f"CLICKPATH={installed}/share/click:",
-    )
-    made = subprocess.run(["make", "-j2", *variables], cwd=folder, capture_output=True, text=True)
-    assert made.returncode == 0, made.stderr
-    shutil.copy(folder / "mine.uo", installed / "share/click")
-    result = run_installed(click, installed, "click", "--simtime", folder / "try.click")
-    figures = dict(line.split(": ") for line in result.stdout.splitlines())
+def test_a_users_package_builds_on_our_headers(click, installed, tmp_path):
+    environment = os.environ | {
+        "HOME": str(tmp_path),
+        "PATH": f"{click.executable.parent}:{os.environ['PATH']}",
+        "CLICKPATH": f"{installed}/share/click:",
+        "MAKEFLAGS": "-j2",
+    }
+    command = ["bash", "-ec", first_example("extending")]
+    result = subprocess.run(command, env=environment, cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    figures = dict(re.findall(r"^(Mbit/s|gaps): (.*)", result.stdout, re.M))
     assert 3 < float(figures["Mbit/s"]) < 5 and int(figures["gaps"]) > 3, result.stderr
 
 
