@@ -1,5 +1,6 @@
 """From a .conf file to typed settings, and from the settings to a graph."""
 
+from surelink.config.loading import load
 from surelink.config.settings import (
     MAX_BATCHES_AHEAD,
     MAX_BYTES_AHEAD,
@@ -11,7 +12,6 @@ from surelink.config.settings import (
     UNPADDED_OVERHEAD,
     Config,
     check_name,
-    load,
 )
 
 __all__ = [
