@@ -170,5 +170,6 @@ CASES: dict[str, Callable[[str, int], Figures]] = {
     "hub-100": partial(_case, 100, "1Mbps"),
     "hub-300": partial(_case, 300, "100kbps"),
     "hub-1000": partial(_case, 1000, "100kbps"),
+    "hub-1000-slow": partial(_case, 1000, "32kbps"),  # for hosts that cannot carry the last
     "prefixes": _many_prefixes,
 }
