@@ -128,9 +128,11 @@ def has_gateways(item):
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)  # so that waiting does not count towards a time-out
 def pytest_runtest_protocol(item):
-    with open(__file__) as lock:
+    with open(__file__) as lock, open(item.config.inipath) as turnstile:
         if has_gateways(item):
+            fcntl.flock(turnstile, fcntl.LOCK_EX)  # so that none overtakes a test that waits
             fcntl.flock(lock, fcntl.LOCK_EX if item.get_closest_marker("alone") else fcntl.LOCK_SH)
+            fcntl.flock(turnstile, fcntl.LOCK_UN)
         try:
             return (yield)
         finally:

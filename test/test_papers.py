@@ -117,6 +117,7 @@ def test_the_overhead_is_that_of_the_headers(experiment):
 
 
 @pytest.mark.slow
+@pytest.mark.alone
 def test_a_stream_goes_through_real_moves_and_handshakes(experiment):
     medians, plots = experiment("resuming")
     (figures,) = medians.values()

@@ -68,6 +68,11 @@ def processes_in(namespaces):
     return found
 
 
+def wait_until_ended(processes):
+    """Not until the namespaces are empty, since the kernel gives their numbers to new ones."""
+    wait_for(lambda: not any(map(os.path.exists, processes)), "the nodes' processes to end")
+
+
 def test_the_manuals_first_commands():
     lines = [line.split() for line in first_example("testbed").splitlines()]
     assert {words[0] for words in lines} == {"scripts/testbed"}
@@ -106,7 +111,8 @@ def test_a_session(driver, tmp_path):
         command("exec", "host_b", "sh", "-c", "setsid sleep 1000 >/dev/null 2>&1 &")
         nodes = ("host_b", "gateway_a", "gateway_c")
         inside = {command("exec", n, "readlink", "/proc/self/ns/net").strip() for n in nodes}
-        assert len(processes_in(inside)) == 3
+        processes = processes_in(inside)
+        assert len(processes) == 3
         recording = lab(
             "testbed", "--name", NAME, "capture", "router_a", "router_b", tmp_path / "w"
         )
@@ -115,7 +121,7 @@ def test_a_session(driver, tmp_path):
     finally:
         command("down")
     assert recording.wait() == 0 and read_pcap(tmp_path / "w")
-    wait_for(lambda: not processes_in(inside), "the nodes' processes to end")
+    wait_until_ended(processes)
     assert list(scratch.iterdir()) == []
     assert "no testbed is up" in command("show", status=1)
 
@@ -128,10 +134,11 @@ def test_a_topology_of_ones_own_leaves_no_process_however_it_ends(tmp_path, how)
     )
     assert any("is up" in line for line in server.stdout)
     inside = {command("exec", "gateway_b", "readlink", "/proc/self/ns/net").strip()}
-    assert processes_in(inside)
+    processes = processes_in(inside)
+    assert processes
     server.send_signal(how)
     assert server.wait() == (0 if how == signal.SIGINT else -how)
-    wait_for(lambda: not processes_in(inside), "the nodes' processes to end")
+    wait_until_ended(processes)
     assert how == signal.SIGKILL or not list(tmp_path.glob("lab-*"))
 
 
@@ -182,6 +189,7 @@ def test_what_a_link_does_to_packets():
         assert transfer(network["a"], network["b"], "192.0.2.2", bytes(200_000)) == bytes(200_000)
 
 
+@pytest.mark.alone
 def test_an_experiment_writes_json_and_plots(either_driver, tmp_path):
     options = (
         "--runs",

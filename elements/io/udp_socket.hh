@@ -10,6 +10,7 @@
 #include <memory>
 #include <string>
 #include <sys/socket.h>
+#include <vector>
 
 namespace surelink {
 

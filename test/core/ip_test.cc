@@ -237,6 +237,12 @@ TEST(Ip, TheChecksumOfAnyLengthAtAnyAlignment) {
     }
 }
 
+TEST(Ip, TheChecksumOfTheLargestPacketWithTheMostCarries) {
+    Bytes bytes(65535, 0xff);
+    bytes[40000] = 0xfe;
+    EXPECT_EQ(ip::fold(ip::sum(bytes)), plain_sum(bytes));
+}
+
 TEST(Address, ReadsOnlyWhatIsWellFormed) {
     for (const char* text : {"192.0.2.1:4500", "[2001:db8::1]:1"})
         EXPECT_EQ(Endpoint::parse(text)->text(), text);

@@ -40,6 +40,7 @@ def test_a_narrow_link_is_found_on_a_first_start_without_icmp(network, sites):
     assert {frame.size for frame in wan.udp(outgoing=True)} == {1280}
 
 
+@pytest.mark.alone
 def test_every_defence_at_once(network, sites):
     a, b = sites(interface={"Jitter": "100us", "KeepBusy": "false"})
     b.peers[0] |= {"Pace": "40ms", "LossWindow": 16, "ReorderTime": "5ms", "MtuInterval": "60s"}
@@ -71,6 +72,7 @@ def test_only_the_sender_runs_on_its_cpu(network, sites):
     ("rate", "interface", "trains"),
     [("100Mbps", {}, False), ("100Mbps", {"Jitter": "125us"}, True), ("120Mbps", {}, True)],
 )
+@pytest.mark.alone
 def test_cells_leave_singly_while_there_is_time_and_status_says_when_not(
     sites, rate, interface, trains
 ):

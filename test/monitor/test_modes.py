@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from lab.demand import replays, workloads
 from ppm import leak
 from ppm.governors import Reading
-from ppm.mode_policy import Demand, Paper, Thrifty
+from ppm.mode_policy import Demand, Paper, Thrifty, load
+from support.manual import first_example
 from surelink.predict import tunnel
 from surelink.predict.arrivals import Arrivals
 from surelink.predict.replay import Rung, replay
@@ -144,3 +145,11 @@ def test_a_transfer_that_waits_for_the_first_token_asks_for_the_top_through_tcps
         facts = (capacities, capacities[0], offered, offered / 12e3, backlog, 224e3)
         asked.append(choose(Demand(tick / 10, 0.1, 0, tick / 202, *facts)))
     assert set(asked[10:]) - {0} == {7}  # to stay costs no token
+
+
+def test_the_manuals_policy_asks_for_twice_what_is_offered(tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text(first_example("extending", "def mode_policy"))
+    choose = load(str(file))(RULE)
+    offered = CAPACITIES[4] / 2
+    assert choose(Demand(1, 0.2, 0, 1, CAPACITIES, CAPACITIES[0], offered, 1, 0, 0)) == 4
