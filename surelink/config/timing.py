@@ -16,7 +16,7 @@ SHORT_LEAD, LONG_LEAD = 700, 2000
 SPARSE_CELLS = 250  # in a second, of all paths together
 FEW_PATHS = 16  # more start in groups, whose cells need the long lead
 # These two are of all paths together. docs/measurements.md has the measurements.
-SHOWN_RATE = 10**9
+SHOWN_RATE = 1_500_000_000
 MOST_DEPARTURES = 10_000  # in a second; up to as many cells, SurelinkSocket sends each by itself
 
 
