@@ -1,9 +1,9 @@
 """What a cell costs in each stage of a running gateway, from the CPU time of its threads.
 
 It includes the system calls and wake-ups, at 1.5 Gbit/s with relaxed timing, first idle and then
-under one flow. What `Threads` should reach is derived from it. The first thread is the busiest: it
-seals and opens its even share of the cells, does the LAN's work for all of them, and may be busy for
-nine tenths of the time. What passing packets between threads adds is not known.
+under one flow. What `Threads` should reach is derived from it. The first thread is the busiest:
+it seals and opens its even share of the cells, does the LAN's work for all of them, and may be busy
+for nine tenths of the time. What passing packets between threads adds is not known.
 """
 
 import time
