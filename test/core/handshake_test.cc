@@ -1,6 +1,6 @@
 #include "test/core/pair.hh"
 
-#include <dlfcn.h>
+#include <openssl/evp.h>
 #include <set>
 
 namespace {
@@ -8,10 +8,10 @@ int agreements_in_turns = 0, agreements = 0;
 }
 
 // Every Diffie-Hellman operation passes through here on its way to OpenSSL.
-extern "C" int EVP_PKEY_derive_set_peer(void* context, void* peer) {
+extern "C" int EVP_PKEY_derive_set_peer(EVP_PKEY_CTX* context, EVP_PKEY* peer) {
     ++agreements;
     agreements_in_turns += surelink::test::End::in_turn;
-    return reinterpret_cast<int (*)(void*, void*)>(dlsym(RTLD_NEXT, __func__))(context, peer);
+    return EVP_PKEY_derive_set_peer_ex(context, peer, 1);
 }
 
 namespace surelink::test {
