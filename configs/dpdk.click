@@ -57,9 +57,12 @@ path :: SurelinkPath(RATE $RATE, SLOT $SLOT, LEAD $LEAD, CONGESTION $CONGESTION,
                      PROBES 2%, PACKET_SIZE $PACKET_SIZE, MIN_PACKET_SIZE $MIN_PACKET_SIZE,
                      PEER "$PEER", ENDPOINT $PEER_ADDRESS:$PEER_PORT);
 
-// The ports. Neither output may block, and the WAN's must not gather a burst.
-from_lan :: FromDPDKDevice($LAN_PORT, MAC $LAN_MAC, MAXTHREADS 1, THREADOFFSET 0) -> [0]lan;
-from_wan :: FromDPDKDevice($WAN_PORT, MAC $WAN_MAC, MAXTHREADS 1, THREADOFFSET 0) -> [0]wan;
+// The ports. Neither output may block, and the WAN's must not gather a burst. Without CLEAR, a packet
+// arrives with an earlier one's annotations, and what the LAN sent could pass for the peer's address.
+from_lan :: FromDPDKDevice($LAN_PORT, MAC $LAN_MAC, MAXTHREADS 1, THREADOFFSET 0,
+                           CLEAR true) -> [0]lan;
+from_wan :: FromDPDKDevice($WAN_PORT, MAC $WAN_MAC, MAXTHREADS 1, THREADOFFSET 0,
+                           CLEAR true) -> [0]wan;
 lan[1] -> to_lan :: ToDPDKDevice($LAN_PORT, BLOCKING false);
 wan[1] -> departures :: DepartureQueue(THREAD 1, JITTER $JITTER)
     -> to_wan :: ToDPDKDevice($WAN_PORT, BURST 1, BLOCKING false);

@@ -6,11 +6,39 @@
 #include "core/crypto/availability.hh"
 #include "core/shaping/shuffle.hh"
 #include "elements/api/randomness.hh"
+#include "elements/runtime/attachment.hh"
 
 #include <cerrno>
 
 CLICK_DECLS
 using namespace surelink;
+
+namespace {
+
+struct SourcesChecked {
+    bool done = false;
+};
+
+// FastClick's FromDPDKDevice leaves the annotations of a buffer's last packet in it. We would take
+// them for the peer's address, and so the LAN could change the size of cells.
+void warn_of_stale_annotations(Router* router, ErrorHandler* errh) {
+    if (std::exchange(attachment<SourcesChecked>(router).done, true))
+        return;
+    for (int i = 0; i < router->nelements(); ++i) {
+        Element* source = router->element(i);
+        if (!source->cast("FromDPDKDevice"))
+            continue;
+        Vector<String> conf;
+        cp_argvec(source->configuration(), conf);
+        bool clear = false;
+        Args(conf, source, ErrorHandler::silent_handler()).read("CLEAR", clear).consume();
+        if (!clear)
+            errh->warning("give %s the argument CLEAR true, or LAN traffic can show on the WAN",
+                          source->name().c_str());
+    }
+}
+
+} // namespace
 
 void* SurelinkESP::cast(const char* name) {
     return way_in_only_ && strcmp(name, kWayInOnly) == 0 ? this : PathElement::cast(name);
@@ -223,6 +251,7 @@ int SurelinkESP::initialize(ErrorHandler* errh) {
     if (PathElement::initialize(errh) < 0 || check_layers(errh) < 0 || join_clock(errh) < 0 ||
         find_route(errh) < 0)
         return -1;
+    warn_of_stale_annotations(router(), errh);
     route_.start(*control_, clock().origin());
     if (!installed() && !padding_)
         next_tick_ = clock().origin();

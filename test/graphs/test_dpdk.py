@@ -6,10 +6,12 @@ import statistics
 import pytest
 
 from lab.gateway import site_pair, start_all
+from lab.node import wait_for
 from lab.topologies import two_sites
 from lab.traffic import flood, transfer
 from support.dpdk import dpdk_gateway, need_dpdk
 from support.lans import HOST_B, assert_tcp_crosses, cells_on_schedule, udp_crosses
+from surelink import keys
 
 GAP = 0.004
 
@@ -57,3 +59,17 @@ def test_traffic_crosses_and_cells_wait_for_their_departures(fastclick, network)
     assert statistics.median(waiting) >= 5
     assert gateway.read("DepartureQueue", "drops") == ["0"]
     assert gateway.stop() == 0, gateway.log
+    assert "CLEAR" not in gateway.log
+
+
+@pytest.mark.alone
+def test_a_port_that_keeps_old_annotations_gets_a_warning(fastclick, network, tmp_path):
+    two_sites.build(network)
+    gateway = dpdk_gateway(network)
+    careless = tmp_path / "careless.click"
+    careless.write_text(gateway.graph.read_text().replace("CLEAR true) -> [0]wan", ") -> [0]wan"))
+    gateway.graph = careless
+    gateway.variables["PEER"] = keys.encode(keys.public_key(keys.generate()))
+    gateway.start()
+    wait_for(lambda: "give from_wan the argument CLEAR true" in gateway.log, "the warning")
+    assert "give from_lan" not in gateway.log
