@@ -103,12 +103,12 @@ def test_send_errors_do_not_close_the_socket(network, sites):
     a, b = sites(interface={"Timing": "relaxed"}, peer={"Rate": "200Mbps"})
     b.peers[0]["Rate"] = "10Mbps"
     start_all(a, b)
-    for harm, heal, error in (
-        ("route del default", "route add default via 192.0.2.1", "Network is unreachable"),
-        ("link set router mtu 1300", "link set router mtu 1500", "Message too long"),
+    for harm, heal, error in (  # the words that glibc's and musl's messages share
+        ("route del default", "route add default via 192.0.2.1", "unreachable"),
+        ("link set router mtu 1300", "link set router mtu 1500", "Message too l"),
     ):
         a.node.ip(harm)
-        wait_for(lambda error=error: a.read("SurelinkSocket", "last_error") == [error], error)
+        wait_for(lambda error=error: error in a.read("SurelinkSocket", "last_error")[0], error)
         a.node.ip(heal)
         assert udp_crosses(network)
     assert a.read("SurelinkSocket", "offloads") == ["gro"]  # refused once, so cells go singly
